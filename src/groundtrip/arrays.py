@@ -1,0 +1,39 @@
+"""The array type, and small numeric helpers that several packages share."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+Array = np.ndarray
+
+
+def stream(seed: int, purpose: str, number: int = 0) -> np.random.Generator:
+    """Random numbers of their own for each seed, purpose and episode number."""
+    return np.random.default_rng([seed, number, *purpose.encode()])
+
+
+def ease(progress: ArrayLike) -> Array:
+    """The minimum-jerk step from 0 to 1, flat outside that interval."""
+    s = np.clip(progress, 0.0, 1.0)
+    return s**3 * (10 - 15 * s + 6 * s**2)
+
+
+def wrap(angle: ArrayLike, period: float = 2 * np.pi) -> Array:
+    """The equivalent angle nearest to zero."""
+    return (np.asarray(angle) + period / 2) % period - period / 2
+
+
+def about_z(angle: float) -> Array:
+    """The 3x3 rotation about the vertical."""
+    c, s = np.cos(angle), np.sin(angle)
+    return np.array([[c, -s, 0.0], [s, c, 0.0], [0.0, 0.0, 1.0]])
+
+
+def arc_length(path: Array) -> Array:
+    """The distance travelled up to each row of a (T, D) path."""
+    return np.concatenate([[0.0], np.cumsum(np.linalg.norm(np.diff(path, axis=0), axis=1))])
+
+
+def padded(rows: list[Array], length: int = 0) -> Array:
+    """Stack arrays of unequal length, each held at its last row."""
+    frames = np.arange(max(length, *(len(row) for row in rows)))
+    return np.stack([row[np.minimum(frames, len(row) - 1)] for row in rows])

@@ -1,0 +1,1 @@
+"""Behavior grounding: sources of motion, and the demos made from them."""

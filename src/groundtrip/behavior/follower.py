@@ -1,0 +1,82 @@
+"""Carry plans out, and find the way back to them after a mishap."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from groundtrip.arrays import Array, arc_length, ease, stream
+from groundtrip.behavior.plan import Behavior, Plan
+from groundtrip.data.episode import OBJECTS, STATE
+from groundtrip.rig import objects
+from groundtrip.rig.protocols import Observation
+from groundtrip.rig.scenario import Scenario
+from groundtrip.sim.twin import Twin
+
+GLANCE_S = 0.1
+MAX_RECOVERIES = 2
+MOVED = 0.008
+
+
+class Follower:
+    """A policy that sends each trial its plan. In a disturbed trial it watches the first item, as an operator would."""
+
+    def __init__(self, twin: Twin, behavior: Behavior, plans: Sequence[Plan]) -> None:
+        self.needs: Mapping[str, Sequence[str]] = {}
+        self._twin, self._behavior, self._plans = twin, behavior, list(plans)
+
+    def reset(self, scenarios: Sequence[Scenario]) -> None:
+        self._scenarios, self._frame = list(scenarios), 0
+        self._recoveries = np.zeros(len(scenarios), int)
+        self._last = np.full((len(scenarios), 2), np.inf)
+
+    def lengths(self) -> Array:
+        return np.array([len(plan.commands) for plan in self._plans])
+
+    def act(self, observation: Observation) -> Array:
+        watched = [n for n, scenario in enumerate(self._scenarios) if scenario.disturbance]
+        for n in watched:
+            self._watch(n, observation[STATE][n], observation[OBJECTS][n])
+        frames = self._frame + np.arange(max(1, round(GLANCE_S * self._twin.fps)) if watched else 100)
+        self._frame += len(frames)
+        return np.stack([plan.commands[np.minimum(frames, len(plan.commands) - 1)] for plan in self._plans])
+
+    def _watch(self, n: int, angles: Array, seen: Array) -> None:
+        plan, scenario, now = self._plans[n], self._scenarios[n], self._frame
+        item, place = scenario.items[0], seen[objects.XY]
+        resting = np.linalg.norm(place - self._last[n]) < 0.002 and seen[objects.RISE] < 0.002
+        self._last[n] = place
+        if not resting or now >= plan.release or item.velocity.any() or self._recoveries[n] == MAX_RECOVERIES:
+            return
+        arm = self._twin.robot.arms[item.arm]
+        if now <= plan.grasp:
+            lost = np.linalg.norm(place - item.position[:2]) > MOVED + 0.004 * (now > plan.grasp - 8)
+        else:
+            above = arm.poses(angles)[0][2] - (item.position + item.grip_offset)[2]
+            lost = above > 0.02 or np.linalg.norm(seen[objects.FROM_TOOL]) > 0.015 + item.size[1] / 2
+        if not lost:
+            return
+        cos, sin = seen[objects.HEADING]
+        moved = replace(item, position=np.append(place, item.position[2]), yaw=float(np.arctan2(sin, cos) / 2))
+        scenario = replace(scenario, items=(moved, *scenario.items[1:]))
+        fresh = self._behavior.plan(scenario, stream(scenario.seed, "recovery"), plan)
+        self._recoveries[n] += 1
+        if isinstance(fresh, Plan):
+            self._plans[n], self._scenarios[n] = _rejoined(plan, fresh, now, self._twin.fps), scenario
+
+
+def _rejoined(old: Plan, new: Plan, now: int, fps: float) -> Plan:
+    """`old` up to `now`, then over to `new`. A hand that is already at the item backs out the way it came in."""
+    ahead = old.approach - now
+    if ahead >= 0.3 * fps and ahead <= new.approach:
+        bridge = new.commands[new.approach - ahead : new.approach + 1]
+    else:
+        way_in = new.commands[new.approach : new.grasp + 1]
+        if now <= old.grasp:
+            way_in = way_in[: max(now - old.approach, 0) + 1]
+        travel = arc_length(way_in)
+        bridge = way_in[np.searchsorted(travel, travel[-1] * (1 - ease(np.linspace(0, 1, round(0.6 * fps)))))]
+    bridge = bridge + (old.commands[now - 1] - bridge[0]) * (1 - ease(np.linspace(0, 1, len(bridge))))[:, None]
+    commands = np.concatenate([old.commands[:now], bridge[:-1], new.commands[new.approach :]])
+    shift = now + len(bridge) - 1 - new.approach
+    return Plan(commands, new.approach + shift, new.grasp + shift, new.release + shift, new.source)

@@ -1,0 +1,54 @@
+"""Limits that every kept demo obeys."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.ndimage import gaussian_filter1d, maximum_filter1d
+
+from groundtrip.arrays import Array
+from groundtrip.errors import GroundtripError
+from groundtrip.sim.robot import Robot
+
+HAND = np.linspace(0.005, -0.1, 8)  # Points along the tool's axis, from the fingertips to the wrist.
+
+
+def hand_points(robot: Robot, angles: Array) -> Array:
+    """(T, points, 3) along every hand, for (T, J) angles."""
+    poses = [arm.poses(angles) for arm in robot.arms]
+    return np.concatenate([at[:, None] + HAND[:, None] * axes[:, None, :, 0] for at, axes in poses], axis=1)
+
+
+def tool_speeds(robot: Robot, angles: Array, fps: float) -> Array:
+    """(T,) the fastest tool's speed from each frame to the next."""
+    paths = np.stack([arm.poses(angles)[0] for arm in robot.arms])
+    return np.linalg.norm(np.diff(paths, axis=1, append=paths[:, -1:]), axis=2).max(axis=0) * fps
+
+
+@dataclass(frozen=True)
+class Limits:
+    tool_speed: float | None = None  # Meters a second.
+    keep_out: tuple[tuple[float, ...], ...] = ()  # Boxes (x0, y0, z0, x1, y1, z1) that no hand may enter.
+
+    def __post_init__(self) -> None:
+        if self.tool_speed is not None and not 0.02 <= self.tool_speed < np.inf:
+            raise GroundtripError(f"The tool speed limit is {self.tool_speed}. Give at least 0.02 meters a second.")
+        for box in self.keep_out:
+            if len(box) != 6 or not all(low < high for low, high in zip(box[:3], box[3:], strict=True)):
+                raise GroundtripError(f"The keep-out box {box} is not x0,y0,z0,x1,y1,z1 with the lower corner first.")
+
+    def slowdown(self, robot: Robot, commands: Array, fps: float) -> Array:
+        """How many frames each frame must last for the tool to stay under its speed limit."""
+        if self.tool_speed is None:
+            return np.zeros(len(commands))
+        needed = tool_speeds(robot, commands, fps) / (0.75 * self.tool_speed)
+        return gaussian_filter1d(maximum_filter1d(needed, 7), 1.5)
+
+    def broken(self, robot: Robot, angles: Array, fps: float) -> str | None:
+        if self.tool_speed is not None and tool_speeds(robot, angles, fps).max() > self.tool_speed:
+            return "too fast"
+        if self.keep_out:
+            between = [angles[:-1] + share * np.diff(angles, axis=0) for share in (0.25, 0.5, 0.75)]
+            points = hand_points(robot, np.concatenate([angles, *between]))
+            if any(((points > box[:3]) & (points < box[3:])).all(axis=-1).any() for box in self.keep_out):
+                return "entered a keep-out box"
+        return None

@@ -1,0 +1,1 @@
+"""Recordings: formats, units, grasp events and audits. No simulator and no torch."""

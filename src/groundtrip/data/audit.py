@@ -1,0 +1,47 @@
+"""Faults that show in the signals themselves."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from groundtrip.data.episode import Episode, Finding
+from groundtrip.data.grasps import copies_state
+
+COPIED = Finding(
+    "actions_copy_states",
+    "warning",
+    "The actions only copy the measured states, so no servo can be fitted. "
+    "Record the leader arm's commands as actions to ground the twin.",
+)
+
+
+def stuck_joints(episodes: Sequence[Episode]) -> list[int]:
+    """Joints that are commanded to move and never follow. Angles must be in radians."""
+    actions, states = (
+        np.concatenate([rows - rows.mean(axis=0) for rows in (getattr(e, name) for e in episodes)])
+        for name in ("action", "state")
+    )
+    follows = (actions * states).sum(axis=0) / np.maximum((actions**2).sum(axis=0), 1e-12)
+    return np.flatnonzero((np.ptp(actions, axis=0) > np.radians(5)) & (follows < 0.1)).tolist()
+
+
+def audit(episodes: Sequence[Episode], names: Sequence[str], fps: float) -> list[Finding]:
+    if copies_state(episodes):
+        return [COPIED]
+    findings = [
+        Finding(
+            "hardware_fault",
+            "error",
+            f"{names[j]} never follows its command. That is a hardware fault, not dynamics, so it is left out "
+            "of the fit and its score. Check the motor, its cable and its direction, then record again.",
+        )
+        for j in stuck_joints(episodes)
+    ]
+    peak = np.degrees(np.median([np.abs(np.diff(e.state, axis=0)).max() for e in episodes])) * fps
+    if peak > 320 and any("shoulder_pan" in name for name in names):
+        message = (
+            f"Joints reach {peak:.0f} degrees a second at {fps:g} fps, more than an SO arm's servos can. "
+            "The recording loop probably ran slower than declared; if you know its rate, pass --fps."
+        )
+        findings.append(Finding("rate_suspect", "warning", message))
+    return findings

@@ -1,0 +1,117 @@
+"""Episodes, and the recording that holds them."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+from groundtrip.arrays import Array
+from groundtrip.errors import GroundtripError
+
+ACTION = "action"
+STATE = "observation.state"
+OBJECTS = "observation.environment_state"
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Something a user should know about their data, with what to do about it."""
+
+    code: str
+    severity: Literal["info", "warning", "error"]
+    message: str
+
+
+@dataclass(frozen=True, eq=False)
+class Episode:
+    """One run of a robot. `state[t]` was read just before `action[t]` was sent; both are (T, J)."""
+
+    index: int
+    action: Array
+    state: Array
+    extras: Mapping[str, Array] = field(default_factory=dict)  # Further (T, K) channels by name.
+    source: int | None = None  # The real episode that a generated one follows.
+
+    def __len__(self) -> int:
+        return len(self.state)
+
+    def cut(self, start: int, stop: int) -> "Episode":
+        extras = {name: values[start:stop] for name, values in self.extras.items()}
+        return replace(self, action=self.action[start:stop], state=self.state[start:stop], extras=extras)
+
+
+@dataclass(frozen=True, eq=False)
+class Recording:
+    """Episodes in the robot's own units. A `JointMap` turns them into radians."""
+
+    episodes: tuple[Episode, ...]
+    names: tuple[str, ...]
+    fps: float
+    path: str = ""
+    format: str = "arrays"
+    robot_type: str | None = None
+    task: str = "Move the object to its goal"
+    cameras: tuple[str, ...] = ()
+    extra_names: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    findings: tuple[Finding, ...] = ()
+    units: str | None = None  # Set where the user or the file states them.
+
+    @property
+    def frames(self) -> int:
+        return sum(map(len, self.episodes))
+
+    def only_episodes(self, wanted: Sequence[int]) -> "Recording":
+        have = [episode.index for episode in self.episodes]
+        chosen = set(wanted)
+        kept = tuple(episode for episode in self.episodes if episode.index in chosen)
+        if not kept or max(chosen) > max(have):
+            raise GroundtripError(
+                f"--episodes asks for episodes that {self.path or 'the recording'} lacks. "
+                f"Choose within {min(have)}:{max(have) + 1}."
+            )
+        return replace(self, episodes=kept)
+
+    def only_channels(self, names: Sequence[str]) -> "Recording":
+        if missing := [name for name in names if name not in self.names]:
+            raise GroundtripError(
+                f"{self.path or 'The recording'} has the channels {list(self.names)} and lacks {missing}. "
+                "Use a twin and a dataset of the same robot and --arm."
+            )
+        columns = [self.names.index(name) for name in names]
+        episodes = (replace(e, action=e.action[:, columns], state=e.state[:, columns]) for e in self.episodes)
+        return replace(self, episodes=tuple(episodes), names=tuple(names))
+
+    def only_arm(self, arm: str) -> "Recording":
+        if arm == "both":
+            return self
+        names = [name for name in self.names if name.startswith(f"{arm}_")]
+        if not names:
+            raise GroundtripError(f"No channel's name starts with '{arm}_'. Leave out --arm.")
+        return self.only_channels(names)
+
+    def provenance(self) -> dict[str, Any]:
+        """What an artifact records about the data that it saw."""
+        digest = hashlib.sha256(repr((self.names, self.fps, self.units)).encode())
+        for episode in self.episodes:
+            digest.update(episode.action.tobytes() + episode.state.tobytes())
+        return {
+            "dataset": self.path,
+            "episodes": [episode.index for episode in self.episodes],
+            "sha256": digest.hexdigest(),
+        }
+
+
+def parse_episodes(text: str) -> list[int]:
+    """Episode numbers from text such as `0:4,7` or `0:20:2`. Ranges are half-open."""
+    chosen: set[int] = set()
+    for part in text.split(","):
+        bounds = [bound.strip() for bound in part.split(":")]
+        if len(bounds) > 1 and not bounds[0]:
+            bounds[0] = "0"
+        numbers = [int(bound) for bound in bounds if bound.isdecimal() and len(bound) < 8]
+        valid = len(numbers) == len(bounds) <= 3 and 0 not in numbers[2:]
+        indices = (numbers if len(numbers) == 1 else range(*numbers)) if valid else []
+        if not indices:
+            raise GroundtripError(f"--episodes {text!r} names no episode. Write it like 0:4, 0:20:2 or 1,5:8.")
+        chosen.update(indices)
+    return sorted(chosen)

@@ -1,0 +1,95 @@
+"""Grasp events, read from the gripper's command and the place where its jaw stalls."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from scipy.signal import find_peaks
+
+from groundtrip.arrays import Array
+from groundtrip.data.episode import Episode
+
+MIN_SWING = np.radians(4.0)  # A smaller dip in the command is a tremor of the hand.
+MIN_STALL = np.radians(0.3)  # How far above its empty position a jaw must stop to be holding something.
+MIN_SQUEEZE = np.radians(0.7)  # How far the command must lie past the jaw. Friction alone leaves less.
+MIN_CARRY = np.radians(6.0)  # How far some joint must move for a hold to be a carry.
+
+
+@dataclass(frozen=True)
+class Closing:
+    """The jaw closed at frame `grasp` and began to open at `release`."""
+
+    grasp: int
+    release: int
+    stall: float  # The jaw's angle in between.
+    kind: Literal["carry", "empty", "still", "unreleased"]
+
+
+def copies_state(episodes: Sequence[Episode]) -> bool:
+    """Whether actions merely repeat this frame's or the next frame's state."""
+    for shift in (0, 1):
+        gaps = np.concatenate([np.abs(e.action[: len(e) - shift] - e.state[shift:]) for e in episodes])
+        if np.mean(gaps.max(axis=1) < 1e-5) > 0.98:
+            return True
+    return False
+
+
+def empty_angle(episodes: Sequence[Episode], gripper: int) -> float:
+    """The angle at which the empty jaws meet."""
+    states = np.concatenate([episode.state[:, gripper] for episode in episodes])
+    actions = np.concatenate([episode.action[:, gripper] for episode in episodes])
+    lowest = float(np.quantile(states, 0.02))
+    # A jaw that never closed empty stops at the object. Its command still reaches about the closed end.
+    return min(lowest, float(np.quantile(actions, 0.02)) + np.radians(2.0))
+
+
+def closings(episode: Episode, gripper: int, arm: Sequence[int], empty: float, copied: bool) -> list[Closing]:
+    """Every closing after an opening. Where actions are `copied` no stall can show, so none is asked for."""
+    command, jaw = episode.action[:, gripper], episode.state[:, gripper]
+    floor = command.min() - MIN_SWING
+    openings = find_peaks(np.concatenate([[floor], command, [floor]]), prominence=MIN_SWING)[0] - 1
+    peaks: list[int] = []
+    for peak in openings[command[openings] > command.min() + MIN_SWING]:
+        if not peaks or command[peaks[-1] : peak].min() < min(command[peaks[-1]], command[peak]) - MIN_SWING:
+            peaks.append(int(peak))
+    found = []
+    for start, stop in zip(peaks, [*peaks[1:], len(episode)], strict=False):
+        low = command[start:stop].min()
+        released = stop < len(episode)
+        swing = (min(command[start], command[stop]) if released else command[start]) - low
+        shut = start + np.flatnonzero(command[start:stop] <= low + 0.25 * swing)
+        if swing < MIN_SWING or len(shut) < 3:
+            continue
+        stall = float(np.median(jaw[shut[len(shut) // 3 :]]))
+        near = start + np.flatnonzero(jaw[start : stop + 1] <= stall + np.radians(1.5))
+        grasp, release = int(near[near >= shut[0]][0]), int(near[-1])
+        holds = copied or (stall > empty + MIN_STALL and stall > np.median(command[shut]) + MIN_SQUEEZE)
+        travel = np.abs(episode.state[release, arm] - episode.state[grasp, arm]).max()
+        if not holds:
+            found += [Closing(grasp, release, stall, "empty")] if released else []
+        elif not released:
+            found.append(Closing(grasp, len(episode) - 1, stall, "unreleased"))
+        else:
+            found.append(Closing(grasp, release, stall, "carry" if travel > MIN_CARRY else "still"))
+    return found
+
+
+def blocked(episode: Episode, events: Sequence[Closing], margin: int) -> Array:
+    """The frames in which an object, not the servo, decides where the jaw is."""
+    mask = np.zeros(len(episode), bool)
+    for event in events:
+        if event.kind != "empty":
+            mask[max(event.grasp - margin, 0) : event.release + margin] = True
+    return mask
+
+
+def why_no_carry(episode: Episode, events: Sequence[Closing]) -> str:
+    kinds = {event.kind for event in events}
+    if np.ptp(episode.state, axis=0).max() < MIN_CARRY:
+        return "the arm is idle"
+    if "still" in kinds:
+        return "something is gripped but not carried anywhere"
+    if "unreleased" in kinds:
+        return "the episode ends before the object is released"
+    return "the gripper closes on nothing" if kinds else "the gripper never closes on an object and opens again"

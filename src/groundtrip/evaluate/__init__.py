@@ -1,0 +1,1 @@
+"""Trials of policies on a rig."""

@@ -1,0 +1,51 @@
+"""Spread work over an executor without changing its result."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextmanager
+def pool(workers: int | None) -> Iterator[Executor | None]:
+    """Threads suffice: MuJoCo and the compiled loops release the interpreter's lock."""
+    count = workers or cores()
+    if count == 1:
+        yield None
+        return
+    executor = ThreadPoolExecutor(count)
+    try:
+        yield executor
+    finally:
+        executor.shutdown(cancel_futures=True)
+
+
+def ordered(work: Callable[[T], R], jobs: Iterable[T], executor: Executor | None) -> Generator[R, None, None]:
+    """Results in the jobs' order, with only a few computed ahead."""
+    if executor is None:
+        yield from map(work, jobs)
+        return
+    pending: deque[Future[R]] = deque()
+    try:
+        for job in jobs:
+            pending.append(executor.submit(work, job))
+            if len(pending) > getattr(executor, "_max_workers", cores()):
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        for future in pending:
+            future.cancel()
+
+
+def batches(values: Sequence[T], size: int) -> list[Sequence[T]]:
+    return [values[start : start + size] for start in range(0, len(values), size)]

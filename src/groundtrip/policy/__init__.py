@@ -1,0 +1,1 @@
+"""Action-chunking policies and their co-training."""

@@ -1,0 +1,1 @@
+"""From recordings to objects, goals and a task."""

@@ -1,0 +1,101 @@
+"""Infer items and goals from where the gripper closed and opened."""
+
+import numpy as np
+
+from groundtrip.arrays import Array, about_z
+from groundtrip.data.episode import OBJECTS, Episode
+from groundtrip.data.grasps import Closing, why_no_carry
+from groundtrip.reconstruct.scene import Carry, Demo
+from groundtrip.rig.objects import Tracker
+from groundtrip.rig.scenario import GRIP_DEPTH, Item
+from groundtrip.sim.events import events_of
+from groundtrip.sim.kinematics import Arm
+from groundtrip.sim.pick_place import MAX_TILT, SHELF
+from groundtrip.sim.robot import Robot
+
+MIN_WIDTH = 0.008  # Fingers flex and their tips meet first, so a thin object reads thinner than it is.
+UNSEEN_WIDTH = 0.025  # Assumed where the recorded jaw shows no stall.
+DEPTH = 0.02  # Along the direction that the fingers do not measure.
+HEIGHTS = (0.016, 0.035)
+MAX_ASPECT = 1.75  # Height over width. What is gripped higher up than that stands on a raised surface.
+MIN_TRAVEL = 0.03  # A shorter trip could end within the goal's tolerance without happening.
+STAND_OFF = 0.3  # Of the spare opening, between the object and the fixed finger.
+SET_DOWN = 0.015  # An item released this near the level that it came from was set down there.
+
+
+def find_demo(robot: Robot, episode: Episode, table: float, copied: bool) -> Demo | str:
+    """The episode's carries, or the reason why it has none."""
+    events = events_of(robot, episode, copied)
+    carries, reason = [], why_no_carry(episode, [event for _, event in events])
+    for number, arm in enumerate(robot.arms):
+        own = [event for owner, event in events if owner == number]
+        tools = arm.poses(episode.state)[0]
+        for k, event in enumerate(own):
+            if event.kind != "carry":
+                continue
+            if np.linalg.norm((tools[event.release] - tools[event.grasp])[:2]) < MIN_TRAVEL:
+                reason = f"the object is moved less than {100 * MIN_TRAVEL:.0f} cm"
+                continue
+            start = _widest(episode, arm, own[k - 1].release, event.grasp) if k else 0
+            stop = _widest(episode, arm, event.release, own[k + 1].grasp) + 5 if k + 1 < len(own) else len(episode)
+            first = k
+            while first and own[first - 1].kind != "carry" and _same_spot(tools, own[first - 1], event):
+                first -= 1
+            item = _item(arm, number, episode, event, start, table, copied)
+            carries.append(Carry(item, start, event.grasp, event.release, stop, own[first].grasp))
+    carries.sort(key=lambda carry: carry.grasp)
+    return Demo(episode.index, episode.state[0], len(episode), tuple(carries)) if carries else reason
+
+
+def _same_spot(tools: Array, first: Closing, second: Closing) -> bool:
+    return bool(np.linalg.norm(tools[first.grasp] - tools[second.grasp]) < 0.04)
+
+
+def _widest(episode: Episode, arm: Arm, start: int, stop: int) -> int:
+    """The first frame in which the jaw has about opened."""
+    jaw = episode.state[start : max(stop, start + 1), arm.gripper]
+    return start + int(np.argmax(jaw > jaw.max() - 0.2 * np.ptp(jaw) - 1e-9))
+
+
+def _item(arm: Arm, number: int, episode: Episode, event: Closing, start: int, table: float, copied: bool) -> Item:
+    """A box that stands on the table between the closed fingers. Its goal is where they let go of it."""
+    gap = float(arm.gap(event.stall))
+    width = UNSEEN_WIDTH if copied and gap < MIN_WIDTH else max(gap, MIN_WIDTH)
+    positions, rotations = arm.poses(episode.state[event.grasp : event.release + 1])
+    closing = rotations[0, :, 2]
+    pinch = positions[0] + closing * width / 2
+    height = float(np.clip(min(pinch[2] + GRIP_DEPTH - table, MAX_ASPECT * width), *HEIGHTS))
+    centre = np.append(pinch[:2], max(pinch[2] + GRIP_DEPTH - height / 2, table + height / 2))
+    size, yaw = np.array([max(width, DEPTH), width, height]), float(np.arctan2(-closing[0], closing[1]))
+
+    turns = rotations @ rotations[0].T
+    path = positions + turns @ (centre - positions[0])
+    bottoms = path[:, 2] - np.abs((turns @ about_z(yaw))[:, 2]) @ size / 2
+    over_goal = np.abs(path - path[-1])[:, :2].max(axis=1) < SHELF + np.linalg.norm(size) / 2
+    floor = bottoms[over_goal].min() - 0.004
+    surface = centre[2] - height / 2
+    level = abs(floor - surface) < SET_DOWN
+    goal = np.append(path[-1, :2], (surface if level else max(floor, table)) + height / 2)
+    upright = bottoms[-1] < goal[2] - height / 2 + SET_DOWN and level and turns[-1, 2, 2] > np.cos(MAX_TILT)
+    # On the way down it stood between the open fingers, which then pushed it against the fixed one.
+    descent = episode.state[start : event.grasp + 1, arm.gripper]
+    spare = max(float(arm.gap(descent.max())) - width, 0.0)
+    centre = centre + about_z(yaw)[:, 1] * min(STAND_OFF * spare, 0.01)
+    return Item(centre, goal, size, yaw, number, bool(upright))
+
+
+def with_objects(robot: Robot, episode: Episode, demo: Demo, slots: int) -> Episode:
+    """The episode with the object channel that a tracker would have given: items ride with the hand."""
+    poses = [arm.poses(episode.state) for arm in robot.arms]
+    frames = np.arange(len(episode))
+    positions, rotations = np.zeros((len(episode), slots, 3)), np.zeros((len(episode), slots, 3, 3))
+    for slot, carry in enumerate(demo.carries):
+        item, (tool, turn) = carry.item, poses[carry.item.arm]
+        held = np.clip(frames, carry.grasp, carry.release)
+        turns = turn[held] @ turn[carry.grasp].T
+        positions[:, slot] = tool[held] + turns @ (item.position - tool[carry.grasp])
+        positions[frames > carry.release + 3, slot] = item.goal
+        rotations[:, slot] = turns @ about_z(item.yaw)
+    tracker = Tracker([demo.scenario.items] * len(episode), slots)
+    objects = tracker(positions, rotations, np.stack([tool for tool, _ in poses], axis=1))
+    return Episode(episode.index, episode.action, episode.state, {OBJECTS: objects})

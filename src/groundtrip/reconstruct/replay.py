@@ -1,0 +1,123 @@
+"""Reconstruct a recording's demos, and check each by replaying its commands in the twin."""
+
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Executor
+from dataclasses import replace
+from typing import TypeVar
+
+import numpy as np
+
+from groundtrip import progress
+from groundtrip.arrays import Array, about_z
+from groundtrip.data.episode import Episode, Recording
+from groundtrip.data.grasps import copies_state
+from groundtrip.errors import GroundtripError
+from groundtrip.parallel import batches, ordered
+from groundtrip.reconstruct.carries import find_demo
+from groundtrip.reconstruct.scene import Carry, Demo, Scene, pivots_of, tally
+from groundtrip.rig.playback import play_back
+from groundtrip.rig.scenario import Outcome, Scenario
+from groundtrip.sim.pick_place import MAX_SLOTS, PickAndPlace
+from groundtrip.sim.twin import Twin
+from groundtrip.sim.twin_rig import TwinRig
+
+# Places tried for an item whose replay fails, nearest first: millimeters along its x, and away from the fixed jaw.
+REFINEMENTS = sorted(
+    ((x, y) for x in (0, -4, 4, -8, 8) for y in (0, 2.5, -2.5, 5, 9) if x or y), key=lambda shift: np.hypot(*shift)
+)
+AFTER_RELEASE_S = 2.0
+
+Job = tuple[Scenario, Array]
+Shift = tuple[float, float]
+T = TypeVar("T", Carry, Demo)
+
+
+def reconstruct(recording: Recording, twin: Twin, *, executor: Executor | None = None) -> Scene:
+    """Find each demo's items and goals, and replay it in the twin's nominal world."""
+    twin.robot.need_arms()
+    episodes = {episode.index: episode for episode in twin.episodes_of(recording)}
+    copied = copies_state(list(episodes.values()))
+    found = {n: find_demo(twin.robot, episode, twin.table or 0.0, copied) for n, episode in episodes.items()}
+    demos = [demo for demo in found.values() if isinstance(demo, Demo)]
+    skipped = {number: reason for number, reason in found.items() if isinstance(reason, str)}
+    if not demos:
+        reasons = list(skipped.values())
+        raise GroundtripError(
+            f"No episode holds a grasp that carries an object: mostly {max(reasons, key=reasons.count)}. "
+            "Record demos in which the gripper squeezes an object, carries it and lets go."
+        )
+    if twin.table is None:
+        raise GroundtripError("The twin was fitted without any grasp, so it has no table. Fit it to these demos.")
+
+    pairs = [(episodes[demo.episode], carry) for demo in demos for carry in demo.carries]
+    inferred = replay_all(twin, [carry_job(twin, *pair) for pair in pairs], executor, "Replaying carries")
+    stock = replay_all(twin.stock(), [carry_job(twin, *pair) for pair in pairs], executor, "Replaying with stock servos")
+    carries = [replace(c, inferred=o, outcome=o) for (_, c), o in zip(pairs, inferred, strict=True)]
+    remaining = iter(_search(twin, carries, _shifted, lambda k, carry: carry_job(twin, pairs[k][0], carry), executor))
+    demos = [replace(demo, carries=tuple(next(remaining) for _ in demo.carries)) for demo in demos]
+    record = {**recording.provenance(), "stock": {"stock_unrefined": tally(list(stock))}}
+    return Scene(tuple(_verified(twin, episodes, demos, executor)), skipped, twin.table, record)
+
+
+def carry_job(twin: Twin, episode: Episode, carry: Carry) -> Job:
+    """One carry on its own: the frames around it, and its item alone on the table."""
+    stop = min(carry.stop, carry.release + round(AFTER_RELEASE_S * twin.fps))
+    return Scenario(episode.state[carry.start], (carry.item,)), episode.action[carry.start : stop]
+
+
+def replay_rig(twin: Twin, scenarios: Sequence[Scenario]) -> TwinRig:
+    task = PickAndPlace(tuple(scenarios), twin.table or 0.0, 0.0, pivots_of(twin))
+    return TwinRig(twin, task, world_of=lambda _: twin.nominal)
+
+
+def replay_all(twin: Twin, jobs: Sequence[Job], executor: Executor | None, label: str) -> list[Outcome]:
+    outcomes: list[Outcome] = []
+    for done in ordered(_replay, [(twin, part) for part in batches(jobs, 16)], executor):
+        outcomes += done
+        progress.advance(label, len(outcomes), len(jobs))
+    return outcomes
+
+
+def _replay(work: tuple[Twin, Sequence[Job]]) -> list[Outcome]:
+    scenarios, commands = zip(*work[1], strict=True)
+    return [rollout.outcome for rollout in play_back(replay_rig(work[0], scenarios), scenarios, commands)]
+
+
+def _search(
+    twin: Twin, subjects: list[T], shifted: Callable[[T, Shift], T], job: Callable[[int, T], Job], executor: Executor | None
+) -> list[T]:
+    """For each subject that failed, the nearest shifted one that succeeds, if any does."""
+    subjects = list(subjects)
+    for shifts in batches(REFINEMENTS, 6):
+        failed = [k for k, subject in enumerate(subjects) if not (subject.outcome and subject.outcome.success)]
+        tries = [(k, shifted(subjects[k], shift)) for k in failed for shift in shifts]
+        outcomes = replay_all(twin, [job(*one) for one in tries], executor, "Refining placements")
+        for (k, subject), outcome in reversed(list(zip(tries, outcomes, strict=True))):
+            if outcome.success:
+                subjects[k] = replace(subject, outcome=outcome)
+    return subjects
+
+
+def _shifted(carry: Carry, millimeters: Shift) -> Carry:
+    """Fingers push an object before they hold it, so it stood a little away from where they closed."""
+    position = carry.item.position + about_z(carry.item.yaw) @ np.append(millimeters, 0) / 1000
+    return replace(carry, item=replace(carry.item, position=position))
+
+
+def _verified(twin: Twin, episodes: Mapping[int, Episode], demos: list[Demo], executor: Executor | None) -> list[Demo]:
+    """Replay whole episodes, where missed grasps and other items can get in a carry's way."""
+
+    def job(_: int, demo: Demo) -> Job:
+        stop = demo.carries[-1].release + round(AFTER_RELEASE_S * twin.fps)
+        return demo.scenario, episodes[demo.episode].action[:stop]
+
+    def shifted(demo: Demo, shift: Shift) -> Demo:
+        return replace(demo, carries=(_shifted(demo.carries[0], shift),))
+
+    fitting = [demo for demo in demos if len(demo.carries) <= MAX_SLOTS]
+    outcomes = replay_all(twin, [job(0, demo) for demo in fitting], executor, "Replaying whole demos")
+    done = {demo.episode: replace(demo, outcome=outcome) for demo, outcome in zip(fitting, outcomes, strict=True)}
+    single = [d for d in done.values() if len(d.carries) == 1 and d.carries[0].outcome and d.carries[0].outcome.success]
+    done |= {demo.episode: demo for demo in _search(twin, single, shifted, job, executor)}
+    crowded = Outcome(False, f"more than {MAX_SLOTS} carries")
+    return [done.get(demo.episode) or replace(demo, outcome=crowded) for demo in demos]

@@ -1,0 +1,137 @@
+"""What was reconstructed from a recording: each demo's carries, and the task that they define."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from groundtrip import storage
+from groundtrip.arrays import Array
+from groundtrip.errors import GroundtripError
+from groundtrip.rig.scenario import Item, Outcome, Scenario
+from groundtrip.sim.pick_place import PickAndPlace
+from groundtrip.sim.twin import Twin
+
+
+@dataclass(frozen=True, eq=False)
+class Carry:
+    """One item's trip. Its replay runs from frame `start` to `stop`."""
+
+    item: Item
+    start: int
+    grasp: int
+    release: int
+    stop: int
+    first_try: int  # The frame of the first attempt at this grasp, missed ones included.
+    inferred: Outcome | None = None  # Of the replay with the item where the gripper's pose alone puts it.
+    outcome: Outcome | None = None  # Of the replay after refining that place by simulation.
+
+
+@dataclass(frozen=True, eq=False)
+class Demo:
+    episode: int
+    start: Array
+    frames: int
+    carries: tuple[Carry, ...]
+    outcome: Outcome | None = None  # Of the whole episode, with all its items on the table.
+
+    @property
+    def scenario(self) -> Scenario:
+        return Scenario(self.start, tuple(carry.item for carry in self.carries))
+
+    @property
+    def verified(self) -> bool:
+        return self.outcome is not None and self.outcome.success
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    demos: tuple[Demo, ...]
+    skipped: Mapping[int, str]  # The reason, by episode.
+    table: float
+    record: Mapping[str, Any] = field(default_factory=dict)
+
+    def sources(self) -> list[Demo]:
+        """The demos that define the task: verified, and with no second try at an item put down on the way."""
+        verified = [demo for demo in self.demos if demo.verified]
+        if not verified:
+            raise GroundtripError(
+                "No demo succeeds when replayed in the twin, so there is no motion to carry over. "
+                "Run `groundtrip reconstruct` to see why, or describe the task with --task and use --behavior planner."
+            )
+        trips = [min(np.linalg.norm(c.item.goal - c.item.position) for c in demo.carries) for demo in verified]
+        return [demo for demo, trip in zip(verified, trips, strict=True) if trip > 0.4 * np.median(trips)]
+
+    def task(self, twin: Twin) -> PickAndPlace:
+        """Pick and place as demonstrated. Grasp heights scatter, so all items get the typical one."""
+        sources = self.sources()
+        items = [carry.item for demo in sources for carry in demo.carries]
+        height = np.median([item.size[2] for item in items])
+        floor = np.median([item.position[2] - item.size[2] / 2 for item in items])
+        upright = bool(np.mean([item.upright for item in items]) > 0.5)
+
+        def typical(item: Item) -> Item:
+            position, size = np.append(item.position[:2], floor + height / 2), np.append(item.size[:2], height)
+            level = max(position[2] + item.goal[2] - item.position[2], self.table + height / 2)
+            goal = np.append(item.goal[:2], level)
+            return replace(item, position=position, goal=goal, size=size, upright=upright)
+
+        examples = tuple(Scenario(d.start, tuple(typical(c.item) for c in d.carries)) for d in sources)
+        seconds = 1.5 * float(np.quantile([demo.carries[-1].release for demo in sources], 0.9)) / twin.fps + 2
+        return PickAndPlace(examples, self.table, seconds, pivots_of(twin))
+
+    def summary(self) -> dict[str, Any]:
+        carries = [carry for demo in self.demos for carry in demo.carries]
+        failed = {d.episode: d.outcome.failure for d in self.demos if d.outcome and not d.outcome.success}
+        return {
+            "episodes": len(self.demos) + len(self.skipped),
+            "reconstructed": len(self.demos),
+            "replay_successes": sum(demo.verified for demo in self.demos),
+            "skipped": [{"episode": number, "reason": reason} for number, reason in self.skipped.items()],
+            "replay_failures": [{"episode": number, "reason": reason} for number, reason in failed.items()],
+            "carries": {
+                "detected": len(carries),
+                "refined": tally([carry.outcome for carry in carries]),
+                "unrefined": tally([carry.inferred for carry in carries]),
+                **self.record.get("stock", {}),
+            },
+            "table_height_m": self.table,
+            "object_width_m": float(np.median([carry.item.size[1] for carry in carries])),
+        }
+
+    def to_json(self) -> dict[str, Any]:
+        return storage.plain(self)
+
+    @staticmethod
+    def from_json(stored: dict[str, Any]) -> "Scene":
+        def outcome(values: dict[str, Any] | None) -> Outcome | None:
+            return Outcome(**values) if values else None
+
+        def carry(values: dict[str, Any]) -> Carry:
+            item = Item(**{k: np.array(v) if isinstance(v, list) else v for k, v in values["item"].items()})
+            outcomes = {key: outcome(values[key]) for key in ("inferred", "outcome")}
+            return Carry(**values | outcomes | {"item": item})
+
+        demos = (
+            Demo(d["episode"], np.array(d["start"]), d["frames"], tuple(map(carry, d["carries"])), outcome(d["outcome"]))
+            for d in stored["demos"]
+        )
+        skipped = {int(number): reason for number, reason in stored["skipped"].items()}
+        return Scene(tuple(demos), skipped, stored["table"], stored["record"])
+
+    @staticmethod
+    def load(folder: Path | str) -> "Scene":
+        with storage.opened(Path(folder), "scene") as stored:
+            return Scene.from_json(stored["scene"])
+
+
+def pivots_of(twin: Twin) -> Array:
+    return np.array([arm.base[:2] for arm in twin.robot.need_arms()])
+
+
+def tally(outcomes: list[Outcome | None]) -> dict[str, Any]:
+    done = [outcome for outcome in outcomes if outcome]
+    error = 1000 * float(np.median([outcome.error for outcome in done])) if done else None
+    return {"successes": sum(outcome.success for outcome in done), "median_placing_error_mm": error}

@@ -1,0 +1,1 @@
+"""What a policy runs on, and the one loop that runs it."""

@@ -1,0 +1,63 @@
+"""The one rollout loop: for generated demos and for trials, on every rig."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from groundtrip.arrays import Array
+from groundtrip.data.episode import STATE, Episode
+from groundtrip.errors import GroundtripError
+from groundtrip.rig.disturbances import Mishaps
+from groundtrip.rig.protocols import Policy, Rig
+from groundtrip.rig.scenario import Outcome, Scenario
+
+
+@dataclass(frozen=True, eq=False)
+class Rollout:
+    scenario: Scenario
+    episode: Episode  # Its actions are the intended ones.
+    executed: Array  # What the rig was sent, disturbances included.
+    outcome: Outcome
+
+
+def check_channels(rig: Rig, policy: Policy) -> None:
+    for channel, names in policy.needs.items():
+        if list(rig.channels.get(channel, ())) != list(names):
+            raise GroundtripError(
+                f"The policy reads {channel} as {list(names)}, but the rig gives "
+                f"{list(rig.channels.get(channel, ())) or 'nothing there'}. Evaluate it on the run that trained it."
+            )
+
+
+def rollout(
+    rig: Rig, policy: Policy, scenarios: Sequence[Scenario], frames: int, lengths: Callable[[], Array] | None = None
+) -> list[Rollout]:
+    """Run a batch of trials for at most `frames`. `lengths` may end each sooner, and may change as they run."""
+    check_channels(rig, policy)
+    seen = rig.reset(scenarios)
+    policy.reset(scenarios)
+    mishaps = Mishaps(rig, scenarios) if any(scenario.disturbance for scenario in scenarios) else None
+    history, intended, executed = [], [], []
+    running, ran = np.ones(len(scenarios), bool), np.zeros(len(scenarios), int)
+    chunk = np.empty((0, 0, 0))
+    for frame in range(frames):
+        if not chunk.shape[1]:
+            chunk = policy.act(seen)
+            if not np.isfinite(chunk).all():
+                raise GroundtripError("The policy gave commands that are not numbers. Train it again.")
+        if lengths and not (running := running & (lengths() > frame)).any():
+            break
+        action, chunk = chunk[:, 0], chunk[:, 1:]
+        history.append(seen)
+        intended.append(action)
+        executed.append(mishaps.apply(frame, seen, action) if mishaps else action)
+        seen = rig.step(executed[-1], running)
+        ran += running
+    channels = {name: np.stack([step[name] for step in history], axis=1) for name in seen}
+    states, actions, sent = channels.pop(STATE), np.stack(intended, axis=1), np.stack(executed, axis=1)
+    rollouts = []
+    for n, outcome in enumerate(rig.finish()):
+        episode = Episode(n, actions[n], states[n], {name: values[n] for name, values in channels.items()})
+        rollouts.append(Rollout(scenarios[n], episode.cut(0, ran[n]), sent[n, : ran[n]], outcome))
+    return rollouts

@@ -1,0 +1,1 @@
+"""MuJoCo: robots, servos, twins, tasks and batched stepping."""

@@ -1,0 +1,154 @@
+"""Forward and inverse kinematics of an arm with a gripper.
+
+The tool frame sits on the fixed fingertip's inner face: x points out of the hand, z toward the moving jaw.
+"""
+
+import mujoco
+import numpy as np
+from numba import njit
+
+from groundtrip.arrays import Array
+
+
+class Arm:
+    """The chain from the base to one gripper. Angles are given for all of the robot's channels."""
+
+    def __init__(self, model: mujoco.MjModel, channels: tuple[str, ...], prefix: str) -> None:
+        data = mujoco.MjData(model)
+        data.qpos[:] = 0
+        mujoco.mj_kinematics(model, data)
+        tool, tip = model.site(f"{prefix}tool"), model.site(f"{prefix}jaw_tip")
+        chain = _joints_above(model, int(tool.bodyid[0]))
+        jaw = _joints_above(model, int(tip.bodyid[0]))[-1]
+        self.prefix = prefix
+        self.joints = [channels.index(model.joint(joint).name) for joint in chain]
+        self.gripper = channels.index(model.joint(jaw).name)
+        self.limits = np.where(model.jnt_limited[chain, None], model.jnt_range[chain], [-np.pi, np.pi])
+        self.closed, self.open = model.jnt_range[jaw]
+        self.base = data.xanchor[chain[0]].copy()
+        rest = np.column_stack([data.site(tool.id).xmat.reshape(3, 3), data.site(tool.id).xpos])
+        slides = model.jnt_type[chain] == mujoco.mjtJoint.mjJNT_SLIDE
+        self._chain = (data.xaxis[chain], data.xanchor[chain], slides, rest)
+        self._angles = np.linspace(self.closed, min(self.open, self.closed + 1.3), 40)
+        tips = []
+        for angle in self._angles:
+            data.qpos[model.jnt_qposadr[jaw]] = angle
+            mujoco.mj_kinematics(model, data)
+            tips.append(rest[:, :3].T @ (data.site(tip.id).xpos - rest[:, 3]))
+        self._gaps = np.maximum.accumulate(np.array(tips)[:, 2])
+
+    def gap(self, angle: Array | float) -> Array:
+        """The distance between the fingertips at a jaw angle."""
+        return np.interp(angle, self._angles, self._gaps)
+
+    def angle(self, gap: Array | float) -> Array:
+        return np.interp(gap, self._gaps, self._angles)
+
+    def poses(self, angles: Array) -> tuple[Array, Array]:
+        """The tool's positions (..., 3) and rotations (..., 3, 3) in the world, for (..., J) angles."""
+        rows = np.ascontiguousarray(angles[..., self.joints], dtype=float).reshape(-1, len(self.joints))
+        poses = _forward_all(*self._chain, rows).reshape(*angles.shape[:-1], 3, 4)
+        return poses[..., 3], poses[..., :3]
+
+    def solve(self, start: Array, point: Array, rotation: Array, held: Array, limits: Array) -> tuple[Array, float]:
+        """Angles near `start` that bring `held`, a point in the tool frame, to `point`, and the miss in meters.
+
+        Position comes first; `rotation` is met as nearly as the joints allow.
+        """
+        angles = start.astype(float)
+        arrays = (np.ascontiguousarray(a, dtype=float) for a in (angles[self.joints], point, rotation, held, limits))
+        angles[self.joints], miss = _inverse(*self._chain, *arrays)
+        return angles, miss
+
+    def azimuth(self, point: Array) -> float:
+        """The direction of a point as seen from the first joint."""
+        return float(np.arctan2(point[1] - self.base[1], point[0] - self.base[0]))
+
+
+def _joints_above(model: mujoco.MjModel, body: int) -> list[int]:
+    joints: list[int] = []
+    while body:
+        joints = [*range(model.body_jntadr[body], model.body_jntadr[body] + model.body_jntnum[body]), *joints]
+        body = model.body_parentid[body]
+    return joints
+
+
+@njit(cache=True, nogil=True)
+def _forward(axes: Array, anchors: Array, slides: Array, rest: Array, angles: Array, pose: Array) -> None:
+    """Move the tool's rest pose by each joint's screw, from the last joint to the first."""
+    pose[:] = rest
+    for j in range(len(angles) - 1, -1, -1):
+        x, y, z = axes[j, 0], axes[j, 1], axes[j, 2]
+        if slides[j]:
+            for k in range(3):
+                pose[k, 3] += angles[j] * axes[j, k]
+            continue
+        c, s = np.cos(angles[j]), np.sin(angles[j])
+        for k in range(3):
+            pose[k, 3] -= anchors[j, k]
+        for column in range(4):
+            u, v, w = pose[0, column], pose[1, column], pose[2, column]
+            along = (x * u + y * v + z * w) * (1 - c)
+            pose[0, column] = u * c + (y * w - z * v) * s + x * along
+            pose[1, column] = v * c + (z * u - x * w) * s + y * along
+            pose[2, column] = w * c + (x * v - y * u) * s + z * along
+        for k in range(3):
+            pose[k, 3] += anchors[j, k]
+
+
+@njit(cache=True, nogil=True)
+def _forward_all(axes: Array, anchors: Array, slides: Array, rest: Array, angles: Array) -> Array:
+    poses = np.empty((len(angles), 3, 4))
+    for t in range(len(angles)):
+        _forward(axes, anchors, slides, rest, angles[t], poses[t])
+    return poses
+
+
+@njit(cache=True, nogil=True)
+def _pose_error(pose: Array, point: Array, rotation: Array, held: Array, error: Array) -> None:
+    """The held point's offset, then each axis's, weighted so that one radian counts as a centimeter."""
+    for k in range(3):
+        error[k] = point[k] - pose[k, 3] - pose[k, 0] * held[0] - pose[k, 1] * held[1] - pose[k, 2] * held[2]
+        for axis in range(3):
+            error[3 + 3 * k + axis] = 0.007 * (rotation[k, axis] - pose[k, axis])
+
+
+@njit(cache=True, nogil=True)
+def _inverse(
+    axes: Array,
+    anchors: Array,
+    slides: Array,
+    rest: Array,
+    start: Array,
+    point: Array,
+    rotation: Array,
+    held: Array,
+    limits: Array,
+) -> tuple[Array, float]:
+    """Damped Gauss-Newton. A joint that pushes against its limit is left out of the step."""
+    n = len(start)
+    angles, pose, error, slopes = start.copy(), np.empty((3, 4)), np.empty(12), np.empty((n, 12))
+    for _ in range(60):
+        _forward(axes, anchors, slides, rest, angles, pose)
+        _pose_error(pose, point, rotation, held, error)
+        for j in range(n):
+            angles[j] += 1e-6
+            _forward(axes, anchors, slides, rest, angles, pose)
+            _pose_error(pose, point, rotation, held, slopes[j])
+            angles[j] -= 1e-6
+            for k in range(12):
+                slopes[j, k] = (error[k] - slopes[j, k]) / 1e-6
+        normal, pull = slopes @ slopes.T, slopes @ error
+        for j in range(n):
+            normal[j, j] += 1e-6
+        step = np.linalg.solve(normal, pull)
+        for j in range(n):
+            if (angles[j] <= limits[j, 0] and step[j] < 0) or (angles[j] >= limits[j, 1] and step[j] > 0):
+                normal[j, j] += 1e6
+        step = np.linalg.solve(normal, pull)
+        largest = max(step.max(), -step.min())
+        if largest < 1e-5:
+            break
+        for j in range(n):
+            angles[j] = min(max(angles[j] + step[j] * min(1.0, 0.3 / largest), limits[j, 0]), limits[j, 1])
+    return angles, np.sqrt(error[0] ** 2 + error[1] ** 2 + error[2] ** 2)

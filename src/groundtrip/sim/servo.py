@@ -1,0 +1,141 @@
+"""The servo law: what stands between a command and MuJoCo's actuator.
+
+A command is clamped, delayed, shaped by speed and acceleration limits, passed through backlash and
+corrected by a learned residual. MuJoCo's actuator pulls toward the result, against friction that grows
+with torque and load. The functions work on `n` servos at once, a column each, so that the compiler can
+vectorize them; `values` is (len(PARAMETERS), n).
+"""
+
+import numpy as np
+from numba import njit
+
+from groundtrip.arrays import Array
+
+UNLIMITED = 1e4
+RESIDUAL = tuple(f"residual_{name}" for name in ("direction", "fast", "medium", "slow", "drag", "bow"))
+# Each parameter's unit, and the value that switches it off.
+PARAMETERS = {
+    "delay": ("s", 0.0),
+    "low": ("rad", -UNLIMITED),
+    "high": ("rad", UNLIMITED),
+    "speed": ("rad/s", UNLIMITED),
+    "acceleration": ("rad/s^2", UNLIMITED**2),
+    "backlash": ("rad", 0.0),
+    "deadband": ("rad", 0.0),
+    "centre": ("rad", 0.0),
+    "offset": ("rad", 0.0),
+    "gain": ("", 0.0),
+    "kp": ("N m/rad", 0.0),
+    "kv": ("N m s/rad", 0.0),
+    "torque": ("N m", UNLIMITED),
+    "damping": ("N m s/rad", 0.0),
+    "armature": ("kg m^2", 0.0),
+    "friction": ("N m", 0.0),
+    "friction_motor": ("", 0.0),
+    "friction_load": ("", 0.0),
+    "stiction": ("", 0.0),
+    "noise": ("rad", 0.0),
+    **dict.fromkeys(RESIDUAL, ("", 0.0)),
+}
+ROW = {name: row for row, name in enumerate(PARAMETERS)}
+(DELAY, LOW, HIGH, SPEED, ACCELERATION, BACKLASH, DEADBAND, CENTRE, OFFSET, GAIN) = range(10)
+(KP, KV, TORQUE, DAMPING, ARMATURE, FRICTION, FRICTION_MOTOR, FRICTION_LOAD, STICTION, NOISE) = range(10, 20)
+WEIGHTS = 20
+_TARGET, _RATE, _PLAY, _FAST, _MEDIUM, _SLOW = range(6)
+MAX_DELAY = 0.5
+
+
+def ideal(joints: int) -> Array:
+    """Values with every effect switched off."""
+    return np.repeat([[off] for _, off in PARAMETERS.values()], joints, axis=1)
+
+
+@njit(cache=True, nogil=True)
+def at_rest(angles: Array) -> Array:
+    """The memory of servos that have been holding `angles`."""
+    memory = np.empty((6, len(angles)))
+    memory[:] = angles
+    memory[_RATE] = 0.0
+    return memory
+
+
+@njit(cache=True, nogil=True, inline="always")
+def arriving(time: float, delay: float, dt: float, fps: float) -> tuple[int, float]:
+    """Which commands reach a servo in the step from `time`: frame i's, then i + 1's for the given share."""
+    start = (time - delay) * fps + 1e-9
+    frame = int(np.floor(start))
+    return frame, max(0.0, (start - frame - 1.0) / (dt * fps) + 1.0)
+
+
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+def shape(values: Array, memory: Array, signal: Array, dt: float) -> None:
+    """Advance the target profile by `dt`, turning the commands in `signal` into targets in place."""
+    target, rate, play = memory[_TARGET], memory[_RATE], memory[_PLAY]
+    for i in range(len(signal)):
+        gap = min(max(signal[i], values[LOW, i]), values[HIGH, i]) - target[i]
+        change = values[ACCELERATION, i] * dt
+        wanted = min(values[SPEED, i], np.sqrt(2 * values[ACCELERATION, i] * abs(gap)), abs(gap) / dt)
+        rate[i] += min(max(np.copysign(wanted, gap) - rate[i], -change), change)
+        target[i] += rate[i] * dt
+    for i in range(len(signal)):
+        play[i] = min(max(play[i], target[i] - values[BACKLASH, i]), target[i] + values[BACKLASH, i])
+        signal[i] = play[i] + values[OFFSET, i] + values[GAIN, i] * (target[i] - values[CENTRE, i])
+    for row, seconds in ((_FAST, 0.04), (_MEDIUM, 0.2), (_SLOW, 1.5)):
+        smooth, weight, share = memory[row], values[WEIGHTS + 1 + row - _FAST], dt / (seconds + dt)
+        for i in range(len(signal)):
+            smooth[i] += share * (target[i] - smooth[i])
+            signal[i] += weight[i] * (target[i] - smooth[i])
+    for i in range(len(signal)):
+        lead = target[i] - memory[_FAST, i]
+        away = min(abs(target[i] - values[CENTRE, i]), 1.5)
+        signal[i] += (
+            values[WEIGHTS, i] * lead / (abs(lead) + 0.003)
+            + values[WEIGHTS + 4, i] * lead * min(abs(lead), 0.3)
+            + values[WEIGHTS + 5, i] * away * away
+        )
+
+
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+def drive(values: Array, angle: Array, speed: Array, load: Array, signal: Array, friction: Array) -> None:
+    """Turn the targets in `signal` into actuator controls in place, and fill in each joint's friction."""
+    for i in range(len(signal)):
+        error = signal[i] - angle[i]
+        error -= min(max(error, -values[DEADBAND, i]), values[DEADBAND, i])
+        signal[i] = angle[i] + error
+    for i in range(len(signal)):
+        torque = min(abs(values[KP, i] * (signal[i] - angle[i]) - values[KV, i] * speed[i]), values[TORQUE, i])
+        sliding = values[FRICTION, i] + values[FRICTION_MOTOR, i] * torque + values[FRICTION_LOAD, i] * abs(load[i])
+        friction[i] = sliding * (1.0 + values[STICTION, i] / (1.0 + 100.0 * speed[i] * speed[i]))
+
+
+@njit(cache=True, nogil=True)
+def control(
+    values: Array,
+    memory: Array,
+    sent: Array,
+    clock: tuple[int, int, float, float],
+    sensed: tuple[Array, Array, Array],
+    dofs: Array,
+    ctrl: Array,
+    frictionloss: Array,
+) -> None:
+    """Set a batch's controls and joint friction for one physics step.
+
+    `sent` is a ring of the latest commands, `clock` is (frame, step in the frame, dt, fps), and `sensed` is
+    the batch's (qpos, qvel, qfrc_bias).
+    """
+    frame, step, dt, fps = clock
+    joints = len(dofs)
+    work = np.empty((5, values.shape[1]))
+    signal, angle, speed, load, friction = work[0], work[1], work[2], work[3], work[4]
+    for i in range(len(signal)):
+        lag, share = arriving(step * dt, values[DELAY, i], dt, fps)
+        older, newer = sent[(frame + lag) % len(sent), i], sent[(frame + min(lag + 1, 0)) % len(sent), i]
+        signal[i] = older + share * (newer - older)
+        world, dof = i // joints, dofs[i % joints]
+        angle[i], speed[i], load[i] = sensed[0][world, dof], sensed[1][world, dof], sensed[2][world, dof]
+    shape(values, memory, signal, dt)
+    drive(values, angle, speed, load, signal, friction)
+    for i in range(len(signal)):
+        ctrl[i // joints, i % joints] = signal[i]
+        frictionloss[i // joints, dofs[i % joints]] = friction[i]

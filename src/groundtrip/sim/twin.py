@@ -1,0 +1,169 @@
+"""Worlds, and the twin: a nominal world with a distribution around it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError
+from safetensors.numpy import load_file, save_file
+
+from groundtrip import storage
+from groundtrip.arrays import Array, stream
+from groundtrip.data.episode import Episode, Recording
+from groundtrip.data.units import JointMap
+from groundtrip.errors import GroundtripError
+from groundtrip.sim import servo
+from groundtrip.sim.robot import GRIP_FRICTION, Robot
+
+
+@dataclass(frozen=True)
+class Range:
+    """A uniform range of values, or of factors on the nominal value if `relative`."""
+
+    low: float
+    high: float
+    relative: bool = False
+
+    def draw(self, rng: np.random.Generator, nominal: Any) -> Any:
+        return rng.uniform(self.low, self.high, np.shape(nominal)) * (nominal if self.relative else 1.0)
+
+
+# Joint logs say nothing about the object, so these priors stand unless the user gives others.
+OBJECT_PRIORS = {"friction": Range(0.7, 1.3), "mass": Range(0.7, 1.3, relative=True)}
+_SIGNED = ("servo.offset", "servo.gain")
+RANDOMIZABLE = (*OBJECT_PRIORS, *(f"servo.{n}" for n in servo.PARAMETERS if n not in (*servo.RESIDUAL, "low", "high", "centre")))
+
+
+def parse_range(text: str) -> tuple[str, Range]:
+    """A name and its range, from text such as `friction=0.5:1.5` or `mass=20%`."""
+    name, _, value = (part.strip() for part in text.partition("="))
+    if name not in RANDOMIZABLE:
+        raise GroundtripError(f"--randomize does not know {name!r}. Choose from {', '.join(RANDOMIZABLE)}.")
+    try:
+        if value.endswith("%"):
+            share = float(value.removesuffix("%").lstrip("±+-")) / 100
+            found = Range(1 - share, 1 + share, relative=True)
+        else:
+            found = Range(*map(float, value.split(":", 1)))  # type: ignore[arg-type]
+    except (TypeError, ValueError):
+        found = Range(np.nan, np.nan)
+    least = -np.inf if name in _SIGNED else 1e-9 if name in OBJECT_PRIORS else 0.0
+    most = servo.MAX_DELAY if name == "servo.delay" and not found.relative else servo.UNLIMITED
+    if not least <= found.low <= found.high <= most:
+        raise GroundtripError(f"--randomize {text!r} is no possible range. Write it like friction=0.5:1.5 or mass=20%.")
+    return name, found
+
+
+@dataclass(frozen=True, eq=False)
+class World:
+    """One simulator's values."""
+
+    servos: Array  # (len(servo.PARAMETERS), J)
+    friction: float = GRIP_FRICTION  # Between fingers and objects.
+    mass: float | None = None  # Of each object, in kilograms. None leaves what the task says.
+    mass_factor: float = 1.0
+    seed: int = 0  # Of the sensors' noise.
+
+
+@dataclass(frozen=True, eq=False)
+class Twin:
+    """A robot's simulator, with the worlds that its recordings leave plausible."""
+
+    robot: Robot
+    joint_map: JointMap
+    fps: float
+    servos: Array  # (P, J), the best estimate.
+    samples: Array  # (K, P, J), drawn jointly because values trade off.
+    table: float | None = None  # Its height in the base's frame, if the recordings show one.
+    ranges: Mapping[str, Range] = field(default_factory=lambda: dict(OBJECT_PRIORS))
+    record: Mapping[str, Any] = field(default_factory=dict)  # What the fit saw and found.
+
+    @property
+    def nominal(self) -> World:
+        servos = self.servos.copy()
+        servos[servo.NOISE] = 0
+        return World(servos)
+
+    def draw(self, seed: int) -> World:
+        """One plausible world. A range given by hand replaces the fitted spread of its parameter."""
+        rng = stream(seed, "world")
+        servos = self.samples[seed % len(self.samples)].copy()
+        for name in sorted(self.ranges):
+            if name.startswith("servo."):
+                row = servo.ROW[name.removeprefix("servo.")]
+                servos[row] = self.ranges[name].draw(rng, self.servos[row])
+        friction, mass = self.ranges["friction"].draw(rng, GRIP_FRICTION), self.ranges["mass"].draw(rng, 1.0)
+        world = World(servos, float(friction), seed=seed)
+        return replace(world, mass_factor=float(mass)) if self.ranges["mass"].relative else replace(world, mass=float(mass))
+
+    def episodes_of(self, recording: Recording) -> list[Episode]:
+        """A recording of this robot, in the model's angles."""
+        if abs(recording.fps / self.fps - 1) > 0.02:
+            raise GroundtripError(
+                f"The recording runs at {recording.fps:g} fps and the twin was fitted at {self.fps:g}. "
+                "Pass the same --fps as for the fit, or fit a twin to this recording."
+            )
+        return self.joint_map.episodes(recording)
+
+    def command_range(self, episodes: Sequence[Episode]) -> Array:
+        """(J, 2) what may be commanded: the model's limits, widened to what `episodes` show."""
+        model = self.robot.model
+        joints = [model.joint(name).id for name in self.robot.joints]
+        limits = np.where(model.jnt_limited[joints, None], model.jnt_range[joints], [-np.pi, np.pi])
+        grippers = [arm.gripper for arm in self.robot.arms]
+        if self.joint_map.units in ("normalized", "degrees"):  # LeRobot's jaws take 0 to 100.
+            limits[grippers, 0] = self.joint_map.zero[grippers]
+        if self.joint_map.units == "normalized":
+            ends = np.sort(self.joint_map.to_sim(np.array([[-100.0], [100.0]])), axis=0).T
+            limits = np.clip(limits, ends[:, :1], ends[:, 1:])
+        for rows in (rows for episode in episodes for rows in (episode.action, episode.state)):
+            limits = np.column_stack([np.minimum(limits[:, 0], rows.min(0)), np.maximum(limits[:, 1], rows.max(0))])
+        return limits
+
+    def with_servos(self, servos: Array) -> "Twin":
+        """This robot and geometry with other servo values, and no spread around them."""
+        return replace(self, servos=servos, samples=servos[None])
+
+    def stock(self) -> "Twin":
+        """The ungrounded twin: the servo values that the model file states."""
+        return self.with_servos(self.robot.stock_servos())
+
+    def save(self, folder: Path | str) -> None:
+        with storage.new_folder(Path(folder), "twin") as (staged, manifest):
+            (staged / "robot.xml").write_text(self.robot.xml, encoding="utf-8")
+            samples = {name: np.ascontiguousarray(self.samples[:, row]) for name, row in servo.ROW.items()}
+            save_file(samples, staged / "worlds.safetensors")
+            manifest.update(
+                joints=self.robot.joints,
+                command=self.robot.command,
+                joint_map=self.joint_map,
+                fps=self.fps,
+                servos=dict(zip(servo.PARAMETERS, self.servos, strict=True)),
+                table=self.table,
+                ranges=self.ranges,
+                record=self.record,
+            )
+
+    @staticmethod
+    def load(folder: Path | str) -> "Twin":
+        """Open a twin's folder, or the twin of a run."""
+        folder = Path(folder)
+        folder = folder / "twin" if storage.kind_of(folder) == "run" else folder
+        with storage.opened(folder, "twin") as stored:
+            robot = Robot((folder / "robot.xml").read_text(encoding="utf-8"), tuple(stored["joints"]), stored["command"])
+            try:
+                samples = load_file(folder / "worlds.safetensors")
+            except SafetensorError as error:
+                raise ValueError(str(error)) from error
+            return Twin(
+                robot,
+                JointMap.from_json(stored["joint_map"]),
+                stored["fps"],
+                np.array([stored["servos"][name] for name in servo.PARAMETERS], float).reshape(-1, len(robot.dofs)),
+                np.stack([samples[name] for name in servo.PARAMETERS], axis=1),
+                stored["table"],
+                {name: Range(**values) for name, values in stored["ranges"].items()},
+                stored["record"],
+            )

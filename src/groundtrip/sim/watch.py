@@ -1,0 +1,56 @@
+"""Follow the items and fingers of a batch of simulations, and have the task judge them."""
+
+from collections.abc import Callable, Sequence
+
+import mujoco
+import numpy as np
+from mujoco.batch import Batch
+
+from groundtrip.arrays import Array
+from groundtrip.rig.objects import Tracker
+from groundtrip.rig.scenario import Outcome, Scenario
+from groundtrip.sim.robot import Robot
+from groundtrip.sim.task import SETTLE_SECONDS, Task, Trace
+
+
+class Watch:
+    def __init__(
+        self, batch: Batch, model: mujoco.MjModel, robot: Robot, task: Task, scenarios: Sequence[Scenario], fps: float
+    ) -> None:
+        self._model, self._task, self._scenarios, self._fps = model, task, scenarios, fps
+        self._arms, self._dofs = robot.arms, robot.dofs
+        others = [body for body in range(model.nbody) if model.body(body).name.startswith("distractor")]
+        self._bodies = [model.body(f"item{slot}").id for slot in range(task.slots)] + others
+        self._tracker = Tracker([scenario.items for scenario in scenarios], task.slots)
+        self._fields = [batch.bind(name) for name in ("xpos", "xmat", "qpos")]
+        self._rows: list[tuple[Array, Array, Array, Array]] = []
+        self.qpos: list[Array] = []  # Of the first simulation, for drawing it.
+
+    def look(self) -> Array:
+        """Note this frame, and return the object channel."""
+        xpos, xmat, qpos = self._fields
+        angles = qpos[:, self._dofs]
+        positions, rotations = xpos[:, self._bodies], xmat[:, self._bodies].reshape(len(xmat), -1, 3, 3)
+        tools = np.stack([arm.poses(angles)[0] for arm in self._arms], axis=1)
+        gaps = np.stack([arm.gap(angles[:, arm.gripper]) for arm in self._arms], axis=1)
+        self._rows.append((positions, rotations, tools, gaps))
+        self.qpos.append(qpos[0].copy())
+        return self._tracker(positions[:, : self._task.slots], rotations[:, : self._task.slots], tools)
+
+    def nudge(self, trial: int, shift: Array) -> None:
+        """Shift the first item, if it is free to be shifted."""
+        joint = self._model.body_jntadr[self._bodies[0]]
+        if joint >= 0 and self._model.jnt_type[joint] == mujoco.mjtJoint.mjJNT_FREE:
+            self._fields[2][trial, self._model.jnt_qposadr[joint] :][:3] += shift
+
+    def settle(self, step: Callable[[], None]) -> list[Outcome]:
+        """Run `step`, which holds the last command for a frame, until the scene has settled; then judge."""
+        end = len(self._rows) - 1
+        for _ in range(max(2, round(SETTLE_SECONDS * self._fps))):
+            step()
+            self.look()
+        positions, rotations, tools, gaps = (np.stack(column, axis=1) for column in zip(*self._rows, strict=True))
+        return [
+            self._task.judge(scenario, Trace(positions[n], rotations[n], tools[n], gaps[n], end, self._fps))
+            for n, scenario in enumerate(self._scenarios)
+        ]

@@ -1,0 +1,163 @@
+"""Outputs that appear whole or not at all, carry a format version and never replace a stranger's files."""
+
+import json
+import math
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, is_dataclass
+from pathlib import Path
+from typing import Any
+
+from groundtrip.errors import GroundtripError
+
+MANIFEST = "groundtrip.json"
+FORMAT_VERSIONS = {"twin": 1, "scene": 1, "dataset": 1, "policy": 1, "run": 1, "demo": 1}
+
+
+def plain(value: Any) -> Any:
+    """`value` in JSON's types. Numbers that are not finite become None."""
+    if is_dataclass(value) and not isinstance(value, type):
+        return plain(asdict(value))
+    if isinstance(value, dict):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if hasattr(value, "tolist"):
+        return plain(value.tolist())
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return str(value) if isinstance(value, Path) else value
+
+
+def write_json(path: Path, value: Any) -> None:
+    with _staged_file(path) as staged:
+        staged.write_text(json.dumps(plain(value), indent=1) + "\n", encoding="utf-8")
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        value = json.loads(path.read_bytes())
+    except (OSError, ValueError, RecursionError) as error:
+        raise GroundtripError(f"Cannot read {path}: {error}. Restore the file or make it again.") from error
+    if not isinstance(value, dict):
+        raise GroundtripError(f"{path} should hold a JSON object. Restore the file or make it again.")
+    return value
+
+
+def kind_of(folder: Path) -> str | None:
+    """What Groundtrip stored in `folder`, or None if it stored nothing there."""
+    try:
+        return read_json(folder / MANIFEST).get("format")
+    except GroundtripError:
+        return None
+
+
+def write_manifest(folder: Path, kind: str, **content: Any) -> None:
+    write_json(folder / MANIFEST, {"format": kind, "format_version": FORMAT_VERSIONS[kind], **content})
+
+
+@contextmanager
+def opened(folder: Path, kind: str) -> Iterator[dict[str, Any]]:
+    """The manifest of a stored folder. Missing or malformed content read in the block is a user's error."""
+    if not (folder / MANIFEST).is_file():
+        raise GroundtripError(f"{folder} holds no Groundtrip {kind}. Pass the folder that --out wrote.")
+    manifest = read_json(folder / MANIFEST)
+    if manifest.get("format") != kind:
+        raise GroundtripError(f"{folder} holds a {manifest.get('format')}. Pass the folder of a {kind}.")
+    if manifest.get("format_version") != FORMAT_VERSIONS[kind]:
+        raise GroundtripError(
+            f"{folder} has {kind} format {manifest.get('format_version')}, and this release reads format "
+            f"{FORMAT_VERSIONS[kind]}. Upgrade Groundtrip."
+        )
+    try:
+        yield manifest
+    except (KeyError, TypeError, ValueError, OSError) as error:
+        raise GroundtripError(f"The {kind} in {folder} is damaged ({error!r}). Make it again.") from error
+
+
+def check_apart(out: Path, *inputs: Path | None) -> None:
+    """Refuse an output that would change one of the inputs."""
+    target = out.resolve()
+    for source in (path.resolve() for path in inputs if path):
+        if target.is_relative_to(source) or source.is_relative_to(target):
+            raise GroundtripError(f"Writing {out} would change the input {source}. Choose another --out.")
+
+
+def check_replaceable(folder: Path, kind: str) -> None:
+    """Refuse unless `folder` is absent, empty, or holds only what Groundtrip wrote there as a `kind`."""
+    if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
+        return
+    if kind_of(folder) != kind:
+        raise GroundtripError(f"{folder} exists and is not a Groundtrip {kind}. Choose another --out.")
+    ours = read_json(folder / MANIFEST).get("files")
+    if ours is not None and (added := sorted(set(_files(folder)) - set(ours))):
+        raise GroundtripError(
+            f"{folder} holds {added[0]}, which Groundtrip did not write. Move it, or choose another --out."
+        )
+
+
+@contextmanager
+def new_folder(folder: Path, kind: str) -> Iterator[tuple[Path, dict[str, Any]]]:
+    """A staging folder and a manifest to fill. They become `folder` when the block ends well."""
+    check_replaceable(folder, kind)
+    folder = folder.resolve()
+    staged, retired = _sibling(folder), _sibling(folder)
+    staged.mkdir(parents=True)
+    manifest: dict[str, Any] = {}
+    try:
+        yield staged, manifest
+        write_manifest(staged, kind, **manifest, files=_files(staged))
+        check_replaceable(folder, kind)
+        if folder.exists():
+            folder.rename(retired)
+        staged.rename(folder)
+    finally:
+        if retired.exists() and not folder.exists():
+            retired.rename(folder)
+        shutil.rmtree(staged, ignore_errors=True)
+        shutil.rmtree(retired, ignore_errors=True)
+
+
+def check_file(path: Path, marker: bytes) -> None:
+    """Refuse an existing file unless it holds `marker`, which only our own output of that kind does."""
+    if path.exists() and not (path.is_file() and (path.stat().st_size == 0 or marker in path.read_bytes())):
+        raise GroundtripError(f"{path} exists and was not written by this command. Choose another --out.")
+
+
+@contextmanager
+def new_file(path: Path, marker: bytes) -> Iterator[Path]:
+    """A staging file that becomes `path` when the block ends well."""
+    check_file(path, marker)
+    with _staged_file(path) as staged:
+        yield staged
+
+
+@contextmanager
+def _staged_file(path: Path) -> Iterator[Path]:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    staged = _sibling(path)
+    try:
+        yield staged
+        staged.replace(path)
+    finally:
+        staged.unlink(missing_ok=True)
+
+
+def clear_staging(folder: Path) -> None:
+    """Remove what a killed process left half-written in `folder`. The caller must hold its lock."""
+    for path in folder.glob(".*.groundtrip-partial"):
+        if path.is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink()
+
+
+def _sibling(path: Path) -> Path:
+    return path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.groundtrip-partial")
+
+
+def _files(folder: Path) -> list[str]:
+    files = (path for path in folder.rglob("*") if path.is_file() and path.name != ".DS_Store")
+    return sorted({path.relative_to(folder).as_posix() for path in files} - {MANIFEST})

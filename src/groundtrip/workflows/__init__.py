@@ -1,0 +1,1 @@
+"""The stages as they run on files and folders, and their chains."""

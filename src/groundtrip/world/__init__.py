@@ -1,0 +1,1 @@
+"""World grounding: fit a twin and say how far it can be trusted."""

@@ -1,0 +1,107 @@
+"""World grounding: from a recording to a twin, with a score on episodes that the fit did not see."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from groundtrip import storage
+from groundtrip.data.audit import COPIED, audit, stuck_joints
+from groundtrip.data.episode import Recording
+from groundtrip.data.grasps import copies_state
+from groundtrip.data.units import JointMap, infer_joint_map
+from groundtrip.errors import GroundtripError
+from groundtrip.sim.models import load_robot
+from groundtrip.sim.robot import Robot
+from groundtrip.sim.twin import OBJECT_PRIORS, Range, Twin
+from groundtrip.world.geometry import ground_geometry
+from groundtrip.world.lag_filter import fit_filter
+from groundtrip.world.replay import predict, rmse_deg, scored_joints
+from groundtrip.world.servo_fit import fit_servos
+
+MIN_SECONDS = 2.0
+
+
+@dataclass(frozen=True)
+class FitSettings:
+    hold_out: float = 0.25  # The share kept back for the score. With 0 there is no score.
+    calibration: Path | None = None
+    ranges: Mapping[str, Range] = field(default_factory=dict)  # Given by hand, in place of the fitted spread.
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.hold_out <= 0.9:
+            raise GroundtripError(f"--hold-out is a share of the episodes, from 0 to 0.9, not {self.hold_out}.")
+
+
+def fit(recording: Recording, robot: Robot | None = None, settings: FitSettings | None = None) -> Twin:
+    """Score a fit to most of the recording on the rest, then fit all of it. `twin.record` holds the results."""
+    robot, settings = robot or load_robot(recording.names), settings or FitSettings()
+    joint_map = infer_joint_map(recording, settings.calibration)
+    episodes = joint_map.episodes(recording)
+    if recording.frames < MIN_SECONDS * recording.fps or np.ptp(np.vstack([e.state for e in episodes]), 0).max() < 0.01:
+        raise GroundtripError(f"The robot moves for less than {MIN_SECONDS:g} s in this recording. Record more motion.")
+    copied = copies_state(episodes)
+    record: dict[str, Any] = {
+        "saw": {**recording.provenance(), "settings": settings},
+        "units": joint_map.units,
+        "findings": [*recording.findings, *audit(episodes, recording.names, recording.fps)],
+        "faulty_joints": [robot.joints[j] for j in stuck_joints(episodes)],
+        "servos_fitted": not copied,
+        "rmse_deg": dict.fromkeys(("twin", "stock", "filter")),
+    }
+    if {robot.joints[j] for j in robot.scored} <= set(record["faulty_joints"]):
+        raise GroundtripError("No joint follows its command. Check the robot's power, and the channels' order and units.")
+    with threadpool_limits(1):  # The matrices are small: more threads only spin.
+        if settings.hold_out and not copied:
+            seen, unseen = split(recording, settings.hold_out)
+            trial = _geometry(seen, robot, joint_map, record)
+            trial = fit_servos(trial, trial.episodes_of(seen), settings.seed, "Fitting for the held-out score", False)
+            record |= _score(trial, seen, unseen)
+        twin = _geometry(recording, robot, joint_map, record)
+        if not copied:
+            twin = fit_servos(twin, twin.episodes_of(recording), settings.seed, "Fitting all episodes", True)
+        elif twin.table is None:
+            raise GroundtripError(f"{COPIED.message} There are no grasps to fit the geometry to either.")
+    return replace(twin, ranges={**OBJECT_PRIORS, **settings.ranges}, record=storage.plain(twin.record))
+
+
+def split(recording: Recording, share: float) -> tuple[Recording, Recording]:
+    """Keep back evenly spaced episodes, or the end of a lone one."""
+    episodes = recording.episodes
+    if len(episodes) == 1:
+        cut = round(len(episodes[0]) * (1 - max(share, 0.1)))
+        seen, unseen = [episodes[0].cut(0, cut)], [episodes[0].cut(cut, len(episodes[0]))]
+    else:
+        count = min(max(1, round(share * len(episodes))), len(episodes) - 1)
+        back = {(k + 1) * len(episodes) // count - 1 for k in range(count)}
+        seen, unseen = ([e for k, e in enumerate(episodes) if (k in back) == side] for side in (False, True))
+    return replace(recording, episodes=tuple(seen)), replace(recording, episodes=tuple(unseen))
+
+
+def _geometry(recording: Recording, robot: Robot, joint_map: JointMap, record: Mapping[str, Any]) -> Twin:
+    geometry, stock = ground_geometry(robot, joint_map, recording), robot.stock_servos()
+    return Twin(robot, geometry.joint_map, recording.fps, stock, stock[None], geometry.table, record={**record, **geometry.record})
+
+
+def _score(twin: Twin, seen: Recording, unseen: Recording) -> dict[str, Any]:
+    episodes, joints = twin.episodes_of(unseen), scored_joints(twin)
+    baseline = fit_filter(twin.episodes_of(seen), twin.fps)
+    predictions: dict[str, Sequence[np.ndarray]] = {
+        "twin": predict(twin, episodes),
+        "stock": predict(replace(twin.stock(), table=None), episodes),
+        "filter": [baseline.predict(episode) for episode in episodes],
+    }
+    frames = slice(0, None, 1 + len(episodes[0]) // 400)
+    curves = {"real": episodes[0].state, "twin": predictions["twin"][0], "stock": predictions["stock"][0]}
+    return {
+        "rmse_deg": {name: rmse_deg(predicted, episodes, joints) for name, predicted in predictions.items()},
+        "held_out_episodes": [episode.index for episode in episodes],
+        "example": {
+            "seconds": (np.arange(len(episodes[0])) / twin.fps)[frames].round(3),
+            **{name: np.degrees(angles[frames]).round(2) for name, angles in curves.items()},
+        },
+    }

@@ -1,0 +1,101 @@
+"""What grasps say about geometry: where the jaws meet, the wrist's zero, the table and the joint zeros."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from groundtrip.arrays import Array
+from groundtrip.data.episode import Episode, Recording
+from groundtrip.data.grasps import copies_state, empty_angle
+from groundtrip.data.units import JointMap
+from groundtrip.sim.events import events_of
+from groundtrip.sim.kinematics import Arm
+from groundtrip.sim.robot import Robot
+
+ZERO_PRIOR = np.radians(3.0)  # How far from the model's zero a careful calibration sweep leaves a joint.
+GRASP_HEIGHT_NOISE = 0.004
+FINGERTIP = np.array([0.0052, 0.0, -0.003])  # The end of the fixed pad, in the tool frame.
+
+
+@dataclass(frozen=True, eq=False)
+class Geometry:
+    joint_map: JointMap
+    table: float | None = None
+    record: dict[str, Any] = field(default_factory=dict)
+
+
+def ground_geometry(robot: Robot, joint_map: JointMap, recording: Recording) -> Geometry:
+    episodes = joint_map.episodes(recording)
+    shift = np.zeros(len(robot.joints))
+    for arm in robot.arms:
+        shift[arm.gripper] = arm.closed - empty_angle(episodes, arm.gripper)
+    joint_map = joint_map.shifted(shift)
+    episodes = joint_map.episodes(recording)
+    copied = copies_state(episodes)
+    carries = [(e, n, c) for e in episodes for n, c in events_of(robot, e, copied) if c.kind == "carry"]
+    if not carries:
+        return Geometry(joint_map)
+
+    zeros, unknown = {}, []
+    for number, arm in enumerate(robot.arms):
+        grasps = np.array([e.state[c.grasp] for e, n, c in carries if n == number])
+        if not len(grasps):
+            continue
+        shift = np.zeros(len(robot.joints))
+        shift[arm.joints[-1]] = roll = _roll_zero(arm, grasps)
+        pinned, spread, at_tool = _zeros_from_table(arm, grasps + shift)
+        shift[arm.joints] += pinned
+        joint_map = joint_map.shifted(shift)
+        unknown.append(at_tool)
+        for j, sd in zip(arm.joints, spread, strict=True):
+            weak = sd < 0.8 * ZERO_PRIOR or (j == arm.joints[-1] and roll != 0)
+            status = "measured" if sd < 0.3 * ZERO_PRIOR else "weakly measured" if weak else "assumed"
+            zeros[robot.joints[j]] = {"shift_deg": np.degrees(shift[j]), "sd_deg": np.degrees(sd), "status": status}
+    table = _table_height(robot, joint_map.episodes(recording), {e.index for e, _, _ in carries})
+    return Geometry(joint_map, table, {"joint_zeros": zeros, "unknown_at_tool_mm": 1000 * max(unknown)})
+
+
+def fingertip_heights(arm: Arm, angles: Array) -> Array:
+    positions, rotations = arm.poses(angles)
+    return (positions + rotations @ FINGERTIP)[..., 2]
+
+
+def _roll_zero(arm: Arm, grasps: Array) -> float:
+    """The wrist's zero is wherever it was held at calibration. Things on a table are pinched from the sides,
+    so the zero that levels the closing direction is taken, where it levels it clearly better than none.
+    """
+    candidates = np.radians(np.arange(-120, 121, 2.0))
+    turned = grasps + candidates[:, None, None] * (np.arange(grasps.shape[1]) == arm.joints[-1])
+    tilt = np.abs(arm.poses(turned)[1][..., 2, 2]).mean(axis=1)
+    best = int(np.argmin(tilt + 0.02 * np.abs(candidates)))
+    return float(candidates[best]) if tilt[len(tilt) // 2] - tilt[best] > np.radians(4) else 0.0
+
+
+def _zeros_from_table(arm: Arm, grasps: Array) -> tuple[Array, Array, float]:
+    """The zeros that bring the grasps nearest one level plane, their deviations, and what is left at the tool."""
+    steps = 1e-4 * np.eye(grasps.shape[1])[arm.joints]
+    positions = arm.poses(grasps)[0]
+    slopes = (arm.poses(grasps[:, None] + steps)[0] - positions[:, None]) / 1e-4
+    heights = positions[:, 2]
+    on_table = np.abs(heights - np.median(heights)) <= 0.015
+    on_table[np.argmin(np.abs(heights - np.median(heights)))] = True
+    design = slopes[on_table, :, 2] - slopes[on_table, :, 2].mean(axis=0)
+    # Scatter around one spot is the operator's, not the table's: only spread beyond it counts.
+    extent = np.sqrt(positions[on_table, :2].var(axis=0).sum())
+    weight = max(0.0, 1 - (0.01 / max(extent, 1e-9)) ** 2) / GRASP_HEIGHT_NOISE**2
+    covariance = np.linalg.inv(weight * design.T @ design + np.eye(len(steps)) / ZERO_PRIOR**2)
+    shift = -weight * covariance @ design.T @ (heights[on_table] - heights[on_table].mean())
+    at_tool = np.sqrt(np.einsum("gjk,jl,glk->g", slopes, covariance, slopes).mean())
+    return shift, np.sqrt(np.diag(covariance)), float(at_tool)
+
+
+def _table_height(robot: Robot, episodes: Sequence[Episode], carrying: set[int]) -> float:
+    """Just under the lowest that the fingertips get in nine episodes of ten."""
+    lowest = [
+        min(fingertip_heights(arm, episode.state).min() for arm in robot.arms)
+        for episode in episodes
+        if episode.index in carrying
+    ]
+    return float(np.quantile(lowest, 0.1)) - 0.002

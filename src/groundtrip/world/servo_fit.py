@@ -1,0 +1,115 @@
+"""Fit the servos of a position-commanded robot."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from groundtrip import progress
+from groundtrip.arrays import Array, stream
+from groundtrip.data.audit import stuck_joints
+from groundtrip.data.episode import Episode
+from groundtrip.sim import servo
+from groundtrip.sim.events import free_joints
+from groundtrip.sim.simulator import play
+from groundtrip.sim.twin import Twin
+from groundtrip.world import spread
+from groundtrip.world.servo_search import BY_INERTIA, MIN_GAIN, Space, descend, noise_of, peak_torque, select
+from groundtrip.world.surrogate import Track, make_track
+
+FOLDS = 4
+PIECE_S = 40.0
+SELECTION_S = 200.0  # Of motion: enough to choose terms and widths. The final values see everything.
+
+
+def fit_servos(twin: Twin, episodes: Sequence[Episode], seed: int, label: str, with_spread: bool) -> Twin:
+    """`twin` with fitted servos, the table's height refined by them, and if asked the worlds around them."""
+    robot, faulty = twin.robot, stuck_joints(episodes)
+    groups = [tracks_of(twin, episode, faulty, max(1, -(-FOLDS // len(episodes)))) for episode in episodes]
+    tracks = [track for group in groups for track in group]
+    folds = _folds(groups if len(groups) >= FOLDS - 1 else [[track] for track in tracks], SELECTION_S * twin.fps)
+    selection = select(_space(twin, tracks), folds, [j for j in robot.scored if j not in faulty], label)
+    if sum(map(len, folds)) < len(tracks):
+        selection = replace(selection, point=descend(selection.space, selection.point, tracks, 6))
+    space = selection.space
+    # Where no limit shows, the stated one still bounds how hard a jaw squeezes.
+    space.fixed[servo.TORQUE] = np.maximum(twin.servos[servo.TORQUE], peak_torque(space.values(selection.point), tracks))
+    twin = twin.with_servos(space.values(selection.point))
+    twin = replace(twin, table=_table_by_contact(twin, episodes))
+    if with_spread:
+        precision = spread.evidence(space, selection.point, tracks)
+        samples, covered = spread.draw_worlds(selection, precision, folds, twin.joint_map, stream(seed, "spread"))
+        terms = [{"term": term, "gain": gain, "kept": gain > MIN_GAIN} for term, gain in selection.gains.items()]
+        record = {
+            "terms": terms,
+            "parameters": spread.describe(space, precision, twin.servos, samples, robot.joints),
+            "cross_validated_coverage": covered[robot.scored].mean(),
+            "search": {"names": space.names, "per_motor": space.per_motor, "scales": space.scales},
+        }
+        twin = replace(twin, samples=samples, record={**twin.record, **record})
+    progress.advance(label, 1, 1)
+    return twin
+
+
+def tracks_of(twin: Twin, episode: Episode, faulty: Sequence[int] = (), least: int = 1) -> list[Track]:
+    """The episode in at least `least` pieces, none very long."""
+    free = free_joints(twin.robot, episode)
+    free[:, list(faulty)] = False
+    count = min(max(least, round(len(episode) / (PIECE_S * twin.fps))), len(episode) // 2)
+    edges = np.linspace(0, len(episode), count + 1).astype(int)
+    return [make_track(twin.robot, episode.cut(a, b), free[a:b], twin.fps) for a, b in zip(edges, edges[1:], strict=False)]
+
+
+def _folds(groups: list[list[Track]], frames: float) -> list[list[Track]]:
+    """Whole groups go to one fold. Past the budget of frames, tracks are thinned evenly."""
+    count = min(FOLDS, len(groups))
+    folds = [[track for group in groups[k::count] for track in group] for k in range(count)]
+    share = min(1.0, frames / sum(len(track) for fold in folds for track in fold))
+    picks = (np.linspace(0, len(fold), int(np.ceil(share * len(fold))), endpoint=False) for fold in folds)
+    return [[fold[int(i)] for i in pick] for fold, pick in zip(folds, picks, strict=True)]
+
+
+def _space(twin: Twin, tracks: Sequence[Track]) -> Space:
+    joints = len(twin.robot.joints)
+    fixed = servo.ideal(joints)
+    fixed[servo.CENTRE] = np.concatenate([track.state for track in tracks]).mean(axis=0)
+    for j in twin.robot.scored:
+        fixed[servo.LOW, j], fixed[servo.HIGH, j] = -_clamp(tracks, j, -1), _clamp(tracks, j, 1)
+    # Geared motors feel mostly their own rotor, so joints of one robot start from one inertia.
+    inertia = np.concatenate([track.inertia for track in tracks]).mean() + twin.servos[servo.ARMATURE].mean()
+    fastest = max(np.abs(np.diff(track.state, axis=0)).max() for track in tracks) * twin.fps
+    scales = dict.fromkeys(BY_INERTIA, np.full(joints, max(inertia, 0.03)))
+    return Space(fixed, {**scales, "speed": np.full(joints, max(fastest, 0.1))})
+
+
+def _clamp(tracks: Sequence[Track], j: int, side: int) -> float:
+    """Commands are logged before they are clamped. A clamp shows as a joint that rests at its extreme while its
+    command is farther beyond than friction and gravity ever leave it elsewhere.
+    """
+    state, action = (side * np.concatenate([getattr(t, name)[:, j] for t in tracks]) for name in ("state", "action"))
+    resting = np.abs(np.gradient(state)) * tracks[0].fps < 0.05
+    resting &= np.abs(np.gradient(action)) * tracks[0].fps < 0.3
+    at_end, beyond = state > state.max() - np.radians(1), action - state
+    usual = np.quantile(np.append(beyond[resting & ~at_end], 0), 0.99)
+    pushed = resting & at_end & (beyond > max(np.radians(2), 1.5 * usual))
+    return float(np.median(state[pushed])) if pushed.sum() > 0.3 * tracks[0].fps else servo.UNLIMITED
+
+
+def _table_by_contact(twin: Twin, episodes: Sequence[Episode]) -> float | None:
+    """Operators press the fingers on the table, and the joints show it. Raise it while that predicts them better."""
+    if twin.table is None:
+        return None
+    episodes = episodes[:: max(1, len(episodes) // 6)]
+    states = np.concatenate([episode.state for episode in episodes])
+
+    def error(table: float) -> Array:
+        commands, starts = [e.action for e in episodes], [e.state[0] for e in episodes]
+        readings = play(replace(twin, table=table), [twin.nominal] * len(episodes), commands, starts)
+        return noise_of(np.concatenate(readings) - states)[twin.robot.scored].mean()
+
+    table, least = twin.table, error(twin.table)
+    for _ in range(4):
+        if (raised := error(table + 0.003)) > (1 - MIN_GAIN) * least:
+            break
+        table, least = table + 0.003, raised
+    return table
