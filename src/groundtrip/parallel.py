@@ -26,7 +26,7 @@ def pool(workers: int | None) -> Iterator[Executor | None]:
     try:
         yield executor
     finally:
-        executor.shutdown(cancel_futures=True)
+        executor.shutdown(wait=False, cancel_futures=True)  # Jobs only compute, so none needs finishing.
 
 
 def ordered(work: Callable[[T], R], jobs: Iterable[T], executor: Executor | None) -> Generator[R, None, None]:

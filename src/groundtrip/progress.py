@@ -2,23 +2,22 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
 
 Listener = Callable[[str, int, int], None]
 
-_listener: ContextVar[Listener | None] = ContextVar("progress", default=None)
+_listeners: list[Listener] = []
 
 
 def advance(label: str, done: int, total: int) -> None:
-    """Tell the listener, if any, how far the work named `label` has come."""
-    if listener := _listener.get():
+    """Tell the listeners how far the work named `label` has come. Any thread may call this."""
+    for listener in _listeners:
         listener(label, done, total)
 
 
 @contextmanager
 def listening(listener: Listener) -> Iterator[None]:
-    token = _listener.set(listener)
+    _listeners.append(listener)
     try:
         yield
     finally:
-        _listener.reset(token)
+        _listeners.remove(listener)

@@ -147,11 +147,15 @@ def _staged_file(path: Path) -> Iterator[Path]:
 
 def clear_staging(folder: Path) -> None:
     """Remove what a killed process left half-written in `folder`. The caller must hold its lock."""
-    for path in folder.glob(".*.groundtrip-partial"):
+    for path in filter(is_staging, list(folder.iterdir())):
         if path.is_dir():
             shutil.rmtree(path)
         else:
             path.unlink()
+
+
+def is_staging(path: Path) -> bool:
+    return path.name.endswith(".groundtrip-partial")
 
 
 def _sibling(path: Path) -> Path:

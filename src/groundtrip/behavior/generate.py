@@ -173,7 +173,7 @@ def generate(
 ) -> dict[str, Any]:
     """Write a LeRobot dataset with the names, units and rate of `like`, and return the yield, explained.
 
-    With a `scene`, scenarios favor places that its demos do not cover, and `train` can find its objects again.
+    With a `scene`, scenarios favor places that its demos do not cover.
     """
     settings, tally = settings or Generation(), _Yield()
     covered = np.array([c.item.position[:2] for d in scene.demos for c in d.carries]) if scene else None
@@ -198,10 +198,11 @@ def generate(
             )
 
     names = {key: list(value) for key, value in TwinRig(twin, task, labels=settings.labels).channels.items() if key != STATE}
-    like = replace(like, names=twin.joint_map.names, units=twin.joint_map.units)
+    saw = like.provenance()
+    like = replace(like, names=twin.joint_map.names, units=twin.joint_map.units, origin="twin")
     with storage.new_folder(Path(out), "dataset") as (staged, manifest):
         manifest |= write_lerobot(staged, kept(), like, names)
         twin.save(staged / "meta" / "twin")
-        manifest |= {"origin": "simulated", "saw": like.provenance(), "behavior": type(behavior).__name__.lower()}
-        manifest |= {"settings": settings, "generate": tally.summary(), "scene": scene}
+        manifest |= {"saw": saw, "behavior": type(behavior).__name__.lower()}
+        manifest |= {"settings": settings, "generate": tally.summary()}
     return storage.plain(tally.summary())

@@ -55,6 +55,7 @@ class Recording:
     extra_names: Mapping[str, Sequence[str]] = field(default_factory=dict)
     findings: tuple[Finding, ...] = ()
     units: str | None = None  # Set where the user or the file states them.
+    origin: str = "real"  # Or "stand-in" or "twin", for what Groundtrip itself recorded.
 
     @property
     def frames(self) -> int:
@@ -96,6 +97,7 @@ class Recording:
             digest.update(episode.action.tobytes() + episode.state.tobytes())
         return {
             "dataset": self.path,
+            "origin": self.origin,
             "episodes": [episode.index for episode in self.episodes],
             "sha256": digest.hexdigest(),
         }

@@ -23,7 +23,10 @@ def read_lerobot(root: Path) -> Recording:
     """Every episode that can be read whole. The rest are named in the findings."""
     info = _read_info(root)
     features = info["features"]
-    ours = storage.read_json(root / storage.MANIFEST) if storage.kind_of(root) == "dataset" else {}
+    ours = {}
+    if storage.kind_of(root) == "dataset":
+        with storage.opened(root, "dataset") as manifest:
+            ours = manifest
     extras = [key for key in features if ours and (key == OBJECTS or key.startswith("label."))]
     findings: list[Finding] = []
     parts: dict[int, list[dict[str, Array]]] = defaultdict(list)
@@ -75,6 +78,7 @@ def read_lerobot(root: Path) -> Recording:
         extra_names={key: features[key]["names"] for key in extras},
         findings=tuple(findings),
         units=ours.get("units"),
+        origin=ours.get("origin", "real"),
     )
 
 

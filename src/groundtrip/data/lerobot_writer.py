@@ -113,7 +113,7 @@ def write_lerobot(
     storage.write_json(root / "meta" / "info.json", info)
     storage.write_json(root / "meta" / "stats.json", {key: s.summary() for key, s in statistics.items()})
     _write_tasks(root / "meta" / "tasks.parquet", like.task)
-    return {"fps": like.fps, "units": like.units, "sources": sources}
+    return {"fps": like.fps, "units": like.units, "origin": like.origin, "sources": sources}
 
 
 class _Files:

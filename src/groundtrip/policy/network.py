@@ -73,6 +73,7 @@ class ChunkPolicy:
 
     def act(self, observation: Observation) -> Array:
         last = observation[STATE] if self._last is None else self._last
+        torch.set_num_threads(1)  # Trials already run on every core.
         with torch.inference_mode():
             change = self.network(torch.from_numpy(features(observation[STATE], last, observation[OBJECTS]))).numpy()
         chunk = np.clip(last[:, None] + change[:, : self.network.shape.executed], *self.limits.T)

@@ -8,7 +8,7 @@ from groundtrip.errors import GroundtripError
 @dataclass(frozen=True)
 class Training:
     real_share: float = 0.1  # Of each batch, whatever the sizes of the datasets.
-    steps: int = 12_000
+    steps: int = 6000
     batch: int = 256
     chunk_seconds: float = 0.8
     executed_seconds: float = 0.27

@@ -1,6 +1,5 @@
 """Co-train a policy on real and simulated episodes."""
 
-import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -16,15 +15,15 @@ from groundtrip.policy.network import SIMULATION_ONLY, ChunkPolicy, Network, Sha
 from groundtrip.policy.settings import Training
 from groundtrip.rig.objects import FIELDS, object_names
 
-STILL = np.radians(float(os.environ.get("STILL",0.15)))  # A frame in which no joint or command moves farther than this is part of a pause.
-DRIFT = np.radians(float(os.environ.get("DRIFT",1.0)))
+STILL = np.radians(0.15)  # A frame in which no joint or command moves farther than this is part of a pause.
+DRIFT = np.radians(1.0)
 
 
 class _Samples:
     """Episodes without their pauses: a policy that sees no clock cannot tell when a pause should end."""
 
     def __init__(self, episodes: Sequence[Episode], chunk: int) -> None:
-        inputs, commands, lasts, starts, ends, count = [], [], [], [], [], 0
+        inputs, commands, lasts, ends, count = [], [], [], [], 0
         for episode in episodes:
             before = np.vstack([episode.state[:1], episode.action[:-1]])
             moves = np.abs(np.hstack([episode.action - before, np.gradient(episode.state, axis=0)])).max(axis=1)
@@ -33,7 +32,6 @@ class _Samples:
             inputs.append(features(episode.state, before, episode.extras[OBJECTS])[kept])
             commands.append(episode.action[kept])
             lasts.append(before[kept])
-            starts.append(count + np.arange(len(kept)))
             count += len(kept)
             ends.append(np.full(len(kept), count - 1))
         self.inputs, self.commands, self.lasts = (
@@ -65,6 +63,7 @@ def train(
     chunk, joints = max(2, round(settings.chunk_seconds * fps)), len(joint_map.names)
     counts = ((real, real_count), (sim, settings.batch - real_count))
     parts = [(_Samples(part, chunk), count) for part, count in counts if count]
+    torch.set_num_threads(1)  # More would make the weights depend on the machine, for little gain.
     generator = torch.Generator().manual_seed(settings.seed)
 
     def batch(times: int = 1) -> tuple[torch.Tensor, torch.Tensor]:
@@ -73,9 +72,10 @@ def train(
 
     inputs, changes = batch(40)
     executed = min(chunk, max(1, round(settings.executed_seconds * fps)))
-    with torch.random.fork_rng():
-        torch.manual_seed(settings.seed)
-        network = Network(Shape(inputs.shape[1], joints, chunk, executed, settings.width, settings.depth))
+    network = Network(Shape(inputs.shape[1], joints, chunk, executed, settings.width, settings.depth))
+    for layer in (network.first, *network.hidden, network.last):  # Torch's global seed is shared between threads.
+        for values in layer.parameters():
+            torch.nn.init.uniform_(values, -(bound := layer.in_features**-0.5), bound, generator)
     network.mean[:], network.deviation[:] = inputs.mean(0), inputs.std(0).clamp(min=0.01)
     network.reach[:] = changes.std(0).clamp(min=0.005)
     optimizer = torch.optim.AdamW(network.parameters(), settings.learning_rate, weight_decay=0.01, fused=True)

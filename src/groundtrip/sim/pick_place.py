@@ -180,7 +180,7 @@ class PickAndPlace:
         for i, other in enumerate(scenario.distractors):
             if np.linalg.norm(trace.positions[-1, self.slots + i] - other.position) > 0.01 and self.belt is None:
                 failure = failure or "hit a distractor"
-        return Outcome(failure is None, failure, max(error for _, error in verdicts))
+        return Outcome(failure is None, failure, max((error for _, error in verdicts), default=0.0))
 
     def _judge_item(self, item: Item, slot: int, trace: Trace) -> tuple[str | None, float]:
         path, gap = trace.positions[:, slot], trace.gaps[:, item.arm]

@@ -9,7 +9,6 @@ import numpy as np
 
 from groundtrip.arrays import Array
 from groundtrip.errors import GroundtripError
-from groundtrip.sim import servo
 from groundtrip.sim.kinematics import Arm
 
 MAX_TIMESTEP = 0.005
@@ -65,19 +64,6 @@ class Robot:
             )
         return self.arms
 
-    def stock_servos(self) -> Array:
-        """The servo values that the model file states."""
-        model, values = self.model, servo.ideal(len(self.joints))
-        values[servo.KP] = model.actuator_gainprm[:, 0]
-        values[servo.KV] = -model.actuator_biasprm[:, 2]
-        values[servo.DAMPING] = model.dof_damping[self.dofs]
-        values[servo.ARMATURE] = model.dof_armature[self.dofs]
-        values[servo.FRICTION] = model.dof_frictionloss[self.dofs]
-        forced, clamped = model.actuator_forcelimited.astype(bool), model.actuator_ctrllimited.astype(bool)
-        values[servo.TORQUE, forced] = model.actuator_forcerange[forced, 1]
-        values[servo.LOW, clamped], values[servo.HIGH, clamped] = model.actuator_ctrlrange[clamped].T
-        return values
-
     def scene(self, fps: float, table: float | None) -> mujoco.MjSpec:
         """The robot over a table, set up for grasping and ready for a task to add its objects."""
         spec = mujoco.MjSpec.from_string(self.xml)
@@ -99,7 +85,7 @@ class Robot:
             actuator.ctrllimited = mujoco.mjtLimited.mjLIMITED_FALSE
             actuator.forcelimited = mujoco.mjtLimited.mjLIMITED_TRUE
             if not actuator.forcerange.any():
-                actuator.forcerange = [-servo.UNLIMITED, servo.UNLIMITED]
+                actuator.forcerange = [-1, 1]  # Each world sets its own.
         for geom in spec.geoms:
             geom.contype = geom.conaffinity = 0
             if "pad_" in geom.name:

@@ -56,6 +56,20 @@ def parse_range(text: str) -> tuple[str, Range]:
     return name, found
 
 
+def stock_servos(robot: Robot) -> Array:
+    """The servo values that the model file states."""
+    model, values = robot.model, servo.ideal(len(robot.joints))
+    values[servo.KP] = model.actuator_gainprm[:, 0]
+    values[servo.KV] = -model.actuator_biasprm[:, 2]
+    values[servo.DAMPING] = model.dof_damping[robot.dofs]
+    values[servo.ARMATURE] = model.dof_armature[robot.dofs]
+    values[servo.FRICTION] = model.dof_frictionloss[robot.dofs]
+    forced, clamped = model.actuator_forcelimited.astype(bool), model.actuator_ctrllimited.astype(bool)
+    values[servo.TORQUE, forced] = model.actuator_forcerange[forced, 1]
+    values[servo.LOW, clamped], values[servo.HIGH, clamped] = model.actuator_ctrlrange[clamped].T
+    return values
+
+
 @dataclass(frozen=True, eq=False)
 class World:
     """One simulator's values."""
@@ -128,7 +142,7 @@ class Twin:
 
     def stock(self) -> "Twin":
         """The ungrounded twin: the servo values that the model file states."""
-        return self.with_servos(self.robot.stock_servos())
+        return self.with_servos(stock_servos(self.robot))
 
     def save(self, folder: Path | str) -> None:
         with storage.new_folder(Path(folder), "twin") as (staged, manifest):

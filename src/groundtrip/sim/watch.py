@@ -24,7 +24,6 @@ class Watch:
         self._tracker = Tracker([scenario.items for scenario in scenarios], task.slots)
         self._fields = [batch.bind(name) for name in ("xpos", "xmat", "qpos")]
         self._rows: list[tuple[Array, Array, Array, Array]] = []
-        self.qpos: list[Array] = []  # Of the first simulation, for drawing it.
 
     def look(self) -> Array:
         """Note this frame, and return the object channel."""
@@ -34,8 +33,11 @@ class Watch:
         tools = np.stack([arm.poses(angles)[0] for arm in self._arms], axis=1)
         gaps = np.stack([arm.gap(angles[:, arm.gripper]) for arm in self._arms], axis=1)
         self._rows.append((positions, rotations, tools, gaps))
-        self.qpos.append(qpos[0].copy())
         return self._tracker(positions[:, : self._task.slots], rotations[:, : self._task.slots], tools)
+
+    def latest(self) -> tuple[Array, Array]:
+        """The (N, slots, 3) items and (N, arms, 3) fixed fingertips at the last look."""
+        return self._rows[-1][0], self._rows[-1][2]
 
     def nudge(self, trial: int, shift: Array) -> None:
         """Shift the first item, if it is free to be shifted."""

@@ -16,7 +16,7 @@ from groundtrip.data.units import JointMap, infer_joint_map
 from groundtrip.errors import GroundtripError
 from groundtrip.sim.models import load_robot
 from groundtrip.sim.robot import Robot
-from groundtrip.sim.twin import OBJECT_PRIORS, Range, Twin
+from groundtrip.sim.twin import OBJECT_PRIORS, Range, Twin, stock_servos
 from groundtrip.world.geometry import ground_geometry
 from groundtrip.world.lag_filter import fit_filter
 from groundtrip.world.replay import predict, rmse_deg, scored_joints
@@ -82,8 +82,13 @@ def split(recording: Recording, share: float) -> tuple[Recording, Recording]:
     return replace(recording, episodes=tuple(seen)), replace(recording, episodes=tuple(unseen))
 
 
+def ungrounded(recording: Recording, robot: Robot | None = None, calibration: Path | None = None) -> Twin:
+    """Stock servos, with the units, zeros and table that the recording shows. It takes no time to make."""
+    return _geometry(recording, robot or load_robot(recording.names), infer_joint_map(recording, calibration), {})
+
+
 def _geometry(recording: Recording, robot: Robot, joint_map: JointMap, record: Mapping[str, Any]) -> Twin:
-    geometry, stock = ground_geometry(robot, joint_map, recording), robot.stock_servos()
+    geometry, stock = ground_geometry(robot, joint_map, recording), stock_servos(robot)
     return Twin(robot, geometry.joint_map, recording.fps, stock, stock[None], geometry.table, record={**record, **geometry.record})
 
 

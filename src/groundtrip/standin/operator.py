@@ -1,0 +1,121 @@
+"""A synthetic teleoperator. It watches the scene, late and inexactly, and corrects in overlapping strokes."""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+import numpy as np
+
+from groundtrip.arrays import Array, about_z, stream
+from groundtrip.data.episode import STATE
+from groundtrip.rig.protocols import Observation
+from groundtrip.rig.scenario import Scenario
+from groundtrip.standin.rig import StandIn
+
+REACTION_S = 0.2
+EYESIGHT = 0.001  # The deviation of a judged distance, in meters.
+CLUMSINESS = 0.06  # A stroke misses by this share of its length.
+TREMOR = np.radians(0.02)
+PITCH = np.radians(72)  # The habit: a hand tilted a little away from the base, with the jaw opened wide.
+WIDE = 0.046
+UP = np.array([0.0, 0.0, 1.0])
+
+
+class Operator:
+    """A policy for the stand-in alone, since it sees the scene as a person beside it would."""
+
+    def __init__(self, rig: StandIn) -> None:
+        self.needs: Mapping[str, Sequence[str]] = {}
+        self._rig = rig
+
+    def reset(self, scenarios: Sequence[Scenario]) -> None:
+        self._scenarios = scenarios
+        self._hands: list[_Hand] = []
+
+    def act(self, observation: Observation) -> Array:
+        if not self._hands:
+            self._hands = [_Hand(self._rig, *pair) for pair in zip(self._scenarios, observation[STATE], strict=True)]
+        items, tools = self._rig.watch.latest()
+        commands = np.array([hand.move(items[n, 0], tools[n, 0]) for n, hand in enumerate(self._hands)])
+        return self._rig.joint_map.measured(commands)[:, None]
+
+    def lengths(self) -> Array:
+        return np.array([hand.finished_at for hand in self._hands])
+
+
+class _Hand:
+    """One demo. Its script is a generator that runs for a frame at a time."""
+
+    def __init__(self, rig: StandIn, scenario: Scenario, start: Array) -> None:
+        self._arm, self._fps, self._item = rig.robot.arms[0], rig.fps, scenario.items[0]
+        self._rng, self._start, self._aim = stream(scenario.seed, "operator"), start, start.copy()
+        self._strokes: list[tuple[int, int, Array]] = []  # First frame, frames, change of angles.
+        self._sights: deque[tuple[Array, Array]] = deque(maxlen=round(REACTION_S * rig.fps))
+        self._frame, self._shake, self.finished_at = 0, np.zeros(len(start)), np.inf
+        self._steps = self._script()
+
+    def move(self, item: Array, tool: Array) -> Array:
+        self._sights.append((item, tool))
+        next(self._steps, None)
+        self._frame += 1
+        command = self._start.copy()
+        for first, frames, change in self._strokes:
+            done = min((self._frame - first) / frames, 1.0)
+            command += change * done**3 * (20 - 45 * done + 36 * done**2 - 10 * done**3)  # A long tail.
+        self._shake = 0.85 * self._shake + TREMOR * self._rng.standard_normal(len(command))
+        return command + self._shake
+
+    def _script(self) -> Iterator[None]:
+        item, rng = self._item, self._rng
+        beside = item.grip_offset + about_z(item.yaw)[:, 1] * self._side() * -(item.size[1] / 2 + 0.005)
+        yield from self._pause(0.2, 0.8)
+        self._jaw(self._arm.angle(WIDE * rng.uniform(0.9, 1.15)), 0.9)
+        yield from self._steer(lambda cube, tool: cube + beside + 0.045 * UP - tool, 0.006)
+        yield from self._steer(lambda cube, tool: cube + beside - tool, 0.0035)
+        yield from self._pause(0.05, 0.35)
+        self._jaw(self._arm.closed + rng.uniform(0.0, 0.1), rng.uniform(0.4, 0.7))
+        yield from self._pause(0.6, 0.9)
+        yield from self._stroke(rng.uniform(0.04, 0.06) * UP, 0.5)
+        yield from self._steer(lambda cube, _: item.goal + 0.03 * UP - cube, 0.012)
+        yield from self._steer(lambda cube, _: item.goal + 0.001 * UP - cube, 0.005)
+        self._jaw(self._arm.angle(WIDE * rng.uniform(0.85, 1.0)), 0.5)
+        yield from self._pause(0.4, 0.7)
+        yield from self._stroke(0.06 * UP, 0.6)
+        self._begin(self._start + rng.normal(0, 0.03, len(self._start)), 1.4)
+        yield from self._pause(1.4, 1.8)
+        self.finished_at = self._frame
+
+    def _side(self) -> float:
+        """Which way along the cube's width the moving jaw ends up, given how the wrist is held at the start."""
+        return float(np.sign(self._arm.poses(self._start)[1][:, 2] @ about_z(self._item.yaw)[:, 1]))
+
+    def _steer(self, miss: Callable[[Array, Array], Array], tolerance: float) -> Iterator[None]:
+        for attempt in range(6):
+            seen = miss(*self._sights[0]) + self._rng.normal(0, EYESIGHT, 3)
+            if attempt and np.linalg.norm(seen) < tolerance:
+                return
+            yield from self._stroke(seen * self._rng.uniform(0.85, 1.0), 1.0)
+
+    def _stroke(self, shift: Array, patience: float) -> Iterator[None]:
+        """Move the fingertips by about `shift`, and wait for a share of the time that it takes to see the result."""
+        length = float(np.linalg.norm(shift))
+        point = self._arm.poses(self._aim)[0] + shift + self._rng.normal(0, CLUMSINESS * length / 2, 3)
+        turn = self._arm.azimuth(point)
+        out = about_z(turn) @ [np.cos(PITCH), 0, -np.sin(PITCH)]
+        across = about_z(turn + self._item.yaw - self._arm.azimuth(self._item.position))[:, 1] * self._side()
+        frame = np.column_stack([out, np.cross(across, out), across])
+        seconds = (0.25 + 0.22 * np.log2(1 + length / 0.01)) * self._rng.uniform(0.85, 1.2)
+        self._begin(self._arm.solve(self._aim, point, frame, np.zeros(3), self._arm.limits)[0], seconds)
+        wait = patience * (0.8 * seconds + REACTION_S + 0.05)
+        yield from self._pause(wait, 1.1 * wait)
+
+    def _jaw(self, angle: Array | float, seconds: float) -> None:
+        aim = self._aim.copy()
+        aim[self._arm.gripper] = angle
+        self._begin(aim, seconds)
+
+    def _begin(self, aim: Array, seconds: float) -> None:
+        self._strokes.append((self._frame, round(seconds * self._fps), aim - self._aim))
+        self._aim = aim
+
+    def _pause(self, shortest: float, longest: float) -> Iterator[None]:
+        yield from [None] * round(self._rng.uniform(shortest, longest) * self._fps)

@@ -1,0 +1,89 @@
+"""The stand-in as a rig: an SO-101 with an object tracker, and a cube to move."""
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+
+import numpy as np
+from mujoco.batch import Batch
+
+from groundtrip.arrays import Array
+from groundtrip.data.episode import OBJECTS, STATE
+from groundtrip.data.units import SO_JOINTS, TICK, JointMap
+from groundtrip.rig.objects import object_names
+from groundtrip.rig.protocols import Observation
+from groundtrip.rig.scenario import Item, Outcome, Scenario
+from groundtrip.sim.models import load_robot
+from groundtrip.sim.pick_place import PickAndPlace
+from groundtrip.sim.robot import Robot, substeps
+from groundtrip.sim.watch import Watch
+from groundtrip.standin.hidden import Hidden
+from groundtrip.standin.motors import Motors
+
+FPS = 30.0
+HOME = np.radians([0, -70, 60, 65, -80, -8])
+JAW_TICKS = 1430
+CUBE = 0.024
+# Corners of the patch that cubes start in, each with a corner of the patch that they go to.
+PATCHES = (((0.19, 0.05), (0.2, -0.09)), ((0.24, 0.05), (0.22, -0.09)), ((0.24, 0.1), (0.22, -0.07)), ((0.19, 0.1), (0.2, -0.07)))
+
+
+@cache
+def _so101() -> Robot:
+    return load_robot()
+
+
+def cube_task(hidden: Hidden) -> PickAndPlace:
+    level, pivot = hidden.table + CUBE / 2, _so101().arms[0].base[:2]
+    examples = []
+    for start, goal in PATCHES:
+        facing = float(np.arctan2(*(start - pivot)[::-1]))
+        cube = Item(np.array([*start, level]), np.array([*goal, level]), np.full(3, CUBE), facing, upright=True)
+        examples.append(Scenario(HOME, (cube,)))
+    starts, goals = np.array(PATCHES).transpose(1, 0, 2)
+    return PickAndPlace(tuple(examples), hidden.table, 16.0, pivot[None], mass=hidden.mass, start_region=starts, goal_region=goals)
+
+
+class StandIn:
+    """Like LeRobot's SO-101, it speaks in degrees, and in percent for the gripper."""
+
+    evidence = "stand-in"
+
+    def __init__(self, hidden: Hidden) -> None:
+        self._hidden, self.robot, self.task, self.fps = hidden, _so101(), cube_task(hidden), FPS
+        self.grippers: Sequence[int] = [5]
+        scale = np.append(np.full(5, np.pi / 180), JAW_TICKS * TICK / 100)
+        zero = np.append(np.zeros(5), self.robot.arms[0].closed - 0.02)
+        names = tuple(f"{joint}.pos" for joint in SO_JOINTS)
+        self.joint_map = JointMap(names, "degrees", scale, zero, TICK / scale, np.zeros(6), TICK / scale)
+        self.channels: Mapping[str, Sequence[str]] = {STATE: names, OBJECTS: object_names(1)}
+        spec = self.robot.scene(FPS, hidden.table)
+        self.task.build(spec)
+        spec.geom("item0").friction[0] = hidden.grip
+        self._model = spec.compile()
+
+    def reset(self, scenarios: Sequence[Scenario]) -> Observation:
+        batch = Batch(self._model, len(scenarios), nthread=1)
+        self.task.place(batch, scenarios)
+        self.watch = Watch(batch, self._model, self.robot, self.task, scenarios, FPS)
+        starts, seeds = np.array([s.start for s in scenarios]), [s.seed for s in scenarios]
+        self._motors = Motors(batch, self._hidden, starts, seeds, self._model.opt.timestep)
+        self._commands = self._motors.encoders()
+        return self._observe()
+
+    def step(self, actions: Array, running: Array) -> Observation:
+        self._commands = np.where(running[:, None], actions, self._commands)
+        self._run(None if running.all() else np.flatnonzero(running))
+        return self._observe()
+
+    def nudge(self, trial: int, shift: Array) -> None:
+        self.watch.nudge(trial, shift)
+
+    def finish(self) -> list[Outcome]:
+        return self.watch.settle(lambda: self._run(None))
+
+    def _run(self, ids: Array | None) -> None:
+        self._motors.send(self._commands)
+        self._motors.run(substeps(FPS), ids)
+
+    def _observe(self) -> Observation:
+        return {STATE: self.joint_map.measured(self._motors.encoders()), OBJECTS: self.watch.look()}
