@@ -13,7 +13,7 @@ from typing import Any
 from groundtrip.errors import GroundtripError
 
 MANIFEST = "groundtrip.json"
-FORMAT_VERSIONS = {"twin": 1, "scene": 1, "dataset": 1, "policy": 1, "run": 1, "demo": 1}
+FORMAT_VERSIONS = {"twin": 1, "scene": 1, "dataset": 1, "policy": 1, "run": 1}
 
 
 def plain(value: Any) -> Any:
@@ -32,8 +32,12 @@ def plain(value: Any) -> Any:
 
 
 def write_json(path: Path, value: Any) -> None:
+    write_text(path, json.dumps(plain(value), indent=1) + "\n")
+
+
+def write_text(path: Path, text: str) -> None:
     with _staged_file(path) as staged:
-        staged.write_text(json.dumps(plain(value), indent=1) + "\n", encoding="utf-8")
+        staged.write_text(text, encoding="utf-8", errors="replace")
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -52,6 +56,13 @@ def kind_of(folder: Path) -> str | None:
         return read_json(folder / MANIFEST).get("format")
     except GroundtripError:
         return None
+
+
+def is_whole(path: Path) -> bool:
+    """Whether a file of ours exists, or a folder of ours still has all its files."""
+    if kind_of(path) is None:
+        return path.is_file()
+    return all((path / name).is_file() for name in read_json(path / MANIFEST).get("files", ()))
 
 
 def write_manifest(folder: Path, kind: str, **content: Any) -> None:
@@ -83,6 +94,12 @@ def check_apart(out: Path, *inputs: Path | None) -> None:
     for source in (path.resolve() for path in inputs if path):
         if target.is_relative_to(source) or source.is_relative_to(target):
             raise GroundtripError(f"Writing {out} would change the input {source}. Choose another --out.")
+
+
+def check_output(folder: Path, kind: str, *inputs: Path | None) -> None:
+    """Refuse a bad --out before any long work."""
+    check_apart(folder, *inputs)
+    check_replaceable(folder, kind)
 
 
 def check_replaceable(folder: Path, kind: str) -> None:

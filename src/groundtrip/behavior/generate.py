@@ -79,7 +79,9 @@ class Generator:
         draws = [self.task.draw(rng, self.settings.spread) for _ in range(1 if self.covered is None else 2)]
         weights = np.ones(len(draws))
         if self.covered is not None:
-            weights = 0.01 + np.array([np.linalg.norm(self.covered - d.items[0].position[:2], axis=1).min() for d in draws])
+            weights = 0.01 + np.array(
+                [np.linalg.norm(self.covered - d.items[0].position[:2], axis=1).min() for d in draws]
+            )
         scenario = replace(draws[rng.choice(len(draws), p=weights / weights.sum())], seed=int(rng.integers(2**31)))
         if rng.random() < self.settings.recovery:
             scenario = disturbed(scenario, rng, [arm.gripper for arm in self.twin.robot.arms])
@@ -125,7 +127,9 @@ class _Paced:
         plan = self.behavior.plan(replace(scenario, items=items), rng, like)
         if isinstance(plan, str) or (self.speed == 1 and self.limits.tool_speed is None):
             return plan
-        plan = plan.retimed(np.maximum(1 / self.speed, self.limits.slowdown(self.twin.robot, plan.commands, self.twin.fps)))
+        plan = plan.retimed(
+            np.maximum(1 / self.speed, self.limits.slowdown(self.twin.robot, plan.commands, self.twin.fps))
+        )
         step = np.abs(self.twin.joint_map.action_step * self.twin.joint_map.scale)
         return replace(plan, commands=plan.commands[0] + on_grid(plan.commands - plan.commands[0], step))
 
@@ -146,11 +150,12 @@ class _Yield:
             self.speeds[attempt.speed] += 1
             self.disturbed += attempt.scenario.disturbance is not None
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self, wanted: int) -> dict[str, Any]:
         attempts, kept = self.stages.total(), self.stages["kept"]
         return {
             "attempts": attempts,
             "kept": kept,
+            "wanted": wanted,
             "yield": kept / attempts,
             "failures": {stage: count for stage, count in self.stages.most_common() if stage != "kept"},
             "by_source": {source: dict(stages) for source, stages in sorted(self.by_source.items())},
@@ -197,12 +202,14 @@ def generate(
                 "Try a smaller --spread, looser limits or the other --behavior, and check the --task file."
             )
 
-    names = {key: list(value) for key, value in TwinRig(twin, task, labels=settings.labels).channels.items() if key != STATE}
+    names = {
+        key: list(value) for key, value in TwinRig(twin, task, labels=settings.labels).channels.items() if key != STATE
+    }
     saw = like.provenance()
     like = replace(like, names=twin.joint_map.names, units=twin.joint_map.units, origin="twin")
     with storage.new_folder(Path(out), "dataset") as (staged, manifest):
         manifest |= write_lerobot(staged, kept(), like, names)
         twin.save(staged / "meta" / "twin")
         manifest |= {"saw": saw, "behavior": type(behavior).__name__.lower()}
-        manifest |= {"settings": settings, "generate": tally.summary()}
-    return storage.plain(tally.summary())
+        manifest |= {"settings": settings, "generate": tally.summary(settings.count)}
+    return storage.plain(tally.summary(settings.count))

@@ -61,7 +61,10 @@ class Human:
         if not sources:
             return "no demo has these carries"
         sources.sort(key=lambda source: _unlikeness(source.demo, scenario))
-        for source in [*(sources[k] for k in rng.permutation(min(CHOICES, len(sources)))), *sources[CHOICES:][:CHOICES]]:
+        for source in [
+            *(sources[k] for k in rng.permutation(min(CHOICES, len(sources)))),
+            *sources[CHOICES:][:CHOICES],
+        ]:
             if plan := self._retarget(source, scenario):
                 return plan
         return "out of reach"
@@ -71,7 +74,9 @@ class Human:
         offsets = np.zeros_like(episode.action)
         for number, arm in enumerate(self._arms):
             columns = [*arm.joints, arm.gripper]
-            pairs = [(c, item) for c, item in zip(source.demo.carries, scenario.items, strict=True) if item.arm == number]
+            pairs = [
+                (c, item) for c, item in zip(source.demo.carries, scenario.items, strict=True) if item.arm == number
+            ]
             anchors = {0: scenario.start - episode.state[0], len(episode) - 1: np.zeros(offsets.shape[1])}
             for k, (carry, item) in enumerate(pairs):
                 earliest = pairs[k - 1][0].release if k else 0
@@ -114,7 +119,11 @@ class Human:
         meeting = item.position + item.velocity * carry.grasp / self._twin.fps
         sweep = arm.azimuth(meeting) - arm.azimuth(old.position)
         yaw = sweep + float(wrap(item.yaw - old.yaw - sweep, np.pi))
-        near = [carry.first_try, source.leaves(carry, carry.first_try, earliest), source.leaves(carry, carry.grasp, middle)]
+        near = [
+            carry.first_try,
+            source.leaves(carry, carry.first_try, earliest),
+            source.leaves(carry, carry.grasp, middle),
+        ]
         turn = follow(carry.grasp, near, old.position + old.grip_offset, meeting + item.grip_offset, about_z(yaw))
         if turn is None:
             return None

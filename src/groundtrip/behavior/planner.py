@@ -114,10 +114,14 @@ class Planner:
                 continue
             if item.upright and (arm.poses(lowering[-1])[1] @ frame.T)[2, 2] < np.cos(np.radians(10)):
                 continue
-            leaving = self._through(arm, lowering[-1], [goal + h * HOVER * UP for h in (0.5, 1)], turned, open_hand, 0.02)
+            leaving = self._through(
+                arm, lowering[-1], [goal + h * HOVER * UP for h in (0.5, 1)], turned, open_hand, 0.02
+            )
             if leaving is None:
                 continue
-            grasp = _Grasp(np.vstack([rising[::-1], at]), lowering if item.slides else np.vstack([rising, lowering]), leaving)
+            grasp = _Grasp(
+                np.vstack([rising[::-1], at]), lowering if item.slides else np.vstack([rising, lowering]), leaving
+            )
             grasp.down[:, arm.gripper] = grasp.away[:, arm.gripper] = arm.angle(width + 2 * FINGER_ROOM)
             grasp.carry[:, arm.gripper] = arm.angle(width) - SQUEEZE
             yield grasp
@@ -173,7 +177,9 @@ class Planner:
         heading = np.zeros_like(path)  # Friction opposes the last few tenths of a degree of travel.
         for t, step in enumerate(np.diff(path, axis=0)):
             heading[t + 1] = np.clip(heading[t] + step / 0.01, -1, 1)
-        friction = values[servo.FRICTION] + (values[servo.FRICTION_MOTOR] + values[servo.FRICTION_LOAD]) * np.abs(gravity)
+        friction = values[servo.FRICTION] + (values[servo.FRICTION_MOTOR] + values[servo.FRICTION_LOAD]) * np.abs(
+            gravity
+        )
         away = path - values[servo.CENTRE]
         bias = values[servo.OFFSET] + values[servo.GAIN] * away + values[servo.ROW["residual_bow"]] * away**2
         lean = (gravity + heading * friction) / values[servo.KP] - bias

@@ -12,6 +12,8 @@ ACTION = "action"
 STATE = "observation.state"
 OBJECTS = "observation.environment_state"
 
+Command = Literal["position", "torque"]
+
 
 @dataclass(frozen=True)
 class Finding:
@@ -35,6 +37,10 @@ class Episode:
     def __len__(self) -> int:
         return len(self.state)
 
+    def digest(self) -> str:
+        """Tells this episode from others, wherever it is stored and however it is numbered."""
+        return hashlib.sha256(self.action.tobytes() + self.state.tobytes()).hexdigest()[:16]
+
     def cut(self, start: int, stop: int) -> "Episode":
         extras = {name: values[start:stop] for name, values in self.extras.items()}
         return replace(self, action=self.action[start:stop], state=self.state[start:stop], extras=extras)
@@ -55,6 +61,7 @@ class Recording:
     extra_names: Mapping[str, Sequence[str]] = field(default_factory=dict)
     findings: tuple[Finding, ...] = ()
     units: str | None = None  # Set where the user or the file states them.
+    command: Command = "position"  # Torques are in newton meters.
     origin: str = "real"  # Or "stand-in" or "twin", for what Groundtrip itself recorded.
 
     @property
@@ -92,9 +99,9 @@ class Recording:
 
     def provenance(self) -> dict[str, Any]:
         """What an artifact records about the data that it saw."""
-        digest = hashlib.sha256(repr((self.names, self.fps, self.units)).encode())
+        digest = hashlib.sha256(repr((self.names, self.fps, self.units, self.command)).encode())
         for episode in self.episodes:
-            digest.update(episode.action.tobytes() + episode.state.tobytes())
+            digest.update(episode.digest().encode())
         return {
             "dataset": self.path,
             "origin": self.origin,

@@ -86,8 +86,7 @@ def _read_info(root: Path) -> dict[str, Any]:
     path = root / "meta" / "info.json"
     if not path.is_file():
         raise GroundtripError(
-            f"{root} has no meta/info.json, so it is not a LeRobot dataset. "
-            "Pass the folder that holds meta/ and data/."
+            f"{root} has no meta/info.json, so it is not a LeRobot dataset. Pass the folder that holds meta/ and data/."
         )
     info = storage.read_json(path)
     if info.get("codebase_version") not in VERSIONS or info.get("storage_format") == "lance":

@@ -63,6 +63,8 @@ class JointMap:
                 f"{recording.path or 'The recording'} is in {units} units, but the twin or policy was made "
                 f"for {self.units}. Fit a twin to this dataset, or state its units with --units."
             )
+        if recording.command == "torque":
+            return [replace(e, state=self.to_sim(e.state)) for e in recording.episodes]
         return [replace(e, action=self.to_sim(e.action), state=self.to_sim(e.state)) for e in recording.episodes]
 
     def recorded(self, episode: Episode) -> Episode:

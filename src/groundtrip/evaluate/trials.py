@@ -1,6 +1,5 @@
 """Run policies on the same fresh scenarios, and count."""
 
-import copy
 import csv
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -14,9 +13,10 @@ from groundtrip.arrays import stream
 from groundtrip.errors import GroundtripError
 from groundtrip.parallel import batches, ordered
 from groundtrip.rig.disturbances import EXTRA_SECONDS, disturbed
-from groundtrip.rig.loop import Rollout, rollout
+from groundtrip.rig.loop import Rollout, check_channels, rollout
 from groundtrip.rig.protocols import Policy, Rig
 from groundtrip.rig.scenario import Scenario
+from groundtrip.rig.translation import for_rig
 from groundtrip.sim.task import Task, check_spread
 from groundtrip.stats.intervals import paired_comparisons, rate
 
@@ -66,7 +66,17 @@ class Trials:
                 for number, done in enumerate(rollouts):
                     outcome, words = done.outcome, (name, done.scenario.slice, done.outcome.failure or "")
                     policy, part, failure = (f"'{w}" if w.startswith(tuple("=+-@\t\r")) else w for w in words)
-                    sheet.writerow([policy, number, part, int(outcome.success), failure, f"{1000 * outcome.error:.1f}", self.evidence])
+                    sheet.writerow(
+                        [
+                            policy,
+                            number,
+                            part,
+                            int(outcome.success),
+                            failure,
+                            f"{1000 * outcome.error:.1f}",
+                            self.evidence,
+                        ]
+                    )
 
 
 def draw_scenarios(task: Task, settings: Evaluation, grippers: Sequence[int]) -> list[Scenario]:
@@ -84,7 +94,7 @@ def draw_scenarios(task: Task, settings: Evaluation, grippers: Sequence[int]) ->
     return scenarios
 
 
-def evaluate(
+def evaluate_policies(
     policies: Mapping[str, Policy],
     make_rig: Callable[[], Rig],
     task: Task,
@@ -94,6 +104,8 @@ def evaluate(
 ) -> Trials:
     """Each batch of trials gets a rig and a shallow copy of the policy to itself."""
     settings, rig = settings or Evaluation(), make_rig()
+    for policy in policies.values():
+        check_channels(rig, for_rig(policy, rig))
     scenarios = draw_scenarios(task, settings, rig.grippers)
     frames = round((task.seconds + EXTRA_SECONDS * settings.disturb) * rig.fps)
     rollouts: dict[str, list[Rollout]] = {name: [] for name in policies}
@@ -106,4 +118,5 @@ def evaluate(
 
 def _run(work: tuple[Callable[[], Rig], Policy, Sequence[Scenario], int]) -> list[Rollout]:
     make_rig, policy, scenarios, frames = work
-    return rollout(make_rig(), copy.copy(policy), scenarios, frames)
+    rig = make_rig()
+    return rollout(rig, for_rig(policy, rig), scenarios, frames)

@@ -62,9 +62,21 @@ def features(state: Array, last_command: Array, objects: Array) -> Array:
 
 class ChunkPolicy:
     def __init__(
-        self, network: Network, joint_map: JointMap, fps: float, objects: Sequence[str], limits: Array, record: Mapping[str, Any]
+        self,
+        network: Network,
+        joint_map: JointMap,
+        fps: float,
+        objects: Sequence[str],
+        limits: Array,
+        record: Mapping[str, Any],
     ) -> None:
-        self.network, self.joint_map, self.fps, self.limits, self.record = network.eval(), joint_map, fps, limits, record
+        self.network, self.joint_map, self.fps, self.limits, self.record = (
+            network.eval(),
+            joint_map,
+            fps,
+            limits,
+            record,
+        )
         self.needs: Mapping[str, Sequence[str]] = {STATE: joint_map.names, OBJECTS: objects}
         self._last: Array | None = None
 

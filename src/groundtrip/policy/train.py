@@ -46,7 +46,7 @@ class _Samples:
         return self.inputs[rows], self.commands[future] - self.lasts[rows, None]
 
 
-def train(
+def train_network(
     real: Sequence[Episode],
     sim: Sequence[Episode],
     joint_map: JointMap,
@@ -82,7 +82,11 @@ def train(
     schedule = torch.optim.lr_scheduler.LambdaLR(
         optimizer, lambda step: min((step + 1) / 200, 0.5 + 0.5 * np.cos(np.pi * step / settings.steps))
     )
-    label = "Training on real and simulated demos" if len(parts) == 2 else f"Training on {'real' if real_count else 'simulated'} demos"
+    label = (
+        "Training on real and simulated demos"
+        if len(parts) == 2
+        else f"Training on {'real' if real_count else 'simulated'} demos"
+    )
     for step in range(settings.steps):
         inputs, changes = _drifted(*batch(), generator)
         loss = ((network(inputs) - changes) / network.reach).abs().mean()
@@ -107,7 +111,9 @@ def train(
     return ChunkPolicy(network, joint_map, fps, object_names(widths.pop() // len(FIELDS)), limits, record)
 
 
-def _drifted(inputs: torch.Tensor, changes: torch.Tensor, generator: torch.Generator) -> tuple[torch.Tensor, torch.Tensor]:
+def _drifted(
+    inputs: torch.Tensor, changes: torch.Tensor, generator: torch.Generator
+) -> tuple[torch.Tensor, torch.Tensor]:
     """Pretend that the last command was a little off, so that the policy learns to correct it, not to extend it."""
     joints = changes.shape[2]
     error = DRIFT * torch.randn(len(inputs), joints, generator=generator)

@@ -1,10 +1,13 @@
 """Infer items and goals from where the gripper closed and opened."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from groundtrip.arrays import Array, about_z
 from groundtrip.data.episode import OBJECTS, Episode
-from groundtrip.data.grasps import Closing, why_no_carry
+from groundtrip.data.grasps import Closing, copies_state, why_no_carry
+from groundtrip.errors import GroundtripError
 from groundtrip.reconstruct.scene import Carry, Demo
 from groundtrip.rig.objects import Tracker
 from groundtrip.rig.scenario import GRIP_DEPTH, Item
@@ -12,6 +15,7 @@ from groundtrip.sim.events import events_of
 from groundtrip.sim.kinematics import Arm
 from groundtrip.sim.pick_place import MAX_TILT, SHELF
 from groundtrip.sim.robot import Robot
+from groundtrip.sim.twin import Twin
 
 MIN_WIDTH = 0.008  # Fingers flex and their tips meet first, so a thin object reads thinner than it is.
 UNSEEN_WIDTH = 0.025  # Assumed where the recorded jaw shows no stall.
@@ -23,7 +27,22 @@ STAND_OFF = 0.3  # Of the spare opening, between the object and the fixed finger
 SET_DOWN = 0.015  # An item released this near the level that it came from was set down there.
 
 
-def find_demo(robot: Robot, episode: Episode, table: float, copied: bool) -> Demo | str:
+def find_demos(twin: Twin, episodes: Sequence[Episode]) -> tuple[list[Demo], dict[int, str]]:
+    """The episodes that carry something, and for each of the others the reason why not."""
+    twin.robot.need_arms()
+    copied = copies_state(episodes)
+    found = {episode.index: _find_demo(twin.robot, episode, twin.table or 0.0, copied) for episode in episodes}
+    skipped = {number: reason for number, reason in found.items() if isinstance(reason, str)}
+    if len(skipped) == len(found):
+        reasons = list(skipped.values())
+        raise GroundtripError(
+            f"No episode holds a grasp that carries an object: mostly {max(reasons, key=reasons.count)}. "
+            "Record demos in which the gripper squeezes an object, carries it and lets go."
+        )
+    return [demo for demo in found.values() if isinstance(demo, Demo)], skipped
+
+
+def _find_demo(robot: Robot, episode: Episode, table: float, copied: bool) -> Demo | str:
     """The episode's carries, or the reason why it has none."""
     events = events_of(robot, episode, copied)
     carries, reason = [], why_no_carry(episode, [event for _, event in events])

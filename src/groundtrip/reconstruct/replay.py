@@ -10,10 +10,9 @@ import numpy as np
 from groundtrip import progress
 from groundtrip.arrays import Array, about_z
 from groundtrip.data.episode import Episode, Recording
-from groundtrip.data.grasps import copies_state
 from groundtrip.errors import GroundtripError
 from groundtrip.parallel import batches, ordered
-from groundtrip.reconstruct.carries import find_demo
+from groundtrip.reconstruct.carries import find_demos
 from groundtrip.reconstruct.scene import Carry, Demo, Scene, pivots_of, tally
 from groundtrip.rig.playback import play_back
 from groundtrip.rig.scenario import Outcome, Scenario
@@ -32,26 +31,18 @@ Shift = tuple[float, float]
 T = TypeVar("T", Carry, Demo)
 
 
-def reconstruct(recording: Recording, twin: Twin, *, executor: Executor | None = None) -> Scene:
+def reconstruct_scene(recording: Recording, twin: Twin, *, executor: Executor | None = None) -> Scene:
     """Find each demo's items and goals, and replay it in the twin's nominal world."""
-    twin.robot.need_arms()
     episodes = {episode.index: episode for episode in twin.episodes_of(recording)}
-    copied = copies_state(list(episodes.values()))
-    found = {n: find_demo(twin.robot, episode, twin.table or 0.0, copied) for n, episode in episodes.items()}
-    demos = [demo for demo in found.values() if isinstance(demo, Demo)]
-    skipped = {number: reason for number, reason in found.items() if isinstance(reason, str)}
-    if not demos:
-        reasons = list(skipped.values())
-        raise GroundtripError(
-            f"No episode holds a grasp that carries an object: mostly {max(reasons, key=reasons.count)}. "
-            "Record demos in which the gripper squeezes an object, carries it and lets go."
-        )
+    demos, skipped = find_demos(twin, list(episodes.values()))
     if twin.table is None:
         raise GroundtripError("The twin was fitted without any grasp, so it has no table. Fit it to these demos.")
 
     pairs = [(episodes[demo.episode], carry) for demo in demos for carry in demo.carries]
     inferred = replay_all(twin, [carry_job(twin, *pair) for pair in pairs], executor, "Replaying carries")
-    stock = replay_all(twin.stock(), [carry_job(twin, *pair) for pair in pairs], executor, "Replaying with stock servos")
+    stock = replay_all(
+        twin.stock(), [carry_job(twin, *pair) for pair in pairs], executor, "Replaying with stock servos"
+    )
     carries = [replace(c, inferred=o, outcome=o) for (_, c), o in zip(pairs, inferred, strict=True)]
     remaining = iter(_search(twin, carries, _shifted, lambda k, carry: carry_job(twin, pairs[k][0], carry), executor))
     demos = [replace(demo, carries=tuple(next(remaining) for _ in demo.carries)) for demo in demos]
@@ -63,6 +54,10 @@ def carry_job(twin: Twin, episode: Episode, carry: Carry) -> Job:
     """One carry on its own: the frames around it, and its item alone on the table."""
     stop = min(carry.stop, carry.release + round(AFTER_RELEASE_S * twin.fps))
     return Scenario(episode.state[carry.start], (carry.item,)), episode.action[carry.start : stop]
+
+
+def demo_job(twin: Twin, episode: Episode, demo: Demo) -> Job:
+    return demo.scenario, episode.action[: demo.carries[-1].release + round(AFTER_RELEASE_S * twin.fps)]
 
 
 def replay_rig(twin: Twin, scenarios: Sequence[Scenario]) -> TwinRig:
@@ -84,7 +79,11 @@ def _replay(work: tuple[Twin, Sequence[Job]]) -> list[Outcome]:
 
 
 def _search(
-    twin: Twin, subjects: list[T], shifted: Callable[[T, Shift], T], job: Callable[[int, T], Job], executor: Executor | None
+    twin: Twin,
+    subjects: list[T],
+    shifted: Callable[[T, Shift], T],
+    job: Callable[[int, T], Job],
+    executor: Executor | None,
 ) -> list[T]:
     """For each subject that failed, the nearest shifted one that succeeds, if any does."""
     subjects = list(subjects)
@@ -108,8 +107,7 @@ def _verified(twin: Twin, episodes: Mapping[int, Episode], demos: list[Demo], ex
     """Replay whole episodes, where missed grasps and other items can get in a carry's way."""
 
     def job(_: int, demo: Demo) -> Job:
-        stop = demo.carries[-1].release + round(AFTER_RELEASE_S * twin.fps)
-        return demo.scenario, episodes[demo.episode].action[:stop]
+        return demo_job(twin, episodes[demo.episode], demo)
 
     def shifted(demo: Demo, shift: Shift) -> Demo:
         return replace(demo, carries=(_shifted(demo.carries[0], shift),))

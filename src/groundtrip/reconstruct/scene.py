@@ -9,6 +9,7 @@ import numpy as np
 
 from groundtrip import storage
 from groundtrip.arrays import Array
+from groundtrip.data.episode import Recording
 from groundtrip.errors import GroundtripError
 from groundtrip.rig.scenario import Item, Outcome, Scenario
 from groundtrip.sim.pick_place import PickAndPlace
@@ -52,6 +53,15 @@ class Scene:
     skipped: Mapping[int, str]  # The reason, by episode.
     table: float
     record: Mapping[str, Any] = field(default_factory=dict)
+
+    def of(self, recording: Recording, twin: Twin) -> "Scene":
+        """The part of this scene that lies in `recording`, having checked that it was made from it in `twin`."""
+        starts = {episode.index: (len(episode), episode.state[0]) for episode in twin.episodes_of(recording)}
+        demos = tuple(demo for demo in self.demos if demo.episode in starts)
+        same = (starts[d.episode][0] == d.frames and np.array_equal(starts[d.episode][1], d.start) for d in demos)
+        if not demos or not all(same):
+            raise GroundtripError("The scene was made from another dataset or twin. Leave out --scene.")
+        return replace(self, demos=demos)
 
     def sources(self) -> list[Demo]:
         """The demos that define the task: verified, and with no second try at an item put down on the way."""
@@ -101,9 +111,6 @@ class Scene:
             "object_width_m": float(np.median([carry.item.size[1] for carry in carries])),
         }
 
-    def to_json(self) -> dict[str, Any]:
-        return storage.plain(self)
-
     @staticmethod
     def from_json(stored: dict[str, Any]) -> "Scene":
         def outcome(values: dict[str, Any] | None) -> Outcome | None:
@@ -115,7 +122,9 @@ class Scene:
             return Carry(**values | outcomes | {"item": item})
 
         demos = (
-            Demo(d["episode"], np.array(d["start"]), d["frames"], tuple(map(carry, d["carries"])), outcome(d["outcome"]))
+            Demo(
+                d["episode"], np.array(d["start"]), d["frames"], tuple(map(carry, d["carries"])), outcome(d["outcome"])
+            )
             for d in stored["demos"]
         )
         skipped = {int(number): reason for number, reason in stored["skipped"].items()}

@@ -12,7 +12,7 @@ FIELDS = (
     *("present", "x", "y", "rise", "cos_2yaw", "sin_2yaw", "width", "goal_x", "goal_y", "goal_rise"),
     *("from_tool_x", "from_tool_y", "to_goal_x", "to_goal_y"),
 )
-XY, RISE, HEADING, FROM_TOOL = slice(1, 3), 3, slice(4, 6), slice(10, 12)
+XY, RISE, HEADING, GOAL, FROM_TOOL = slice(1, 3), 3, slice(4, 6), slice(7, 9), slice(10, 12)
 
 
 def object_names(slots: int) -> list[str]:
@@ -39,5 +39,5 @@ class Tracker:
         values[..., XY], values[..., RISE] = positions[..., :2], positions[..., 2] - self._rest
         values[..., 4], values[..., 5] = -np.cos(2 * across), -np.sin(2 * across)
         values[..., FROM_TOOL] = positions[..., :2] - tools[np.arange(len(tools))[:, None], self._arm, :2]
-        values[..., 12:14] = values[..., 7:9] - positions[..., :2]
+        values[..., 12:14] = values[..., GOAL] - positions[..., :2]
         return (values * values[..., :1]).reshape(len(values), -1)

@@ -10,10 +10,11 @@ import mujoco
 import numpy as np
 
 from groundtrip.arrays import about_z
+from groundtrip.data.episode import Command
 from groundtrip.data.units import SO_JOINTS, grippers, joint_name
 from groundtrip.errors import GroundtripError
 from groundtrip.sim.fingertips import add_fingertips
-from groundtrip.sim.robot import Command, Robot
+from groundtrip.sim.robot import Robot
 
 SIDES = ("left_", "right_")
 FAR_APART = (0.0, -1.0, 0.0)  # Where the right arm stands unless the user says: out of the left one's reach.

@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 import mujoco
 import numpy as np
 
 from groundtrip.arrays import Array
+from groundtrip.data.episode import Command
 from groundtrip.errors import GroundtripError
 from groundtrip.sim.kinematics import Arm
 
@@ -15,8 +16,6 @@ MAX_TIMESTEP = 0.005
 # Collision classes. Links do not collide with each other: the stock hulls touch in real poses.
 PAD, TABLE, ITEM = 1, 2, 4
 GRIP_FRICTION, SUPPORT_FRICTION = 1.0, 0.3
-
-Command = Literal["position", "torque"]
 
 
 def substeps(fps: float) -> int:

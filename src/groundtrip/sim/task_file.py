@@ -24,7 +24,10 @@ DEFAULT_SECONDS = 12.0
 
 
 def _number(low: float, high: float, unit: str) -> Rule:
-    return lambda value: type(value) in (int, float) and low <= value <= high, f"a number from {low:g} to {high:g} {unit}".strip()
+    return (
+        lambda value: type(value) in (int, float) and low <= value <= high,
+        f"a number from {low:g} to {high:g} {unit}".strip(),
+    )
 
 
 def _list(counts: range, rule: Rule, wanted: str) -> Rule:
@@ -69,7 +72,11 @@ def read_overrides(path: Path) -> Overrides:
         if clash := {"object.shape", "object.size", "object.size_spread"} & set(values):
             raise GroundtripError(f"{path} sets both object.mesh and {min(clash)}. A mesh has its own; remove one.")
         vertices = _read_mesh(path.parent / values["object.mesh"], values.get("object.mesh_scale", 1.0))
-        values |= {"object.shape": "mesh", "object.size": np.ptp(vertices, axis=0).tolist(), "vertices": vertices.tolist()}
+        values |= {
+            "object.shape": "mesh",
+            "object.size": np.ptp(vertices, axis=0).tolist(),
+            "vertices": vertices.tolist(),
+        }
     return values
 
 
@@ -97,11 +104,13 @@ def describes_whole_task(values: Overrides) -> bool:
     return {"object.size", "start.region", "goal.region"} <= set(values)
 
 
-def task_without_demos(values: Overrides, twin: Twin, start: Array) -> PickAndPlace:
+def task_without_demos(values: Overrides, twin: Twin) -> PickAndPlace:
     """One object on the table, facing the first arm. `values` must describe the whole task."""
     arm, size, table = twin.robot.need_arms()[0], np.array(values["object.size"], float), twin.table or 0.0
-    position, goal = (np.append(np.mean(values[f"{end}.region"], axis=0), table + size[2] / 2) for end in ("start", "goal"))
-    example = Scenario(start, (Item(position, goal, size, arm.azimuth(position)),))
+    position, goal = (
+        np.append(np.mean(values[f"{end}.region"], axis=0), table + size[2] / 2) for end in ("start", "goal")
+    )
+    example = Scenario(twin.home, (Item(position, goal, size, arm.azimuth(position)),))
     return overridden(PickAndPlace((example,), table, DEFAULT_SECONDS, arm.base[None, :2]), values)
 
 

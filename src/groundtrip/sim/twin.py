@@ -33,7 +33,10 @@ class Range:
 # Joint logs say nothing about the object, so these priors stand unless the user gives others.
 OBJECT_PRIORS = {"friction": Range(0.7, 1.3), "mass": Range(0.7, 1.3, relative=True)}
 _SIGNED = ("servo.offset", "servo.gain")
-RANDOMIZABLE = (*OBJECT_PRIORS, *(f"servo.{n}" for n in servo.PARAMETERS if n not in (*servo.RESIDUAL, "low", "high", "centre")))
+RANDOMIZABLE = (
+    *OBJECT_PRIORS,
+    *(f"servo.{n}" for n in servo.PARAMETERS if n not in (*servo.RESIDUAL, "low", "high", "centre")),
+)
 
 
 def parse_range(text: str) -> tuple[str, Range]:
@@ -100,6 +103,11 @@ class Twin:
         servos[servo.NOISE] = 0
         return World(servos)
 
+    @property
+    def home(self) -> Array:
+        """The pose that the recorded episodes typically start from."""
+        return np.array(self.record.get("home", np.zeros(len(self.robot.joints))))
+
     def draw(self, seed: int) -> World:
         """One plausible world. A range given by hand replaces the fitted spread of its parameter."""
         rng = stream(seed, "world")
@@ -110,7 +118,11 @@ class Twin:
                 servos[row] = self.ranges[name].draw(rng, self.servos[row])
         friction, mass = self.ranges["friction"].draw(rng, GRIP_FRICTION), self.ranges["mass"].draw(rng, 1.0)
         world = World(servos, float(friction), seed=seed)
-        return replace(world, mass_factor=float(mass)) if self.ranges["mass"].relative else replace(world, mass=float(mass))
+        return (
+            replace(world, mass_factor=float(mass))
+            if self.ranges["mass"].relative
+            else replace(world, mass=float(mass))
+        )
 
     def episodes_of(self, recording: Recording) -> list[Episode]:
         """A recording of this robot, in the model's angles."""
@@ -166,7 +178,9 @@ class Twin:
         folder = Path(folder)
         folder = folder / "twin" if storage.kind_of(folder) == "run" else folder
         with storage.opened(folder, "twin") as stored:
-            robot = Robot((folder / "robot.xml").read_text(encoding="utf-8"), tuple(stored["joints"]), stored["command"])
+            robot = Robot(
+                (folder / "robot.xml").read_text(encoding="utf-8"), tuple(stored["joints"]), stored["command"]
+            )
             try:
                 samples = load_file(folder / "worlds.safetensors")
             except SafetensorError as error:

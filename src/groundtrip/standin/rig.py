@@ -24,7 +24,12 @@ HOME = np.radians([0, -70, 60, 65, -80, -8])
 JAW_TICKS = 1430
 CUBE = 0.024
 # Corners of the patch that cubes start in, each with a corner of the patch that they go to.
-PATCHES = (((0.19, 0.05), (0.2, -0.09)), ((0.24, 0.05), (0.22, -0.09)), ((0.24, 0.1), (0.22, -0.07)), ((0.19, 0.1), (0.2, -0.07)))
+PATCHES = (
+    ((0.19, 0.05), (0.2, -0.09)),
+    ((0.24, 0.05), (0.22, -0.09)),
+    ((0.24, 0.1), (0.22, -0.07)),
+    ((0.19, 0.1), (0.2, -0.07)),
+)
 
 
 @cache
@@ -40,7 +45,9 @@ def cube_task(hidden: Hidden) -> PickAndPlace:
         cube = Item(np.array([*start, level]), np.array([*goal, level]), np.full(3, CUBE), facing, upright=True)
         examples.append(Scenario(HOME, (cube,)))
     starts, goals = np.array(PATCHES).transpose(1, 0, 2)
-    return PickAndPlace(tuple(examples), hidden.table, 16.0, pivot[None], mass=hidden.mass, start_region=starts, goal_region=goals)
+    return PickAndPlace(
+        tuple(examples), hidden.table, 16.0, pivot[None], mass=hidden.mass, start_region=starts, goal_region=goals
+    )
 
 
 class StandIn:

@@ -16,6 +16,11 @@ def rate(outcomes: Sequence[bool]) -> dict[str, Any]:
     return {"successes": successes, "trials": trials, "low": float(low), "high": float(high)}
 
 
+def rate_text(score: Mapping[str, Any]) -> str:
+    share = score["successes"] / max(score["trials"], 1)
+    return f"{score['successes']}/{score['trials']} = {share:.0%} [{100 * score['low']:.0f}, {100 * score['high']:.0f}]"
+
+
 def paired_comparisons(outcomes: Mapping[str, Sequence[bool]]) -> list[dict[str, Any]]:
     """Exact McNemar tests between policies that ran the same scenarios, with Holm's correction."""
     raw = []

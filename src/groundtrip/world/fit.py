@@ -47,6 +47,7 @@ def fit(recording: Recording, robot: Robot | None = None, settings: FitSettings 
     copied = copies_state(episodes)
     record: dict[str, Any] = {
         "saw": {**recording.provenance(), "settings": settings},
+        "episode_digests": [episode.digest() for episode in recording.episodes],
         "units": joint_map.units,
         "findings": [*recording.findings, *audit(episodes, recording.names, recording.fps)],
         "faulty_joints": [robot.joints[j] for j in stuck_joints(episodes)],
@@ -54,7 +55,9 @@ def fit(recording: Recording, robot: Robot | None = None, settings: FitSettings 
         "rmse_deg": dict.fromkeys(("twin", "stock", "filter")),
     }
     if {robot.joints[j] for j in robot.scored} <= set(record["faulty_joints"]):
-        raise GroundtripError("No joint follows its command. Check the robot's power, and the channels' order and units.")
+        raise GroundtripError(
+            "No joint follows its command. Check the robot's power, and the channels' order and units."
+        )
     with threadpool_limits(1):  # The matrices are small: more threads only spin.
         if settings.hold_out and not copied:
             seen, unseen = split(recording, settings.hold_out)
@@ -67,6 +70,14 @@ def fit(recording: Recording, robot: Robot | None = None, settings: FitSettings 
         elif twin.table is None:
             raise GroundtripError(f"{COPIED.message} There are no grasps to fit the geometry to either.")
     return replace(twin, ranges={**OBJECT_PRIORS, **settings.ranges}, record=storage.plain(twin.record))
+
+
+def fit_summary(twin: Twin) -> dict[str, Any]:
+    """What the fit found, without the bulky parts that only other commands read."""
+    known = {
+        key: value for key, value in twin.record.items() if key not in ("example", "search", "home", "episode_digests")
+    }
+    return {"parameters": [], "unknown_at_tool_mm": None, **known, "table_height_m": twin.table}
 
 
 def split(recording: Recording, share: float) -> tuple[Recording, Recording]:
@@ -89,7 +100,16 @@ def ungrounded(recording: Recording, robot: Robot | None = None, calibration: Pa
 
 def _geometry(recording: Recording, robot: Robot, joint_map: JointMap, record: Mapping[str, Any]) -> Twin:
     geometry, stock = ground_geometry(robot, joint_map, recording), stock_servos(robot)
-    return Twin(robot, geometry.joint_map, recording.fps, stock, stock[None], geometry.table, record={**record, **geometry.record})
+    home = np.median([episode.state[0] for episode in geometry.joint_map.episodes(recording)], axis=0)
+    return Twin(
+        robot,
+        geometry.joint_map,
+        recording.fps,
+        stock,
+        stock[None],
+        geometry.table,
+        record={**record, **geometry.record, "home": home},
+    )
 
 
 def _score(twin: Twin, seen: Recording, unseen: Recording) -> dict[str, Any]:

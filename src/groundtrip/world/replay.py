@@ -50,6 +50,7 @@ class Replay:
     predicted: Sequence[Array]
     low: Sequence[Array]
     high: Sequence[Array]
+    seen_by_fit: int = 0
 
     def summary(self) -> dict[str, Any]:
         joints = scored_joints(self.twin)
@@ -57,6 +58,7 @@ class Replay:
         low, high, state = (np.concatenate(column)[:, joints] for column in columns)
         return {
             "episodes": len(self.episodes),
+            "seen_by_fit": self.seen_by_fit,
             "rmse_deg": rmse_deg(self.predicted, self.episodes, joints),
             "coverage": float(np.mean((state >= low) & (state <= high))),
             "half_width_deg": float(np.degrees(np.mean(high - low) / 2)),
@@ -64,7 +66,9 @@ class Replay:
 
     def save(self, path: Path) -> None:
         """Parquet, in the robot's own units."""
-        predicted, *ends = (self.twin.joint_map.to_robot(np.concatenate(c)) for c in (self.predicted, self.low, self.high))
+        predicted, *ends = (
+            self.twin.joint_map.to_robot(np.concatenate(c)) for c in (self.predicted, self.low, self.high)
+        )
         lists = {"predicted": predicted, "low": np.minimum(*ends), "high": np.maximum(*ends)}
         columns = {
             "episode_index": np.concatenate([np.full(len(episode), episode.index) for episode in self.episodes]),
@@ -75,19 +79,22 @@ class Replay:
             pq.write_table(pa.table(columns, metadata={MARKER: ",".join(self.twin.joint_map.names)}), staged)
 
 
-def replay(recording: Recording, twin: Twin, *, executor: Executor | None = None) -> Replay:
+def replay(recording: Recording, twin: Twin, *, seed: int = 0, executor: Executor | None = None) -> Replay:
     """The band comes from rollouts in the worlds that `generate` draws."""
     episodes = twin.episodes_of(recording)
     results = []
-    for result in ordered(_in_all_worlds, [(twin, episode) for episode in episodes], executor):
+    for result in ordered(_in_all_worlds, [(twin, episode, seed) for episode in episodes], executor):
         results.append(result)
         progress.advance("Replaying", len(results), len(episodes))
-    return Replay(twin, episodes, *zip(*results, strict=True))
+    predicted, low, high = zip(*results, strict=True)
+    fitted = set(twin.record.get("episode_digests", ()))
+    seen = sum(episode.digest() in fitted for episode in recording.only_channels(twin.joint_map.names).episodes)
+    return Replay(twin, episodes, predicted, low, high, seen)
 
 
-def _in_all_worlds(work: tuple[Twin, Episode]) -> tuple[Array, Array, Array]:
-    twin, episode = work
-    worlds = [twin.nominal, *(twin.draw(seed) for seed in range(WORLDS))]
+def _in_all_worlds(work: tuple[Twin, Episode, int]) -> tuple[Array, Array, Array]:
+    twin, episode, seed = work
+    worlds = [twin.nominal, *(twin.draw(seed * WORLDS + k) for k in range(WORLDS))]
     angles = padded(play(twin, worlds, [episode.action] * len(worlds), [episode.state[0]] * len(worlds)))
     low, high = band(angles[1:], axis=0)
     # Readings and bounds share the encoder's grid, so rounding must not decide whether one lies within.

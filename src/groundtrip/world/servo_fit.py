@@ -33,7 +33,9 @@ def fit_servos(twin: Twin, episodes: Sequence[Episode], seed: int, label: str, w
         selection = replace(selection, point=descend(selection.space, selection.point, tracks, 6))
     space = selection.space
     # Where no limit shows, the stated one still bounds how hard a jaw squeezes.
-    space.fixed[servo.TORQUE] = np.maximum(twin.servos[servo.TORQUE], peak_torque(space.values(selection.point), tracks))
+    space.fixed[servo.TORQUE] = np.maximum(
+        twin.servos[servo.TORQUE], peak_torque(space.values(selection.point), tracks)
+    )
     twin = twin.with_servos(space.values(selection.point))
     twin = replace(twin, table=_table_by_contact(twin, episodes))
     if with_spread:
@@ -57,7 +59,9 @@ def tracks_of(twin: Twin, episode: Episode, faulty: Sequence[int] = (), least: i
     free[:, list(faulty)] = False
     count = min(max(least, round(len(episode) / (PIECE_S * twin.fps))), len(episode) // 2)
     edges = np.linspace(0, len(episode), count + 1).astype(int)
-    return [make_track(twin.robot, episode.cut(a, b), free[a:b], twin.fps) for a, b in zip(edges, edges[1:], strict=False)]
+    return [
+        make_track(twin.robot, episode.cut(a, b), free[a:b], twin.fps) for a, b in zip(edges, edges[1:], strict=False)
+    ]
 
 
 def _folds(groups: list[list[Track]], frames: float) -> list[list[Track]]:

@@ -37,7 +37,9 @@ def remaining_width(space: Space, precision: Array) -> Array:
     return left.reshape(len(space.names), -1)
 
 
-def describe(space: Space, precision: Array, values: Array, samples: Array, joints: Sequence[str]) -> list[dict[str, Any]]:
+def describe(
+    space: Space, precision: Array, values: Array, samples: Array, joints: Sequence[str]
+) -> list[dict[str, Any]]:
     """Each parameter's value, its 90% range over the worlds, and how well it is known."""
     left = remaining_width(space, precision)
     pull = np.diag(precision).reshape(left.shape) * space.widths()[:, None] ** 2
@@ -53,7 +55,10 @@ def describe(space: Space, precision: Array, values: Array, samples: Array, join
             else:
                 status, note = status_of(left[k, j]), ""
             entry = {"name": name, "joint": joint, "unit": servo.PARAMETERS[name][0], "value": values[row, j]}
-            rows.append(entry | {"low": low[row, j], "high": high[row, j], "status": status, "note": note})
+            rows.append(
+                entry
+                | {"low": low[row, j], "high": high[row, j], "in_use": k is not None, "status": status, "note": note}
+            )
     return rows
 
 
@@ -65,7 +70,11 @@ def sensor_noise(tracks: Sequence[Track], step: Array) -> Array:
 
 
 def draw_worlds(
-    selection: Selection, precision: Array, folds: Sequence[Sequence[Track]], joint_map: JointMap, rng: np.random.Generator
+    selection: Selection,
+    precision: Array,
+    folds: Sequence[Sequence[Track]],
+    joint_map: JointMap,
+    rng: np.random.Generator,
 ) -> tuple[Array, Array]:
     """(WORLDS, P, J) servo values, and the share of left-out samples that their band covers for each joint.
 

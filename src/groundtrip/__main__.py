@@ -1,0 +1,3 @@
+from groundtrip.cli import main
+
+main()

@@ -1,0 +1,49 @@
+"""The command line: flags in, text or JSON out. Commands import what they need only when they run."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+from cyclopts import App, CycloptsError, Parameter
+
+from groundtrip.cli import grounding, jobs, learning
+from groundtrip.errors import GroundtripError
+
+app = App(
+    name="groundtrip",
+    help="Fit a MuJoCo twin to a few teleoperated demos, generate more, and co-train a policy.",
+    default_parameter=Parameter(negative=()),
+    result_action="return_value",
+    help_format="plaintext",
+)
+for position, command in enumerate((*jobs.COMMANDS, *grounding.COMMANDS, *learning.COMMANDS)):
+    app.command(command, sort_key=position)
+
+
+def execute(arguments: Sequence[str]) -> int:
+    """Run one command, and return its exit code."""
+    try:
+        app(list(arguments), exit_on_error=False, print_error=False)
+    except CycloptsError as error:
+        return _refuse(f"{error} See groundtrip --help.")
+    except GroundtripError as error:
+        return _refuse(str(error))
+    except OSError as error:
+        return _refuse(f"{error}. Check the path, its permissions and the free disk space.")
+    return 0
+
+
+def _refuse(message: str) -> int:
+    from groundtrip.cli.output import printable
+
+    print(f"groundtrip: {printable(' '.join(message.split()))}", file=sys.stderr)
+    return 2
+
+
+def main() -> None:
+    app.suppress_keyboard_interrupt = False
+    try:
+        sys.exit(execute(sys.argv[1:]))
+    except KeyboardInterrupt:
+        print("groundtrip: interrupted. The same command goes on from what was finished.", file=sys.stderr, flush=True)
+        os._exit(130)  # A normal exit would wait for the worker threads.

@@ -1,0 +1,110 @@
+"""Commands that make demos, and train and try policies."""
+
+from pathlib import Path
+from typing import Annotated
+
+from groundtrip import storage
+from groundtrip.cli import text
+from groundtrip.cli.options import (
+    Dataset,
+    Generating,
+    Json,
+    Reading,
+    RealShare,
+    Seed,
+    Spread,
+    Steps,
+    TaskPath,
+    TrialCount,
+    TwinFolder,
+    Workers,
+    flag,
+    working,
+)
+from groundtrip.cli.output import show
+from groundtrip.policy.settings import Training
+
+
+def generate(
+    dataset: Dataset,
+    /,
+    *,
+    twin: TwinFolder,
+    out: Annotated[Path, flag("The new LeRobot dataset's folder.")],
+    scene: Annotated[Path | None, flag("What reconstruct wrote, to save doing it again.")] = None,
+    task: TaskPath = None,
+    seed: Seed = 0,
+    workers: Workers = None,
+    json: Json = False,
+    reading: Reading = Reading(),
+    generating: Generating = Generating(),
+) -> None:
+    """Generate simulated demos in the dataset's names, units and rate."""
+    from groundtrip import Scene, Twin, generate, reconstruct_scene
+    from groundtrip.workflows.tasks import TaskFile, behavior_named
+
+    storage.check_output(out, "dataset", dataset)
+    settings, task_file = generating.settings(seed, 0.0), TaskFile.read(task)
+    recording, loaded = reading.read(dataset), Twin.load(twin)
+    found = Scene.load(scene).of(recording, loaded) if scene else None
+    with working(workers) as executor:
+        if not found and task_file.needs_demos(generating.behavior):
+            found = reconstruct_scene(recording, loaded, executor=executor)
+        behavior = behavior_named(generating.behavior, recording, loaded, found, settings.limits)
+        summary = generate(
+            recording, loaded, task_file.task(loaded, found), behavior, out, settings, scene=found, executor=executor
+        )
+    show(summary, json, text.generate)
+
+
+def train(
+    *,
+    out: Annotated[Path, flag("The policy's folder.")],
+    real: Annotated[Path | None, flag("The recorded dataset. The reading flags apply to it.")] = None,
+    sim: Annotated[tuple[Path, ...], flag("Generated datasets.", consume_multiple=True)] = (),
+    twin: Annotated[
+        Path | None, flag("Places the real demos' objects. By default, the twin that generated --sim.")
+    ] = None,
+    real_share: RealShare = Training.real_share,
+    steps: Steps = Training.steps,
+    seed: Seed = 0,
+    workers: Workers = None,
+    json: Json = False,
+    reading: Reading = Reading(),
+) -> None:
+    """Co-train a policy on real and generated demos, or train on either alone."""
+    from groundtrip import Twin, read
+
+    storage.check_output(out, "policy", real, *sim)
+    settings, recordings = Training(real_share, steps, seed=seed), [read(path) for path in sim]
+    recorded = reading.read(real) if real else None
+    from groundtrip import train
+
+    with working(workers):
+        policy = train(recorded, recordings, settings, twin=Twin.load(twin) if twin else None)
+    policy.save(out)
+    show(policy.record, json, text.train)
+
+
+def evaluate(
+    *policies: Annotated[Path, flag("Policy folders, or runs.")],
+    on: Annotated[str, flag("A run folder, a twin with --task, or standin[:SEED].")],
+    out: Annotated[Path | None, flag("A CSV file for the trials. The rollouts go beside it, as datasets.")] = None,
+    trials: TrialCount = 200,
+    spread: Spread = 0.03,
+    disturb: Annotated[bool, flag("Push the arm, move the object or slip the grasp in every trial.")] = False,
+    task: TaskPath = None,
+    seed: Seed = 0,
+    workers: Workers = None,
+    json: Json = False,
+) -> None:
+    """Try policies on the same fresh scenarios."""
+    from groundtrip import Evaluation
+    from groundtrip.workflows.trials import try_policies
+
+    with working(workers) as executor:
+        summary = try_policies(policies, on, out, Evaluation(trials, spread, disturb, seed), task, executor)
+    show(summary, json, text.evaluate)
+
+
+COMMANDS = (generate, train, evaluate)

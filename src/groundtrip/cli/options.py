@@ -1,0 +1,140 @@
+"""Flags that several commands share."""
+
+from collections.abc import Iterator
+from concurrent.futures import Executor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from cyclopts import Parameter, validators
+
+from groundtrip.cli.output import progress_shown
+from groundtrip.errors import GroundtripError
+from groundtrip.parallel import pool
+
+if TYPE_CHECKING:
+    from groundtrip.behavior.generate import Generation
+    from groundtrip.data.episode import Recording
+    from groundtrip.sim.robot import Robot
+    from groundtrip.world.fit import FitSettings
+
+
+def flag(text: str, **more: Any) -> Parameter:
+    return Parameter(help=text, **more)
+
+
+Dataset = Annotated[Path, flag("A LeRobot dataset, a CSV or parquet log, or a folder of logs.")]
+TwinFolder = Annotated[Path, flag("A twin's folder, or a run's.")]
+TaskPath = Annotated[
+    Path | None, flag("A TOML file that overrides the inferred task, or a Python file that defines one.")
+]
+Json = Annotated[bool, flag("Print one JSON object.")]
+Seed = Annotated[int, flag("The source of every random draw.", validator=validators.Number(gte=0, lt=2**63))]
+Workers = Annotated[
+    int | None, flag("Threads; one for each core by default.", validator=validators.Number(gte=1, lte=512))
+]
+Spread = Annotated[float, flag("Meters beyond the demonstrated region.")]
+Steps = Annotated[int, flag("Training steps for each policy.")]
+RealShare = Annotated[float, flag("The share of each training batch that is real.")]
+TrialCount = Annotated[int, flag("Trials for each policy: half inside the demonstrated region, half outside.")]
+
+
+@contextmanager
+def working(workers: int | None) -> Iterator[Executor | None]:
+    with progress_shown(), pool(workers) as executor:
+        yield executor
+
+
+def numbers(text: str, name: str, counts: tuple[int, ...], example: str) -> tuple[float, ...]:
+    try:
+        values = tuple(float(part) for part in text.split(","))
+    except ValueError:
+        values = ()
+    if len(values) not in counts or not all(abs(value) < 1e9 for value in values):
+        raise GroundtripError(f"{name} is {text!r}. Write it like {example}.")
+    return values
+
+
+@Parameter(name="*", group="Reading the dataset")
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    episodes: Annotated[
+        str | None, flag("All that the command may see: 0:4, 0:20:2 or 1,5:8. Ranges are half-open.")
+    ] = None
+    arm: Annotated[Literal["left", "right", "both"], flag("Of a dataset with two arms.")] = "both"
+    fps: Annotated[float | None, flag("The true rate, if the declared one is false.")] = None
+    units: Annotated[
+        Literal["degrees", "normalized", "radians", "ticks"] | None, flag("If they cannot be inferred.")
+    ] = None
+    time: Annotated[str | None, flag("A log's clock column.")] = None
+    commands: Annotated[str | None, flag("A log's command columns, like 'cmd.*' or a,b.")] = None
+    states: Annotated[str | None, flag("A log's measured positions.")] = None
+    command: Annotated[Literal["position", "torque"] | None, flag("What a log's commands are.")] = None
+
+    def read(self, path: Path) -> "Recording":
+        from groundtrip.data.logs import Columns
+        from groundtrip.data.reading import read
+
+        columns = Columns(self.time, self.commands, self.states, self.command)
+        return read(path, episodes=self.episodes, arm=self.arm, fps=self.fps, units=self.units, columns=columns)
+
+
+@Parameter(name="*", group="The robot")
+@dataclass(frozen=True, kw_only=True)
+class Hardware:
+    model: Annotated[Path | None, flag("An MJCF or URDF file, in place of the built-in SO-101.")] = None
+    calibration: Annotated[Path | None, flag("The follower's LeRobot calibration file.")] = None
+    gains: Annotated[str | None, flag("KP,KV of position control, where the model states none.")] = None
+    base_offset: Annotated[
+        str | None,
+        flag("X,Y,Z[,YAW] of the right arm from the left, in meters and degrees.", allow_leading_hyphen=True),
+    ] = None
+
+    def robot(self, recording: "Recording") -> "Robot":
+        from groundtrip.sim.models import load_robot
+
+        gains = numbers(self.gains, "--gains", (2,), "20,1.5") if self.gains else None
+        offset = numbers(self.base_offset, "--base-offset", (3, 4), "0,-0.3,0") if self.base_offset else None
+        return load_robot(recording.names, self.model, command=recording.command, gains=gains, base_offset=offset)
+
+
+@Parameter(name="*", group="Fitting")
+@dataclass(frozen=True, kw_only=True)
+class Fitting:
+    hold_out: Annotated[float, flag("The share of episodes kept back for the score.")] = 0.25
+    randomize: Annotated[tuple[str, ...], flag("A range by hand, like friction=0.5:1.5 or mass=20%. Repeatable.")] = ()
+
+    def settings(self, hardware: Hardware, seed: int) -> "FitSettings":
+        from groundtrip.sim.twin import parse_range
+        from groundtrip.world.fit import FitSettings
+
+        return FitSettings(self.hold_out, hardware.calibration, dict(map(parse_range, self.randomize)), seed)
+
+
+@Parameter(name="*", group="Generating")
+@dataclass(frozen=True, kw_only=True)
+class Generating:
+    behavior: Annotated[Literal["human", "planner"], flag("Whose motion the demos have.")] = "human"
+    count: Annotated[int, flag("Demos to keep.")] = 500
+    spread: Spread = 0.03
+    recovery: Annotated[
+        float | None, flag("The share of attempts with a mishap to recover from: 0.25 in run, 0 in generate.")
+    ] = None
+    speed: Annotated[float, flag("Try this many times faster, and fall back where that fails.")] = 1.0
+    max_tool_speed: Annotated[float | None, flag("Meters a second that no kept demo exceeds.")] = None
+    keep_out: Annotated[
+        tuple[str, ...],
+        flag("A box X0,Y0,Z0,X1,Y1,Z1 that the hand never enters. Repeatable.", allow_leading_hyphen=True),
+    ] = ()
+    labels: Annotated[bool, flag("Store exact poses, contacts and forces.")] = False
+    budget: Annotated[int | None, flag("The most attempts; five for each demo by default.")] = None
+
+    def settings(self, seed: int, recovery: float) -> "Generation":
+        from groundtrip.behavior.generate import Generation
+        from groundtrip.behavior.limits import Limits
+
+        boxes = tuple(numbers(box, "--keep-out", (6,), "0.1,0.05,0,0.2,0.15,0.1") for box in self.keep_out)
+        recovery = recovery if self.recovery is None else self.recovery
+        limits = Limits(self.max_tool_speed, boxes)
+        return Generation(self.count, self.spread, recovery, self.speed, limits, self.labels, self.budget, seed)

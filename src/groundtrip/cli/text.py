@@ -1,0 +1,106 @@
+"""Each command's result, as lines for a person."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+Result = Mapping[str, Any]
+Lines = Iterator[str]
+RECORDED = {"real": "real recordings", "stand-in": "stand-in recordings, not real ones"}
+
+
+def counts(by_name: Mapping[str, int]) -> str:
+    return ", ".join(f"{name} {count}" for name, count in by_name.items()) or "none"
+
+
+def findings(result: Result) -> Lines:
+    for finding in result["findings"]:
+        yield f"  {finding['severity']}: {finding['message']}"
+
+
+def inspect(result: Result) -> Lines:
+    yield f"{result['dataset']}: {result['format']}, {result['episodes']} episodes, {result['frames']} frames at {result['fps']:g} fps"
+    yield f"Channels ({result['units']} units): {', '.join(result['channels'])}"
+    yield from findings(result)
+    if result["run_supported"]:
+        yield f"run supports this task: {result['demos_with_carries']} episodes carry an object."
+    else:
+        yield "run does not support this dataset as it is."
+    yield from (f"  tip: {tip}" for tip in result["advice"])
+
+
+def fit(result: Result) -> Lines:
+    error, source = result["rmse_deg"], RECORDED.get(result["saw"]["origin"], "simulated recordings")
+    if not result["servos_fitted"]:
+        yield "No servo can be fitted: the twin has the stock servos, and only its geometry is grounded."
+    elif error["twin"] is not None:
+        scores = ", ".join(f"{name} {value:.2f}°" for name, value in error.items() if value is not None)
+        yield f"Held-out error ({source}): {scores}"
+    if result.get("terms"):
+        yield f"  terms kept: {', '.join(term['term'] for term in result['terms'] if term['kept']) or 'none'}"
+    if result["parameters"]:
+        yield f"  parameters: {counts(Counter(row['status'] for row in result['parameters']))}"
+    if result["unknown_at_tool_mm"]:
+        yield f"  joint zeros leave {result['unknown_at_tool_mm']:.0f} mm unknown at the tool"
+    yield from findings(result)
+
+
+def replay(result: Result) -> Lines:
+    yield f"Error over {result['episodes']} episodes: {result['rmse_deg']:.2f}°"
+    yield f"The 90% band, ±{result['half_width_deg']:.2f}° on average, covers {result['coverage']:.0%} of samples."
+    if result["seen_by_fit"]:
+        yield f"The fit saw {result['seen_by_fit']} of these episodes, so this is not a held-out score."
+
+
+def reconstruct(result: Result) -> Lines:
+    yield f"Reconstructed {result['reconstructed']} of {result['episodes']} demos; {result['replay_successes']} succeed when replayed in the twin."
+    carries = result["carries"]
+    replays = ", ".join(
+        f"{carries[key]['successes']} {key.replace('_', ' ')}" for key in ("refined", "unrefined", "stock_unrefined")
+    )
+    yield f"  of {carries['detected']} carries replayed one by one, these succeed: {replays}"
+    yield from (f"  skipped episode {row['episode']}: {row['reason']}" for row in result["skipped"])
+    if result["replay_failures"]:
+        yield f"  replays that fail: {', '.join('{episode} ({reason})'.format(**row) for row in result['replay_failures'])}"
+
+
+def generate(result: Result) -> Lines:
+    yield f"Kept {result['kept']} simulated demos of {result['attempts']} attempts ({result['yield']:.0%})."
+    if result["kept"] < result["wanted"]:
+        yield f"  the budget ran out before {result['wanted']}: raise --budget, or lower --spread"
+    yield f"  failures: {counts(result['failures'])}"
+    for source, stages in result["by_source"].items():
+        if sum(stages.values()) >= 5 and 2 * stages.get("kept", 0) < sum(stages.values()):
+            yield f"  weak source, episode {source}: {counts(stages)}"
+
+
+def train(result: Result) -> Lines:
+    yield f"Trained on {result['real_episodes']} recorded and {result['sim_episodes']} simulated demos, at a real share of {result['real_share']:.0%}."
+    yield f"  {result['note']}"
+
+
+def evaluate(result: Result) -> Lines:
+    from groundtrip.stats.intervals import rate_text
+
+    yield f"Success on the {result['evidence']} (simulation, not a real arm), with 95% intervals:"
+    width = max(map(len, result["policies"]))
+    for name, score in result["policies"].items():
+        yield f"  {name:{width}}  " + "   ".join(f"{part} {rate_text(rate)}" for part, rate in score["slices"].items())
+    for pair in result["pairs"]:
+        verdict = f"{pair['better']} is better" if pair["better"] else "cannot tell"
+        yield f"  {pair['a']} against {pair['b']}: {verdict} (p = {pair['p_value']:.2g})"
+
+
+def run(result: Result, out: Path) -> Lines:
+    for stage, lines in (
+        ("fit", fit),
+        ("reconstruct", reconstruct),
+        ("generate", generate),
+        ("train", train),
+        ("evaluate", evaluate),
+        ("evaluate_standin", evaluate),
+    ):
+        if stage in result:
+            yield from lines(result[stage])
+    yield f"Report: {out / 'report.html'}"

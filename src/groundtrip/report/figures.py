@@ -1,0 +1,75 @@
+"""Pictures for the pages, each as a data URI."""
+
+import base64
+import io
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from PIL import Image
+
+from groundtrip.arrays import Array
+from groundtrip.sim.film import Film
+
+REAL, TWIN, STOCK = "#1b1b1f", "#e0662b", "#7f9cc4"
+
+
+def data_uri(content: bytes, kind: str) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def png(figure: Figure) -> str:
+    for axes in figure.axes:
+        axes.spines[["top", "right"]].set_visible(False)
+    figure.savefig(buffer := io.BytesIO(), format="png", dpi=130)
+    return data_uri(buffer.getvalue(), "png")
+
+
+def curves(example: Mapping[str, Any], joints: Sequence[str], recorded: str) -> str:
+    """One held-out episode: each joint's angle, and under it each model's error."""
+    columns = min(3, len(joints))
+    rows = -(-len(joints) // columns)
+    figure = Figure((9, 2.7 * rows + 0.3), layout="constrained")
+    grid = figure.subplots(2 * rows, columns, sharex=True, squeeze=False, height_ratios=[2, 1] * rows)
+    seconds, real = example["seconds"], np.array(example["real"])
+    for j, joint in enumerate(joints):
+        angle, error = grid[2 * (j // columns) :, j % columns][:2]
+        angle.set_title(joint, fontsize=10, parse_math=False)
+        angle.plot(seconds, real[:, j], color=REAL, linewidth=2.6, label=recorded)
+        for name, color in (("stock", STOCK), ("twin", TWIN)):
+            angle.plot(seconds, np.array(example[name])[:, j], color=color, linewidth=1.1, label=name)
+            error.plot(seconds, np.array(example[name])[:, j] - real[:, j], color=color, linewidth=1.1)
+    for row, axes in enumerate(grid[:, 0]):
+        axes.set_ylabel("error, °" if row % 2 else "angle, °")
+    for axes in grid[-1]:
+        axes.set_xlabel("seconds")
+    figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=3, frameon=False)
+    return png(figure)
+
+
+def grasp_map(real: Array, generated: Array, recorded: str) -> str:
+    """Seen from above. Both arrays are (N, 2, 2): each object's start and goal."""
+    figure = Figure((7.5, 5), layout="constrained")
+    axes = figure.subplots()
+    for points, name, size, colors in (
+        (generated, "generated", 9, (TWIN, STOCK)),
+        (real, recorded, 30, (REAL, "#1f4f96")),
+    ):
+        for end, marker in enumerate("os" if len(points) else ""):
+            style = (
+                {"alpha": 0.55, "linewidths": 0} if points is generated else {"edgecolors": "white", "linewidths": 0.5}
+            )
+            label = f"{name} {('grasps', 'goals')[end]}"
+            axes.scatter(*100 * points[:, end].T, s=size, c=colors[end], marker=marker, label=label, **style)  # type: ignore[arg-type]
+    axes.set(xlabel="ahead of the base, cm", ylabel="to its left, cm")
+    axes.set_aspect("equal", "datalim")
+    figure.legend(loc="outside upper center", ncols=4, frameon=False)
+    return png(figure)
+
+
+def animation(clip: Film) -> str:
+    first, *others = (Image.fromarray(picture).reduce(2) for picture in clip.pictures)
+    options: dict[str, Any] = {"duration": round(1000 / clip.fps), "loop": 0, "quality": 70, "method": 1}
+    first.save(buffer := io.BytesIO(), "WEBP", save_all=True, append_images=others, **options)
+    return data_uri(buffer.getvalue(), "webp")

@@ -1,0 +1,56 @@
+"""Pages that open offline, each in one file."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from groundtrip.arrays import Array
+from groundtrip.data.episode import OBJECTS, Recording
+from groundtrip.reconstruct.scene import Scene
+from groundtrip.report import figures
+from groundtrip.rig import objects
+from groundtrip.sim.film import Film
+from groundtrip.sim.twin import Twin
+from groundtrip.stats.intervals import rate_text
+
+
+def page(template: str, **values: Any) -> str:
+    loader = PackageLoader("groundtrip.report")
+    pages = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    pages.filters["rate"] = rate_text
+    return pages.get_template(template).render(**values)
+
+
+def run_report(summary: Mapping[str, Any], twin: Twin, scene: Scene | None, sim: Recording, clip: Film) -> str:
+    origin = summary["inspect"]["origin"]
+    firsts = np.array([e.extras[OBJECTS][0] for e in sim.episodes]).reshape(-1, len(objects.FIELDS))
+    firsts = firsts[firsts[:, 0] > 0]
+    example = twin.record.get("example")
+    return page(
+        "run.html",
+        run=summary,
+        origin=origin,
+        curves=example and figures.curves(example, twin.robot.joints, origin),
+        grasps=figures.grasp_map(
+            _ends(scene), np.stack([firsts[:, objects.XY], firsts[:, objects.GOAL]], axis=1), origin
+        ),
+        animation=figures.animation(clip),
+        outcome=clip.outcome,
+    )
+
+
+def scene_preview(scene: Scene, clips: Mapping[int, Film]) -> str:
+    return page(
+        "scene.html",
+        scene=scene,
+        summary=scene.summary(),
+        grasps=figures.grasp_map(_ends(scene), np.empty((0, 2, 2)), "recorded"),
+        clips=[(episode, figures.animation(clip), clip.outcome) for episode, clip in clips.items()],
+    )
+
+
+def _ends(scene: Scene | None) -> Array:
+    items = [carry.item for demo in (scene.demos if scene else ()) for carry in demo.carries]
+    return np.reshape([(item.position[:2], item.goal[:2]) for item in items], (-1, 2, 2))

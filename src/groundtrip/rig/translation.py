@@ -1,0 +1,38 @@
+"""Run a policy that was trained in one twin's angles on a rig that has its own."""
+
+import copy
+from collections.abc import Sequence
+
+from groundtrip.arrays import Array
+from groundtrip.data.episode import STATE
+from groundtrip.data.units import JointMap
+from groundtrip.errors import GroundtripError
+from groundtrip.rig.protocols import Observation, Policy, Rig
+from groundtrip.rig.scenario import Scenario
+
+
+class _Translated:
+    """Both sides agree on the robot's own units, so angles pass through those."""
+
+    def __init__(self, policy: Policy, own: JointMap, rigs: JointMap) -> None:
+        self._policy, self._own, self._rigs, self.needs = policy, own, rigs, policy.needs
+
+    def reset(self, scenarios: Sequence[Scenario]) -> None:
+        self._policy.reset(scenarios)
+
+    def act(self, observation: Observation) -> Array:
+        state = self._own.to_sim(self._rigs.to_robot(observation[STATE]))
+        return self._rigs.to_sim(self._own.to_robot(self._policy.act({**observation, STATE: state})))
+
+
+def for_rig(policy: Policy, rig: Rig) -> Policy:
+    """A shallow copy of the policy, in the rig's angles. One with no `joint_map` is taken to speak them already."""
+    own, fps = getattr(policy, "joint_map", None), getattr(policy, "fps", rig.fps)
+    if own is not None and own.units != rig.joint_map.units:
+        raise GroundtripError(
+            f"The policy speaks {own.units} units and the rig {rig.joint_map.units}. "
+            "Evaluate it on the robot that its demos came from, or on that robot's twin."
+        )
+    if abs(fps / rig.fps - 1) > 0.02:
+        raise GroundtripError(f"The policy runs at {fps:g} fps and the rig at {rig.fps:g}. Train it at the rig's rate.")
+    return copy.copy(policy) if own is None else _Translated(copy.copy(policy), own, rig.joint_map)

@@ -1,0 +1,52 @@
+"""The whole loop with no data: record on the stand-in, run, and try the policies on the stand-in."""
+
+from concurrent.futures import Executor
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from groundtrip import progress, storage
+from groundtrip.data.lerobot_reader import read_lerobot
+from groundtrip.data.lerobot_writer import write_lerobot
+from groundtrip.evaluate.trials import evaluate_policies
+from groundtrip.sim.models import load_robot
+from groundtrip.standin.recorder import record_demos
+from groundtrip.workflows.rigs import stand_in
+from groundtrip.workflows.run import RunSettings, finish, load_policies, run_stages
+from groundtrip.workflows.run_folder import open_run
+
+
+def demo(
+    out: Path | str,
+    settings: RunSettings | None = None,
+    *,
+    demos: int = 15,
+    seed: int = 0,
+    executor: Executor | None = None,
+) -> dict[str, Any]:
+    """`seed` draws the stand-in. The stages of `run` see only the dataset that its operator records."""
+    out, settings = Path(out), settings or RunSettings()
+
+    def record() -> dict[str, Any]:
+        progress.advance("Recording on the stand-in", 0, 1)
+        recording = record_demos(stand_in(seed), demos, seed)
+        with storage.new_folder(out / "dataset", "dataset") as (staged, manifest):
+            manifest |= write_lerobot(staged, recording.episodes, recording, {})
+        progress.advance("Recording on the stand-in", 1, 1)
+        return {"episodes": demos, "rig": f"standin:{seed}"}
+
+    def try_out() -> dict[str, Any]:
+        trials = replace(settings.evaluation, trials=-(-settings.evaluation.trials // 2))
+        done = evaluate_policies(
+            load_policies(folder), partial(stand_in, seed), stand_in(seed).task, trials, executor=executor
+        )
+        done.save(out / "trials_standin.csv")
+        return {**done.summary(), "spread_m": trials.spread}
+
+    with open_run(out) as folder:
+        folder.stage("record", [demos, seed], ["dataset"], record)
+        recording = read_lerobot(out / "dataset")
+        task = run_stages(folder, recording, load_robot(recording.names), settings, executor)
+        folder.stage("evaluate_standin", None, ["trials_standin.csv"], try_out)
+        return finish(folder, task, settings)

@@ -1,0 +1,48 @@
+"""Find the rig that a user names."""
+
+import re
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from groundtrip import storage
+from groundtrip.errors import GroundtripError
+from groundtrip.reconstruct.scene import Scene
+from groundtrip.rig.protocols import Rig
+from groundtrip.sim.task import Task
+from groundtrip.sim.twin import Twin
+from groundtrip.sim.twin_rig import TwinRig
+from groundtrip.standin.hidden import draw_hidden
+from groundtrip.standin.rig import StandIn
+from groundtrip.workflows.tasks import TaskFile
+
+
+def stand_in(seed: int = 0) -> StandIn:
+    """The stand-in arm whose hidden values `seed` draws."""
+    return StandIn(draw_hidden(seed))
+
+
+def rig_named(name: str, task_file: Path | None = None) -> tuple[Callable[[], Rig], Task]:
+    """`standin[:SEED]`, or a folder for `twin_and_task`."""
+    if match := re.fullmatch(r"standin(?::(\d{1,9}))?", name):
+        if task_file:
+            raise GroundtripError("The stand-in has its own task. Leave out --task.")
+        make_rig = partial(stand_in, int(match[1] or 0))
+        return make_rig, make_rig().task
+    if storage.kind_of(Path(name)) not in ("run", "twin"):
+        raise GroundtripError(f"--on {name} names no rig. Pass a run folder, a twin with --task, or standin[:SEED].")
+    twin, task = twin_and_task(Path(name), task_file)
+    return partial(TwinRig, twin, task), task
+
+
+def twin_and_task(folder: Path, task_file: Path | None = None) -> tuple[Twin, Task]:
+    """Of a run folder, or of a twin's folder with a task file."""
+    twin, given, scene = Twin.load(folder), TaskFile.read(task_file), None
+    if storage.kind_of(folder) == "run":
+        with storage.opened(folder, "run") as manifest:
+            stored = manifest["task"]
+            if stored["program"] and not task_file:  # Opening a folder must never run code.
+                raise GroundtripError(f"This run's task is Python code. Name it again: --task {stored['program']}.")
+            given = given if task_file else TaskFile(stored["overrides"])
+            scene = Scene.load(folder / "scene") if "reconstruct" in manifest["stages"] else None
+    return twin, given.task(twin, scene)

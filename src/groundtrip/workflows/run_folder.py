@@ -1,0 +1,73 @@
+"""A folder of stages. A stage whose inputs have not changed is not done again."""
+
+import hashlib
+import json
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from groundtrip import progress, storage
+from groundtrip.errors import GroundtripError
+
+LOCK = ".lock"
+
+
+class RunFolder:
+    def __init__(self, path: Path, manifest: dict[str, Any]) -> None:
+        self.path, self._manifest = path, manifest
+        self._key = ""
+        self.summary: dict[str, Any] = {}
+
+    def note(self, **content: Any) -> None:
+        self._manifest |= content
+        storage.write_manifest(self.path, "run", **self._manifest)
+
+    def stage(self, name: str, inputs: Any, outputs: list[str], work: Callable[[], Any]) -> Any:
+        """The stage's summary. Its key covers its inputs and those of every stage before it."""
+        self._key = hashlib.sha256(json.dumps([self._key, name, storage.plain(inputs)]).encode()).hexdigest()
+        stages = self._manifest["stages"]
+        if stages.get(name, {}).get("key") == self._key and all(storage.is_whole(self.path / o) for o in outputs):
+            progress.advance(f"Keeping the finished stage {name}", 1, 1)
+        else:
+            # Whatever described the stages from here on is out of date, even if this run gets no further.
+            self.note(stages={done: stages[done] for done in self.summary})
+            for outdated in ("summary.json", "report.html"):
+                (self.path / outdated).unlink(missing_ok=True)
+            summary = storage.plain(work())
+            self.note(stages={**self._manifest["stages"], name: {"key": self._key, "summary": summary}})
+        self.summary[name] = self._manifest["stages"][name]["summary"]
+        return self.summary[name]
+
+
+def check_run_folder(path: Path) -> None:
+    if path.exists() and storage.kind_of(path) != "run":
+        if not path.is_dir() or any(entry.name != LOCK and not storage.is_staging(entry) for entry in path.iterdir()):
+            raise GroundtripError(f"{path} exists and is not a Groundtrip run. Choose another --out.")
+
+
+@contextmanager
+def open_run(path: Path) -> Iterator[RunFolder]:
+    """Create or resume a run, and keep other processes out of it meanwhile."""
+    check_run_folder(path)
+    created = not path.exists()
+    path.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(path / LOCK)
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        raise GroundtripError(f"Another run is writing to {path}. Wait for it, or choose another --out.") from None
+    try:
+        storage.clear_staging(path)
+        if storage.kind_of(path) is None:
+            storage.write_manifest(path, "run", stages={})
+        with storage.opened(path, "run") as manifest:
+            folder = RunFolder(path, {key: value for key, value in manifest.items() if not key.startswith("format")})
+        yield folder
+    finally:
+        lock.release()
+        if created and {entry.name for entry in path.iterdir()} <= {storage.MANIFEST, LOCK}:
+            shutil.rmtree(path)  # Nothing was finished, so nothing is left behind.
