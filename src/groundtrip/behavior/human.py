@@ -100,7 +100,7 @@ class Human:
         positions, rotations = source.tools[old.arm]
         middle = (carry.grasp + carry.release) // 2
         widening = arm.angle(item.size[1]) - arm.angle(old.size[1])
-        anchors = {}
+        anchors: dict[int, Array] = {}
 
         def follow(key: int, others: Sequence[int], before: Array, after: Array, turn: Array) -> Array | None:
             """Move the hand at frame `key` as the point `before` moves, and others with it. Returns the turn made."""

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
@@ -16,7 +16,8 @@ app = App(
     result_action="return_value",
     help_format="plaintext",
 )
-for position, command in enumerate((*jobs.COMMANDS, *grounding.COMMANDS, *learning.COMMANDS)):
+COMMANDS: tuple[Callable[..., None], ...] = (*jobs.COMMANDS, *grounding.COMMANDS, *learning.COMMANDS)
+for position, command in enumerate(COMMANDS):
     app.command(command, sort_key=position)
 
 

@@ -20,7 +20,7 @@ def findings(result: Result) -> Lines:
 
 
 def inspect(result: Result) -> Lines:
-    yield f"{result['dataset']}: {result['format']}, {result['episodes']} episodes, {result['frames']} frames at {result['fps']:g} fps"
+    yield "{dataset}: {format}, {episodes} episodes, {frames} frames at {fps:g} fps".format(**result)
     yield f"Channels ({result['units']} units): {', '.join(result['channels'])}"
     yield from findings(result)
     if result["run_supported"]:
@@ -54,7 +54,7 @@ def replay(result: Result) -> Lines:
 
 
 def reconstruct(result: Result) -> Lines:
-    yield f"Reconstructed {result['reconstructed']} of {result['episodes']} demos; {result['replay_successes']} succeed when replayed in the twin."
+    yield "Reconstructed {reconstructed} of {episodes} demos; {replay_successes} replay in the twin.".format(**result)
     carries = result["carries"]
     replays = ", ".join(
         f"{carries[key]['successes']} {key.replace('_', ' ')}" for key in ("refined", "unrefined", "stock_unrefined")
@@ -62,7 +62,7 @@ def reconstruct(result: Result) -> Lines:
     yield f"  of {carries['detected']} carries replayed one by one, these succeed: {replays}"
     yield from (f"  skipped episode {row['episode']}: {row['reason']}" for row in result["skipped"])
     if result["replay_failures"]:
-        yield f"  replays that fail: {', '.join('{episode} ({reason})'.format(**row) for row in result['replay_failures'])}"
+        yield "  replays that fail: " + ", ".join("{episode} ({reason})".format(**r) for r in result["replay_failures"])
 
 
 def generate(result: Result) -> Lines:
@@ -76,7 +76,9 @@ def generate(result: Result) -> Lines:
 
 
 def train(result: Result) -> Lines:
-    yield f"Trained on {result['real_episodes']} recorded and {result['sim_episodes']} simulated demos, at a real share of {result['real_share']:.0%}."
+    yield "Trained on {real_episodes} recorded and {sim_episodes} simulated demos, {real_share:.0%} real.".format(
+        **result
+    )
     yield f"  {result['note']}"
 
 

@@ -73,7 +73,7 @@ def write_lerobot(
         for number, episode in enumerate(episodes):
             count = np.arange(len(episode))
             vectors = {ACTION: episode.action, STATE: episode.state, **episode.extras}
-            columns = {key: vectors[key].astype(np.float32) for key in names} | {
+            columns: dict[str, Array] = {key: vectors[key].astype(np.float32) for key in names} | {
                 "timestamp": (count / fps).astype(np.float32),
                 "frame_index": count,
                 "episode_index": np.full_like(count, number),

@@ -32,7 +32,8 @@ STATES = (
     "actual",
 )
 COMMANDS: dict[Command, tuple[str, ...]] = {
-    "position": ("cmd", "command", "action", "target", "goal", "setpoint", "desired", "des", "ref", "q_des", "pos_des", "pos_cmd", "des_dof_pos"),
+    "position": ("cmd", "command", "action", "target", "goal", "setpoint", "desired", "des", "ref",
+                 "q_des", "pos_des", "pos_cmd", "des_dof_pos"),
     "torque": ("tau_con", "tau_cmd", "tau_des", "torque_cmd", "torque", "tau", "effort"),
 }  # fmt: skip
 LONGEST_GAP_S = 0.5  # A longer silence starts a new episode.
@@ -55,7 +56,8 @@ def log_files(path: Path) -> list[Path]:
 
 def read_log(path: Path, columns: Columns | None = None, fps: float | None = None) -> Recording:
     """A CSV or parquet file, or a folder of them. Each file, and each value of an `episode` column, is an episode."""
-    columns, runs = columns or Columns(), []
+    columns = columns or Columns()
+    runs: list[tuple[Array, Array, Array]] = []
     for file in log_files(path):
         table = Table(file)
         names, commands, states, command = _pick(table, columns)
@@ -104,7 +106,9 @@ def _pick(table: Table, columns: Columns) -> tuple[list[str], list[str], list[st
     states = [_family(table, stem) for stem in STATES]
     if columns.commands:
         named = _named(table, columns.commands)
-        guess = next((kind for kind, family in commands if set(named.values()) <= set(family.values())), "position")
+        guess: Command = next(
+            (kind for kind, family in commands if set(named.values()) <= set(family.values())), "position"
+        )
         commands = [(columns.command or guess, named)]
     if columns.states:
         states = [_named(table, columns.states)]
@@ -134,7 +138,7 @@ def _family(table: Table, stem: str) -> dict[str, str]:
 
 def _named(table: Table, patterns: str) -> dict[str, str]:
     """The matching columns, by what tells them apart."""
-    found = {}
+    found: dict[str, str] = {}
     for pattern in (part.strip() for part in patterns.split(",")):
         if not (names := [pattern] if pattern in table.names else fnmatch.filter(table.names, pattern)):
             raise GroundtripError(f"No column of {table.path} matches {pattern!r}. It has {table.names[:16]}.")
@@ -163,7 +167,8 @@ def from_arrays(
     if any([rows.shape for rows in part] != shapes for part in (actions, angles)):
         raise GroundtripError("Commands, states, times and names must agree in their frames and joints.")
     rate = rate_of(clocks)
-    episodes, resampled = [], False
+    episodes: list[Episode] = []
+    resampled = False
     for clock, action, state in zip(clocks, actions, angles, strict=True):
         for rows in np.split(np.arange(len(clock)), np.flatnonzero(np.diff(clock) > max(LONGEST_GAP_S, 3 / rate)) + 1):
             if len(rows) > 1:
@@ -182,7 +187,7 @@ def from_arrays(
 
 def _episodes(arrays: ArrayLike | Sequence[ArrayLike], dimensions: int) -> list[Array]:
     try:
-        several = np.ndim(arrays[0]) == dimensions  # type: ignore[index,arg-type]
+        several = np.ndim(arrays[0]) == dimensions  # type: ignore[index]
         found = [np.array(rows, float) for rows in (arrays if several else [arrays])]  # type: ignore[union-attr]
     except (TypeError, ValueError, IndexError):
         found = []
@@ -204,7 +209,8 @@ def rate_of(clocks: Sequence[Array]) -> float:
     usual = float(steps[steps < 1.5 * np.median(steps)].mean())
     if not 1e-4 <= usual < 0.5:
         raise GroundtripError(
-            f"The clock steps by {usual:g}, which is no rate in seconds. Convert it, end its name in _ms, _us or _ns, or pass --fps."
+            f"The clock steps by {usual:g}, which is no rate in seconds. "
+            "Convert it, end its name in _ms, _us or _ns, or pass --fps."
         )
     return round(1 / usual, 3)
 

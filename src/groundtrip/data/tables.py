@@ -75,7 +75,8 @@ class Table:
             raise GroundtripError(f"Column {name!r} of {self.path} holds text ({error}). Give numbers only.") from error
         if not (finite := np.isfinite(values)).all():
             raise GroundtripError(
-                f"Column {name!r} of {self.path} has no number in data row {np.argmin(finite) + 1}. Fill or remove that row."
+                f"Column {name!r} of {self.path} has no number in data row {np.argmin(finite) + 1}. "
+                "Fill or remove that row."
             )
         return values
 

@@ -117,9 +117,10 @@ class Scene:
             return Outcome(**values) if values else None
 
         def carry(values: dict[str, Any]) -> Carry:
-            item = Item(**{k: np.array(v) if isinstance(v, list) else v for k, v in values["item"].items()})
-            outcomes = {key: outcome(values[key]) for key in ("inferred", "outcome")}
-            return Carry(**values | outcomes | {"item": item})
+            item: dict[str, Any] = {k: np.array(v) if isinstance(v, list) else v for k, v in values["item"].items()}
+            frames = (values[key] for key in ("start", "grasp", "release", "stop", "first_try"))
+            plain = Carry(Item(**item), *frames)
+            return replace(plain, inferred=outcome(values["inferred"]), outcome=outcome(values["outcome"]))
 
         demos = (
             Demo(

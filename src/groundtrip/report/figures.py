@@ -57,11 +57,12 @@ def grasp_map(real: Array, generated: Array, recorded: str) -> str:
         (real, recorded, 30, (REAL, "#1f4f96")),
     ):
         for end, marker in enumerate("os" if len(points) else ""):
-            style = (
+            style: dict[str, Any] = (
                 {"alpha": 0.55, "linewidths": 0} if points is generated else {"edgecolors": "white", "linewidths": 0.5}
             )
             label = f"{name} {('grasps', 'goals')[end]}"
-            axes.scatter(*100 * points[:, end].T, s=size, c=colors[end], marker=marker, label=label, **style)  # type: ignore[arg-type]
+            x, y = 100 * points[:, end].T
+            axes.scatter(x, y, s=size, c=colors[end], marker=marker, label=label, **style)
     axes.set(xlabel="ahead of the base, cm", ylabel="to its left, cm")
     axes.set_aspect("equal", "datalim")
     figure.legend(loc="outside upper center", ncols=4, frameon=False)

@@ -53,7 +53,7 @@ class Mishaps:
         return executed
 
     def _due(self, n: int, mishap: Disturbance, now: float, item: Array, jaw: float) -> bool:
-        near = np.linalg.norm(item[objects.FROM_TOOL]) < 0.035
+        near = bool(np.linalg.norm(item[objects.FROM_TOOL]) < 0.035)
         self._widest[n] = max(self._widest[n], jaw) if near else -np.inf
         return {
             "push": now >= mishap.seconds,

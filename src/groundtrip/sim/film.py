@@ -14,7 +14,7 @@ from groundtrip.sim.pick_place import SHELF
 from groundtrip.sim.render import Camera, render, triangles
 from groundtrip.sim.twin_rig import TwinRig
 
-SIZE = (880, 560)
+SIZE = (1120, 700)
 MOST_PICTURES = 110
 GOAL, BONE = np.array([0.45, 0.75, 0.55]), np.array([0.5, 0.52, 0.58])
 

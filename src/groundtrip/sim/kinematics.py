@@ -39,10 +39,10 @@ class Arm:
 
     def gap(self, angle: Array | float) -> Array:
         """The distance between the fingertips at a jaw angle."""
-        return np.interp(angle, self._angles, self._gaps)
+        return np.asarray(np.interp(angle, self._angles, self._gaps))
 
     def angle(self, gap: Array | float) -> Array:
-        return np.interp(gap, self._gaps, self._angles)
+        return np.asarray(np.interp(gap, self._gaps, self._angles))
 
     def poses(self, angles: Array) -> tuple[Array, Array]:
         """The tool's positions (..., 3) and rotations (..., 3, 3) in the world, for (..., J) angles."""

@@ -26,7 +26,7 @@ def load_robot(
     model: Path | None = None,
     *,
     command: Command = "position",
-    gains: tuple[float, float] | None = None,
+    gains: Sequence[float] | None = None,
     base_offset: Sequence[float] | None = None,
 ) -> Robot:
     """The robot whose joints `channels` name: by name where the names agree, and otherwise in order.
@@ -137,7 +137,7 @@ def _match(names: list[str], available: list[str], builtin: bool, numbered: bool
 
 
 def _standalone(
-    spec: mujoco.MjSpec, joints: tuple[str, ...], jaws: list[str], command: Command, gains: tuple[float, float] | None
+    spec: mujoco.MjSpec, joints: tuple[str, ...], jaws: list[str], command: Command, gains: Sequence[float] | None
 ) -> str:
     """MJCF with a fixed base, the recorded joints alone, one actuator for each, and no outside files."""
     model = spec.compile()
@@ -162,7 +162,7 @@ def _standalone(
 
 
 def _add_actuator(
-    spec: mujoco.MjSpec, model: mujoco.MjModel, name: str, command: Command, gains: tuple[float, float] | None
+    spec: mujoco.MjSpec, model: mujoco.MjModel, name: str, command: Command, gains: Sequence[float] | None
 ) -> None:
     joint = model.joint(name)
     on_joint = (model.actuator_trnid[:, 0] == joint.id) & (model.actuator_trntype == mujoco.mjtTrn.mjTRN_JOINT)

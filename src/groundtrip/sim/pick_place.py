@@ -134,7 +134,7 @@ class PickAndPlace:
                 geom.size[:2], geom.condim, geom.friction = SHELF, 6, [1.0, 0.02, 0.02]
             elif self.belt is not None:
                 geom.surfacevel[:2] = self.belt
-            geom.contype, geom.rgba = 8 << slot, [0.45, 0.7, 0.5, 1]
+            geom.contype, geom.rgba = 8 << slot, [0.75, 0.72, 0.66, 1]
         if self.container is not None and slot == 0:
             half = self.container / 2
             for axis, side in ((0, -1), (0, 1), (1, -1), (1, 1)):

@@ -12,7 +12,7 @@ from groundtrip.data.episode import Finding, Recording
 from groundtrip.data.grasps import copies_state
 from groundtrip.data.units import infer_joint_map, infer_units
 from groundtrip.errors import GroundtripError
-from groundtrip.reconstruct.carries import find_demos
+from groundtrip.reconstruct.carries import MIN_WIDTH, find_demos
 from groundtrip.reconstruct.scene import Demo
 from groundtrip.sim.models import load_robot
 from groundtrip.sim.pick_place import MAX_SLOTS
@@ -27,7 +27,9 @@ HOW_TO_RECORD = (
 
 
 def inspect(recording: Recording, robot: Robot | None = None, calibration: Path | None = None) -> dict[str, Any]:
-    findings, demos, skipped, obstacle = list(recording.findings), [], {}, None
+    findings, obstacle = list(recording.findings), None
+    demos: list[Demo] = []
+    skipped: dict[int, str] = {}
     if rates := [name for name in recording.names if name.endswith(".vel")]:
         message = f"{', '.join(rates)} is a velocity, not a position. Groundtrip models position and torque commands."
         findings.append(Finding("velocity_channel", "warning", message))
@@ -68,27 +70,23 @@ def _advice(recording: Recording, demos: list[Demo]) -> list[str]:
     extent = max(
         np.ptp([i.position[:2] for i in items if i.arm == arm], axis=0).max() for arm in {i.arm for i in items}
     )
-    tips = {
-        "Record at least 10 demos that each carry an object.": len(demos) < 10,
-        f"All grasps lie within {100 * extent:.1f} cm. Start the object in places 10 cm or more apart: "
-        "that pins the joint zeros, and generated demos stay nearer to real ones.": extent < 0.05,
-        "The objects read as 8 mm wide or less, so their width is a guess. Prefer 1 to 4 cm, or state it with --task.": np.median(
-            [i.size[1] for i in items]
+    tips = []
+    if len(demos) < 10:
+        tips.append("Record at least 10 demos that each carry an object.")
+    if extent < 0.05:
+        tips.append(
+            f"All grasps lie within {100 * extent:.1f} cm. Start the object in places 10 cm or more apart: "
+            "that pins the joint zeros, and generated demos stay nearer to real ones."
         )
-        <= 0.008,
-        f"Carry one object in each episode. Policies learn that best, and more than {MAX_SLOTS} cannot be used.": len(
-            items
-        )
-        > 1.3 * len(demos),
-        "Some episodes hold no carry. Squeeze past the point of contact, and let go before the episode ends.": len(
-            demos
-        )
-        < 0.9 * len(recording.episodes),
-        "Record the leader arm's commands as actions, so that servos and object widths can be measured.": copies_state(
-            recording.episodes
-        ),
-    }
-    return [tip for tip, applies in tips.items() if applies]
+    if np.median([item.size[1] for item in items]) <= MIN_WIDTH:
+        tips.append("The objects are too thin to measure. Prefer widths of 1 to 4 cm, or state theirs with --task.")
+    if len(items) > 1.3 * len(demos):
+        tips.append(f"Carry one object an episode. Policies learn that best, and more than {MAX_SLOTS} cannot be used.")
+    if len(demos) < 0.9 * len(recording.episodes):
+        tips.append("Some episodes hold no carry. Squeeze past the point of contact, and let go before they end.")
+    if copies_state(recording.episodes):
+        tips.append("Record the leader arm's commands as actions, so that servos and object widths can be measured.")
+    return tips
 
 
 def twin_of(recordings: Sequence[Recording], model: Path | None = None) -> Twin:

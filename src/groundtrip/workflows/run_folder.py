@@ -44,9 +44,10 @@ class RunFolder:
 
 
 def check_run_folder(path: Path) -> None:
-    if path.exists() and storage.kind_of(path) != "run":
-        if not path.is_dir() or any(entry.name != LOCK and not storage.is_staging(entry) for entry in path.iterdir()):
-            raise GroundtripError(f"{path} exists and is not a Groundtrip run. Choose another --out.")
+    if not path.exists() or storage.kind_of(path) == "run":
+        return
+    if not path.is_dir() or any(entry.name != LOCK and not storage.is_staging(entry) for entry in path.iterdir()):
+        raise GroundtripError(f"{path} exists and is not a Groundtrip run. Choose another --out.")
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -59,9 +60,7 @@ def tracks_of(twin: Twin, episode: Episode, faulty: Sequence[int] = (), least: i
     free[:, list(faulty)] = False
     count = min(max(least, round(len(episode) / (PIECE_S * twin.fps))), len(episode) // 2)
     edges = np.linspace(0, len(episode), count + 1).astype(int)
-    return [
-        make_track(twin.robot, episode.cut(a, b), free[a:b], twin.fps) for a, b in zip(edges, edges[1:], strict=False)
-    ]
+    return [make_track(twin.robot, episode.cut(a, b), free[a:b], twin.fps) for a, b in pairwise(edges)]
 
 
 def _folds(groups: list[list[Track]], frames: float) -> list[list[Track]]:

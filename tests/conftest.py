@@ -1,0 +1,77 @@
+import json
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+import groundtrip as gt
+from groundtrip.cli import execute
+from groundtrip.data.lerobot_writer import write_lerobot
+from groundtrip.standin.recorder import record_demos
+
+settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def data():
+    if not os.environ.get("GROUNDTRIP_DATA"):
+        pytest.skip("GROUNDTRIP_DATA does not name the folder of real recordings")
+    return Path(os.environ["GROUNDTRIP_DATA"])
+
+
+@pytest.fixture(scope="session")
+def dataset(tmp_path_factory):
+    """Eight stand-in demos, stored as LeRobot would store them."""
+    root, demos = tmp_path_factory.mktemp("standin") / "dataset", record_demos(gt.stand_in(3), 8)
+    write_lerobot(root, demos.episodes, demos, {})
+    return root
+
+
+@pytest.fixture(scope="session")
+def recording(dataset):
+    return gt.read(dataset)
+
+
+@pytest.fixture(scope="session")
+def twin(recording):
+    return gt.fit(recording)
+
+
+@pytest.fixture(scope="session")
+def twin_folder(twin, tmp_path_factory):
+    twin.save(folder := tmp_path_factory.mktemp("twin") / "twin")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def scene(recording, twin):
+    return gt.reconstruct_scene(recording, twin)
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run a command with --json, and return its object."""
+
+    def run(*arguments):
+        code = execute([*map(str, arguments), "--json"])
+        printed = capsys.readouterr()
+        assert code == 0, printed.err
+        return json.loads(printed.out)
+
+    return run
+
+
+@pytest.fixture
+def refusal(capsys):
+    """Run a command that must exit 2 with one message, and return that message."""
+
+    def run(*arguments):
+        assert execute(list(map(str, arguments))) == 2
+        printed = capsys.readouterr()
+        [message] = [line for line in printed.err.splitlines() if not line.startswith("[")]
+        assert not printed.out
+        return message
+
+    return run
