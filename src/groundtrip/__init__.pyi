@@ -40,3 +40,9 @@ from .workflows.training import train as train
 from .world.fit import FitSettings as FitSettings
 from .world.fit import fit as fit
 from .world.replay import replay as replay
+from .world.export import export as export
+from .world.excite import excite as excite
+from .world.free_object import ObjectTwin as ObjectTwin
+from .world.free_object import fit_object as fit_object
+from .data.poses import PoseTrack as PoseTrack
+from .diagnose.sensitivity import sensitivity as sensitivity

@@ -13,6 +13,7 @@ from groundtrip.data.episode import Episode
 MIN_SWING = np.radians(4.0)  # A smaller dip in the command is a tremor of the hand.
 MIN_STALL = np.radians(0.3)  # How far above its empty position a jaw must stop to be holding something.
 MIN_SQUEEZE = np.radians(0.7)  # How far the command must lie past the jaw. Friction alone leaves less.
+STALLED = np.radians(0.1)  # A jaw that moves farther in a frame is only lagging behind its command.
 MIN_CARRY = np.radians(6.0)  # How far some joint must move for a hold to be a carry.
 
 
@@ -64,7 +65,8 @@ def closings(episode: Episode, gripper: int, arm: Sequence[int], empty: float, c
         stall = float(np.median(jaw[shut[len(shut) // 3 :]]))
         near = start + np.flatnonzero(jaw[start : stop + 1] <= stall + np.radians(1.5))
         grasp, release = int(near[near >= shut[0]][0]), int(near[-1])
-        holds = copied or (stall > empty + MIN_STALL and stall > np.median(command[shut]) + MIN_SQUEEZE)
+        pressed = (jaw[shut] > command[shut] + MIN_SQUEEZE) & (np.abs(jaw[shut] - jaw[shut - 1]) < STALLED)
+        holds = copied or (stall > empty + MIN_STALL and pressed.sum() >= max(5, len(shut) / 3))
         travel = np.abs(episode.state[release, arm] - episode.state[grasp, arm]).max()
         if not holds:
             found += [Closing(grasp, release, stall, "empty")] if released else []

@@ -49,6 +49,18 @@ class Columns:
     command: Command | None = None
 
 
+@dataclass(frozen=True)
+class _Pairing:
+    """Columns by joint."""
+
+    commands: dict[str, str]
+    states: dict[str, str]
+    command: Command
+
+    def fits(self, other: "_Pairing") -> bool:
+        return (set(self.states), self.command) == (set(other.states), other.command)
+
+
 def log_files(path: Path) -> list[Path]:
     files = sorted(path.iterdir()) if path.is_dir() else [path]
     return [file for file in files if file.suffix.lower() in SUFFIXES and not file.name.startswith(".")]
@@ -56,28 +68,26 @@ def log_files(path: Path) -> list[Path]:
 
 def read_log(path: Path, columns: Columns | None = None, fps: float | None = None) -> Recording:
     """A CSV or parquet file, or a folder of them. Each file, and each value of an `episode` column, is an episode."""
-    columns = columns or Columns()
+    columns, tables = columns or Columns(), [Table(file) for file in log_files(path)]
+    options = [_pairings(table, columns) for table in tables]
+    shared = [one for one in options[0] if all(any(one.fits(other) for other in more) for more in options)] if tables else []
+    if tables and not shared:
+        raise GroundtripError(f"The logs in {path} differ in their joints or commands. Keep one robot's logs in a folder.")
     runs: list[tuple[Array, Array, Array]] = []
-    for file in log_files(path):
-        table = Table(file)
-        names, commands, states, command = _pick(table, columns)
-        if not runs:
-            first = (names, command)
-        if (sorted(names), command) != (sorted(first[0]), first[1]):
-            raise GroundtripError(
-                f"{file} has other joints than the logs before it. Keep one robot's logs in a folder."
-            )
-        order = [names.index(name) for name in first[0]]
-        action, state = (
-            np.column_stack([table.numbers(name) for name in part])[:, order] for part in (commands, states)
-        )
+    for table, pairings in zip(tables, options, strict=True):
+        own = next(pairing for pairing in pairings if pairing.fits(shared[0]))
+        action, state = (np.column_stack([table.numbers(part[j]) for j in shared[0].states]) for part in (own.commands, own.states))
         time = clock_of(table, columns.time, fps)
         runs += [(time[rows], action[rows], state[rows]) for rows in episode_rows(table)]
     if not runs:
         raise GroundtripError(f"{path} holds no rows of a log. Pass a LeRobot dataset, or CSV or parquet logs.")
-    times, actions, states_ = zip(*runs, strict=True)
-    recording = from_arrays(actions, states_, times=times, names=first[0], command=first[1], units=None)
-    return replace(recording, path=str(path), format="log")
+    (times, actions, states), used = zip(*runs, strict=True), shared[0]
+    recording = from_arrays(actions, states, times=times, names=list(used.states), command=used.command, units=None)
+    message = (
+        f"Read {', '.join(used.commands.values())} as {used.command} commands and {', '.join(used.states.values())} as "
+        "positions. If that is wrong, pass --command, --commands or --states."
+    )
+    return replace(recording, path=str(path), format="log", findings=(Finding("columns", "info", message), *recording.findings))
 
 
 def episode_rows(table: Table) -> list[Array]:
@@ -99,8 +109,8 @@ def clock_of(table: Table, name: str | None, fps: float | None) -> Array:
     return table.numbers(name) * CLOCK_UNITS.get(name[-3:].lower(), 1.0)
 
 
-def _pick(table: Table, columns: Columns) -> tuple[list[str], list[str], list[str], Command]:
-    """The joints' names, their command columns, their state columns, and the kind of command."""
+def _pairings(table: Table, columns: Columns) -> list[_Pairing]:
+    """Every way to read the table, the likeliest first."""
     kinds = [(kind, stem) for kind, stems in COMMANDS.items() for stem in stems if columns.command in (None, kind)]
     commands = [(kind, _family(table, stem)) for kind, stem in kinds]
     states = [_family(table, stem) for stem in STATES]
@@ -112,15 +122,18 @@ def _pick(table: Table, columns: Columns) -> tuple[list[str], list[str], list[st
         commands = [(columns.command or guess, named)]
     if columns.states:
         states = [_named(table, columns.states)]
+    found = []
     for (kind, command), state in itertools.product(commands, states):
         if state and set(state) == set(command):
-            return list(state), [command[name] for name in state], list(state.values()), kind
-        if columns.commands and columns.states and len(state) == len(command):
-            return list(state), list(command.values()), list(state.values()), kind
-    raise GroundtripError(
-        f"Cannot pair commands with measured positions among the columns of {table.path}: {table.names[:16]}. "
-        "Name them, one for each joint, like --commands 'cmd.*' --states 'pos.*'."
-    )
+            found.append(_Pairing(command, state, kind))
+        elif columns.commands and columns.states and len(state) == len(command):
+            found.append(_Pairing(dict(zip(state, command.values(), strict=True)), state, kind))
+    if not found:
+        raise GroundtripError(
+            f"Cannot pair commands with measured positions among the columns of {table.path}: {table.names[:16]}. "
+            "Name them, one for each joint, like --commands 'cmd.*' --states 'pos.*'."
+        )
+    return found
 
 
 def _family(table: Table, stem: str) -> dict[str, str]:

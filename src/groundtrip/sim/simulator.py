@@ -30,6 +30,7 @@ class Simulator:
         batch.expand("dof_damping")[:, self._dofs] = values[servo.DAMPING]
         batch.expand("dof_armature")[:, self._dofs] = values[servo.ARMATURE]
         self._values, self._noise = values.reshape(len(values), -1), values[servo.NOISE]
+        self._zeros = np.array([np.zeros(len(self._dofs)) if w.zeros is None else w.zeros for w in worlds])
         self._friction, self._ctrl = batch.expand("dof_frictionloss"), batch.bind("ctrl")
         self._sensed = (batch.bind("qpos"), batch.bind("qvel"), batch.bind("qfrc_bias"))
         self._random = [stream(world.seed, "sensors") for world in worlds]
@@ -47,7 +48,7 @@ class Simulator:
 
     def step(self, commands: Array, ids: Array | None = None) -> None:
         """Send (N, J) commands and run one frame, in the worlds `ids` or in all."""
-        self._sent[self.frame % len(self._sent)] = commands.ravel()
+        self._sent[self.frame % len(self._sent)] = (commands - self._zeros).ravel()
         servos, fps = (self._values, self._memory, self._sent), float(self.twin.fps)
         for step in range(self._steps):
             clock = (self.frame, step, self._dt, fps)
@@ -63,7 +64,7 @@ class Simulator:
         """The angles as the encoders report them. Call it once a frame."""
         if self.frame % _NOISE_BLOCK == 0:
             self._draws = np.stack([rng.standard_normal((_NOISE_BLOCK, len(self._dofs))) for rng in self._random])
-        return self.twin.joint_map.measured(self.angles + self._noise * self._draws[:, self.frame % _NOISE_BLOCK])
+        return self.twin.joint_map.measured(self.angles + self._zeros + self._noise * self._draws[:, self.frame % _NOISE_BLOCK])
 
 
 def play(twin: Twin, worlds: Sequence[World], commands: Sequence[Array], starts: Sequence[Array]) -> list[Array]:

@@ -81,6 +81,7 @@ class World:
     friction: float = GRIP_FRICTION  # Between fingers and objects.
     mass: float | None = None  # Of each object, in kilograms. None leaves what the task says.
     mass_factor: float = 1.0
+    zeros: Array | None = None  # (J,) what a wrong calibration adds to readings and takes from commands.
     seed: int = 0  # Of the sensors' noise.
 
 
@@ -130,6 +131,11 @@ class Twin:
             raise GroundtripError(
                 f"The recording runs at {recording.fps:g} fps and the twin was fitted at {self.fps:g}. "
                 "Pass the same --fps as for the fit, or fit a twin to this recording."
+            )
+        if recording.command != self.robot.command:
+            raise GroundtripError(
+                f"The recording holds {recording.command} commands and the twin takes {self.robot.command} commands. "
+                "Pass the same --command as for the fit."
             )
         return self.joint_map.episodes(recording)
 

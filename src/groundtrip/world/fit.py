@@ -21,6 +21,9 @@ from groundtrip.world.geometry import ground_geometry
 from groundtrip.world.lag_filter import fit_filter
 from groundtrip.world.replay import predict, rmse_deg, scored_joints
 from groundtrip.world.servo_fit import fit_servos
+from groundtrip.world.torque_fit import fit_torques
+from groundtrip.world.windows import WINDOW_S
+from groundtrip.world.export import play_plain
 
 MIN_SECONDS = 2.0
 
@@ -39,45 +42,58 @@ class FitSettings:
 
 def fit(recording: Recording, robot: Robot | None = None, settings: FitSettings | None = None) -> Twin:
     """Score a fit to most of the recording on the rest, then fit all of it. `twin.record` holds the results."""
-    robot, settings = robot or load_robot(recording.names), settings or FitSettings()
+    robot, settings = robot or load_robot(recording.names, command=recording.command), settings or FitSettings()
     joint_map = infer_joint_map(recording, settings.calibration)
-    episodes = joint_map.episodes(recording)
-    if recording.frames < MIN_SECONDS * recording.fps or np.ptp(np.vstack([e.state for e in episodes]), 0).max() < 0.01:
-        raise GroundtripError(f"The robot moves for less than {MIN_SECONDS:g} s in this recording. Record more motion.")
-    copied = copies_state(episodes)
-    record: dict[str, Any] = {
-        "saw": {**recording.provenance(), "settings": settings},
-        "episode_digests": [episode.digest() for episode in recording.episodes],
-        "units": joint_map.units,
-        "findings": [*recording.findings, *audit(episodes, recording.names, recording.fps)],
-        "faulty_joints": [robot.joints[j] for j in stuck_joints(episodes)],
-        "servos_fitted": not copied,
-        "rmse_deg": dict.fromkeys(("twin", "stock", "filter")),
-    }
-    if {robot.joints[j] for j in robot.scored} <= set(record["faulty_joints"]):
-        raise GroundtripError(
-            "No joint follows its command. Check the robot's power, and the channels' order and units."
-        )
+    record = _examine(recording, robot, joint_map) | {"saw": {**recording.provenance(), "settings": settings}}
+    fit_dynamics = fit_servos if robot.command == "position" else fit_torques
     with threadpool_limits(1):  # The matrices are small: more threads only spin.
-        if settings.hold_out and not copied:
+        if settings.hold_out and record["servos_fitted"]:
             seen, unseen = split(recording, settings.hold_out)
-            trial = _geometry(seen, robot, joint_map, record)
-            trial = fit_servos(trial, trial.episodes_of(seen), settings.seed, "Fitting for the held-out score", False)
-            record |= _score(trial, seen, unseen)
+            stock = _geometry(seen, robot, joint_map, record)
+            trial = fit_dynamics(stock, stock.episodes_of(seen), settings.seed, "Fitting for the held-out score", False)
+            record |= _score(trial, replace(stock, table=None), seen, unseen)
         twin = _geometry(recording, robot, joint_map, record)
-        if not copied:
-            twin = fit_servos(twin, twin.episodes_of(recording), settings.seed, "Fitting all episodes", True)
+        if record["servos_fitted"]:
+            twin = fit_dynamics(twin, twin.episodes_of(recording), settings.seed, "Fitting all episodes", True)
         elif twin.table is None:
             raise GroundtripError(f"{COPIED.message} There are no grasps to fit the geometry to either.")
     return replace(twin, ranges={**OBJECT_PRIORS, **settings.ranges}, record=storage.plain(twin.record))
 
 
+def _examine(recording: Recording, robot: Robot, joint_map: JointMap) -> dict[str, Any]:
+    """Refuse what cannot be fitted, and begin the twin's record."""
+    if (robot.command, len(robot.joints)) != (recording.command, len(recording.names)):
+        raise GroundtripError("The robot is not the recording's. Make it with load_robot(recording.names, command=...).")
+    episodes, positions = joint_map.episodes(recording), robot.command == "position"
+    moves = np.ptp(np.vstack([episode.state for episode in episodes]), axis=0).max() > 0.01
+    if recording.frames < MIN_SECONDS * recording.fps or not moves:
+        raise GroundtripError(f"The robot moves for less than {MIN_SECONDS:g} s in this recording. Record more motion.")
+    faulty = stuck_joints(episodes) if positions else []
+    if set(robot.scored) <= set(faulty):
+        raise GroundtripError("No joint follows its command. Check the robot's power, and the channels' order and units.")
+    return {
+        "episode_digests": [episode.digest() for episode in recording.episodes],
+        "units": joint_map.units,
+        "findings": [*recording.findings, *(audit(episodes, recording.names, recording.fps) if positions else ())],
+        "faulty_joints": [robot.joints[j] for j in faulty],
+        "servos_fitted": not copies_state(episodes),
+        "window_s": None if positions else WINDOW_S,
+        "rmse_deg": dict.fromkeys(("twin", "stock", "filter")),
+    }
+
+
 def fit_summary(twin: Twin) -> dict[str, Any]:
     """What the fit found, without the bulky parts that only other commands read."""
     known = {
-        key: value for key, value in twin.record.items() if key not in ("example", "search", "home", "episode_digests")
+        key: value for key, value in twin.record.items() if key not in ("example", "search", "home", "episode_digests", "plain_servos")
     }
     return {"parameters": [], "unknown_at_tool_mm": None, **known, "table_height_m": twin.table}
+
+
+def held_back(count: int, share: float) -> set[int]:
+    """Evenly spaced positions among `count`: at least one, and never all."""
+    kept = min(max(1, round(share * count)), count - 1)
+    return {(k + 1) * count // kept - 1 for k in range(kept)}
 
 
 def split(recording: Recording, share: float) -> tuple[Recording, Recording]:
@@ -87,15 +103,14 @@ def split(recording: Recording, share: float) -> tuple[Recording, Recording]:
         cut = round(len(episodes[0]) * (1 - max(share, 0.1)))
         seen, unseen = [episodes[0].cut(0, cut)], [episodes[0].cut(cut, len(episodes[0]))]
     else:
-        count = min(max(1, round(share * len(episodes))), len(episodes) - 1)
-        back = {(k + 1) * len(episodes) // count - 1 for k in range(count)}
+        back = held_back(len(episodes), share)
         seen, unseen = ([e for k, e in enumerate(episodes) if (k in back) == side] for side in (False, True))
     return replace(recording, episodes=tuple(seen)), replace(recording, episodes=tuple(unseen))
 
 
 def ungrounded(recording: Recording, robot: Robot | None = None, calibration: Path | None = None) -> Twin:
     """Stock servos, with the units, zeros and table that the recording shows. It takes no time to make."""
-    return _geometry(recording, robot or load_robot(recording.names), infer_joint_map(recording, calibration), {})
+    return _geometry(recording, robot or load_robot(recording.names, command=recording.command), infer_joint_map(recording, calibration), {})
 
 
 def _geometry(recording: Recording, robot: Robot, joint_map: JointMap, record: Mapping[str, Any]) -> Twin:
@@ -112,18 +127,18 @@ def _geometry(recording: Recording, robot: Robot, joint_map: JointMap, record: M
     )
 
 
-def _score(twin: Twin, seen: Recording, unseen: Recording) -> dict[str, Any]:
+def _score(twin: Twin, stock: Twin, seen: Recording, unseen: Recording) -> dict[str, Any]:
     episodes, joints = twin.episodes_of(unseen), scored_joints(twin)
-    baseline = fit_filter(twin.episodes_of(seen), twin.fps)
-    predictions: dict[str, Sequence[np.ndarray]] = {
-        "twin": predict(twin, episodes),
-        "stock": predict(replace(twin.stock(), table=None), episodes),
-        "filter": [baseline.predict(episode) for episode in episodes],
-    }
+    predictions = {"twin": predict(twin, episodes), "stock": predict(stock, episodes)}
+    if twin.robot.command == "position":
+        baseline = fit_filter(twin.episodes_of(seen), twin.fps)
+        predictions["filter"] = [baseline.predict(episode) for episode in episodes]
+    scores = {name: rmse_deg(predicted, episodes, joints) for name, predicted in predictions.items()}
     frames = slice(0, None, 1 + len(episodes[0]) // 400)
     curves = {"real": episodes[0].state, "twin": predictions["twin"][0], "stock": predictions["stock"][0]}
     return {
-        "rmse_deg": {name: rmse_deg(predicted, episodes, joints) for name, predicted in predictions.items()},
+        "rmse_deg": scores | {"filter": scores.get("filter")},
+        "export_rmse_deg": rmse_deg(play_plain(twin, episodes), episodes, joints),
         "held_out_episodes": [episode.index for episode in episodes],
         "example": {
             "seconds": (np.arange(len(episodes[0])) / twin.fps)[frames].round(3),

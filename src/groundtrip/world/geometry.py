@@ -27,6 +27,8 @@ class Geometry:
 
 
 def ground_geometry(robot: Robot, joint_map: JointMap, recording: Recording) -> Geometry:
+    if robot.command == "torque":  # A grasp shows as a command that the jaw does not reach.
+        return Geometry(joint_map)
     episodes = joint_map.episodes(recording)
     shift = np.zeros(len(robot.joints))
     for arm in robot.arms:

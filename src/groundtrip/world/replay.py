@@ -17,17 +17,28 @@ from groundtrip.parallel import batches, ordered
 from groundtrip.sim.simulator import play
 from groundtrip.sim.twin import Twin, World
 from groundtrip.world.spread import WORLDS, band
+from groundtrip.world.windows import windows_of
 
 MARKER = b"groundtrip.replay"
 
 
-def predict(twin: Twin, episodes: Sequence[Episode], world: World | None = None) -> list[Array]:
-    """Each episode's angles in one world, by default the nominal one."""
+def predict(twin: Twin, episodes: Sequence[Episode]) -> list[Array]:
+    """Each episode's angles in the nominal world."""
+    if twin.robot.command == "torque":
+        return [_in_worlds(twin, episode, [twin.nominal])[0] for episode in episodes]
     parts = (
-        play(twin, [world or twin.nominal] * len(part), [e.action for e in part], [e.state[0] for e in part])
+        play(twin, [twin.nominal] * len(part), [e.action for e in part], [e.state[0] for e in part])
         for part in batches(episodes, 32)
     )
     return [angles for part in parts for angles in part]
+
+
+def _in_worlds(twin: Twin, episode: Episode, worlds: Sequence[World]) -> Array:
+    """(len(worlds), T, J) angles. Under torque commands the prediction starts afresh in each window."""
+    if twin.robot.command == "torque":
+        angles = windows_of([episode], twin.fps).predict(twin, worlds)
+        return angles.reshape(len(worlds), -1, angles.shape[-1])[:, : len(episode)]
+    return padded(play(twin, worlds, [episode.action] * len(worlds), [episode.state[0]] * len(worlds)))
 
 
 def rmse_deg(predicted: Sequence[Array], episodes: Sequence[Episode], joints: Sequence[int]) -> float:
@@ -95,7 +106,7 @@ def replay(recording: Recording, twin: Twin, *, seed: int = 0, executor: Executo
 def _in_all_worlds(work: tuple[Twin, Episode, int]) -> tuple[Array, Array, Array]:
     twin, episode, seed = work
     worlds = [twin.nominal, *(twin.draw(seed * WORLDS + k) for k in range(WORLDS))]
-    angles = padded(play(twin, worlds, [episode.action] * len(worlds), [episode.state[0]] * len(worlds)))
+    angles = _in_worlds(twin, episode, worlds)
     low, high = band(angles[1:], axis=0)
     # Readings and bounds share the encoder's grid, so rounding must not decide whether one lies within.
     return angles[0], np.minimum(low, angles[0]) - 1e-5, np.maximum(high, angles[0]) + 1e-5

@@ -15,7 +15,8 @@ from groundtrip.sim.events import free_joints
 from groundtrip.sim.simulator import play
 from groundtrip.sim.twin import Twin
 from groundtrip.world import spread
-from groundtrip.world.servo_search import BY_INERTIA, MIN_GAIN, Space, descend, noise_of, peak_torque, select
+from groundtrip.world.table import table_by_contact
+from groundtrip.world.servo_search import BY_INERTIA, CORE, MIN_GAIN, Space, descend, noise_of, peak_torque, select
 from groundtrip.world.surrogate import Track, make_track
 
 FOLDS = 4
@@ -33,12 +34,12 @@ def fit_servos(twin: Twin, episodes: Sequence[Episode], seed: int, label: str, w
     if sum(map(len, folds)) < len(tracks):
         selection = replace(selection, point=descend(selection.space, selection.point, tracks, 6))
     space = selection.space
-    # Where no limit shows, the stated one still bounds how hard a jaw squeezes.
-    space.fixed[servo.TORQUE] = np.maximum(
-        twin.servos[servo.TORQUE], peak_torque(space.values(selection.point), tracks)
-    )
+    space.fixed[servo.TORQUE] = _torque_bound(twin, space.values(selection.point), tracks)
+    plain = replace(space, names=CORE, per_motor=True)
+    plain_point = descend(plain, plain.centre(), [track for fold in folds for track in fold], 15)
     twin = twin.with_servos(space.values(selection.point))
-    twin = replace(twin, table=_table_by_contact(twin, episodes))
+    twin = replace(twin, record={**twin.record, "plain_servos": plain.values(plain_point)})
+    twin = replace(twin, table=table_by_contact(twin, episodes))
     if with_spread:
         precision = spread.evidence(space, selection.point, tracks)
         samples, covered = spread.draw_worlds(selection, precision, folds, twin.joint_map, stream(seed, "spread"))
@@ -61,6 +62,15 @@ def tracks_of(twin: Twin, episode: Episode, faulty: Sequence[int] = (), least: i
     count = min(max(least, round(len(episode) / (PIECE_S * twin.fps))), len(episode) // 2)
     edges = np.linspace(0, len(episode), count + 1).astype(int)
     return [make_track(twin.robot, episode.cut(a, b), free[a:b], twin.fps) for a, b in pairwise(edges)]
+
+
+def _torque_bound(twin: Twin, values: Array, tracks: Sequence[Track]) -> Array:
+    """Where no limit shows, the stated one stands, raised until it never binds in the recorded motion."""
+    lead = np.concatenate([np.abs(track.action - track.state) for track in tracks]).max(axis=0)
+    needed = values[servo.KP] * lead
+    jaws = [arm.gripper for arm in twin.robot.arms]  # Their lead is mostly squeeze, which the limit should bound.
+    needed[jaws] = peak_torque(values, tracks)[jaws]
+    return np.maximum(twin.servos[servo.TORQUE], needed)
 
 
 def _folds(groups: list[list[Track]], frames: float) -> list[list[Track]]:
@@ -96,23 +106,3 @@ def _clamp(tracks: Sequence[Track], j: int, side: int) -> float:
     usual = np.quantile(np.append(beyond[resting & ~at_end], 0), 0.99)
     pushed = resting & at_end & (beyond > max(np.radians(2), 1.5 * usual))
     return float(np.median(state[pushed])) if pushed.sum() > 0.3 * tracks[0].fps else servo.UNLIMITED
-
-
-def _table_by_contact(twin: Twin, episodes: Sequence[Episode]) -> float | None:
-    """Operators press the fingers on the table, and the joints show it. Raise it while that predicts them better."""
-    if twin.table is None:
-        return None
-    episodes = episodes[:: max(1, len(episodes) // 6)]
-    states = np.concatenate([episode.state for episode in episodes])
-
-    def error(table: float) -> Array:
-        commands, starts = [e.action for e in episodes], [e.state[0] for e in episodes]
-        readings = play(replace(twin, table=table), [twin.nominal] * len(episodes), commands, starts)
-        return noise_of(np.concatenate(readings) - states)[twin.robot.scored].mean()
-
-    table, least = twin.table, error(twin.table)
-    for _ in range(4):
-        if (raised := error(table + 0.003)) > (1 - MIN_GAIN) * least:
-            break
-        table, least = table + 0.003, raised
-    return table

@@ -180,8 +180,10 @@ def select(space: Space, folds: Sequence[Sequence[Track]], scored: list[int], la
 
     def validate(space: Space, starts: list[Array], iterations: int) -> tuple[list[Array], float]:
         points = [descend(space, space.extended(p), others(k), iterations) for k, p in enumerate(starts)]
-        left_out = [errors(fold, space.values(point)) for fold, point in zip(folds, points, strict=True)]
-        return points, float(noise_of(np.concatenate(left_out))[scored].mean())
+        left_out = [errors([t], space.values(p)) for fold, p in zip(folds, points, strict=True) for t in fold]
+        # A geometric mean over tracks, so that one odd motion cannot decide for all the others.
+        logs = [np.log(noise_of(error)[scored].mean()) for error in left_out]
+        return points, float(np.exp(np.average(logs, weights=[len(error) for error in left_out])))
 
     points, error = validate(space, [space.centre()] * len(folds), 25)
     gains = {}
@@ -205,4 +207,4 @@ def _joined(folds: Iterable[Sequence[Track]]) -> list[Track]:
 def peak_torque(values: Array, tracks: Sequence[Track]) -> Array:
     """A torque, for each motor, that the recorded motion never needed."""
     viscous = [np.abs(np.gradient(t.state, axis=0) * t.fps * values[servo.DAMPING] + t.load) for t in tracks]
-    return 1.5 * (np.concatenate(viscous).max(axis=0) + values[servo.FRICTION])
+    return 1.5 * (np.concatenate(viscous).max(axis=0) + values[servo.FRICTION]) / (1 - values[servo.FRICTION_MOTOR])

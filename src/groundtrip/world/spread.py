@@ -14,6 +14,7 @@ from groundtrip.world.surrogate import Track
 
 WORLDS = 39  # The second lowest and second highest of 39 bound 90%.
 COVERAGE = 0.9
+MEASURED, WEAKLY = 0.3, 0.8  # The share of its prior's width that a parameter may keep, to be called so.
 
 
 def band(rollouts: Array, axis: int) -> Array:
@@ -25,9 +26,14 @@ def evidence(space: Space, point: Array, tracks: Sequence[Track]) -> Array:
     return information(space, point, tracks, noise_of(errors(tracks, space.values(point))))[0]
 
 
-def status_of(remaining: float) -> str:
-    """A word for the share of its prior's width that a parameter keeps."""
-    return "measured" if remaining < 0.3 else "weakly measured" if remaining < 0.8 else "assumed"
+def knowledge(in_use: bool, pull: float, remaining: float) -> dict[str, Any]:
+    """How well a parameter is known. `pull` is the precision that the data would give it alone, over its prior's."""
+    status, note = "measured" if remaining < MEASURED else "weakly measured" if remaining < WEAKLY else "assumed", ""
+    if not in_use:
+        note = "its term did not help in cross-validation"
+    elif pull < 0.01:
+        note = "not identifiable: it has no effect on these recordings"
+    return {"in_use": in_use, "status": status, "remaining": remaining, "note": note}
 
 
 def remaining_width(space: Space, precision: Array) -> Array:
@@ -48,17 +54,9 @@ def describe(
     for name in PRIORS:
         row, k = servo.ROW[name], space.names.index(name) if name in space.names else None
         for j, joint in enumerate(joints):
-            if k is None:
-                status, note = "assumed", "its term did not help in cross-validation"
-            elif pull[k, j] < 0.01:
-                status, note = "assumed", "not identifiable: it has no effect on these recordings"
-            else:
-                status, note = status_of(left[k, j]), ""
             entry = {"name": name, "joint": joint, "unit": servo.PARAMETERS[name][0], "value": values[row, j]}
-            rows.append(
-                entry
-                | {"low": low[row, j], "high": high[row, j], "in_use": k is not None, "status": status, "note": note}
-            )
+            known = knowledge(False, 0.0, 1.0) if k is None else knowledge(True, pull[k, j], left[k, j])
+            rows.append(entry | {"low": low[row, j], "high": high[row, j]} | known)
     return rows
 
 
@@ -83,8 +81,8 @@ def draw_worlds(
     """
     space, shape = selection.space, selection.point.shape
     covariance = np.linalg.inv(precision + np.linalg.inv(space.covariance()))
-    scatter = (_even_normals(rng, len(covariance)) @ np.linalg.cholesky(covariance).T).reshape(WORLDS, *shape)
-    shifts, lags = _even_normals(rng, shape[1]), _even_normals(rng, shape[1])
+    scatter = (even_normals(rng, len(covariance)) @ np.linalg.cholesky(covariance).T).reshape(WORLDS, *shape)
+    shifts, lags = even_normals(rng, shape[1]), even_normals(rng, shape[1])
     tracks = [(track, point) for fold, point in zip(folds, selection.fold_points, strict=True) for track in fold]
     noise = sensor_noise([track for track, _ in tracks], np.abs(joint_map.state_step * joint_map.scale))
     state = np.concatenate([track.state for track, _ in tracks])
@@ -112,7 +110,7 @@ def draw_worlds(
     return worlds(selection.point, *widths), covered
 
 
-def _even_normals(rng: np.random.Generator, columns: int) -> Array:
+def even_normals(rng: np.random.Generator, columns: int) -> Array:
     """(WORLDS, columns): each column holds the normal's quantiles, shuffled."""
     return rng.permuted(np.tile(ndtri(np.arange(1, WORLDS + 1) / (WORLDS + 1))[:, None], columns), axis=0)
 
