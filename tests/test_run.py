@@ -98,7 +98,7 @@ def test_demo_learns_the_stand_ins_task(cli, tmp_path):
 
 def test_inspect_and_fit_never_import_torch(dataset, tmp_path):
     commands = [["inspect", str(dataset)], ["fit", str(dataset), "--episodes", "0:2", "--out", str(tmp_path)]]
-    code = f"import sys; from groundtrip.cli import execute; sys.exit(any(map(execute, {commands})) or 'torch' in sys.modules)"
+    code = f"import sys, groundtrip.cli as c; sys.exit(any(map(c.execute, {commands})) or 'torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True).returncode == 0
 
 

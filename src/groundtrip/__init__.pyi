@@ -9,7 +9,9 @@ from .data.episode import Episode as Episode
 from .data.episode import Recording as Recording
 from .data.logs import Columns as Columns
 from .data.logs import from_arrays as from_arrays
+from .data.poses import PoseTrack as PoseTrack
 from .data.reading import read as read
+from .diagnose.sensitivity import sensitivity as sensitivity
 from .errors import GroundtripError as GroundtripError
 from .evaluate.trials import Evaluation as Evaluation
 from .evaluate.trials import evaluate_policies as evaluate_policies
@@ -37,12 +39,10 @@ from .workflows.run import RunSettings as RunSettings
 from .workflows.run import run as run
 from .workflows.scenes import save_scene as save_scene
 from .workflows.training import train as train
+from .world.excite import excite as excite
+from .world.export import export as export
 from .world.fit import FitSettings as FitSettings
 from .world.fit import fit as fit
-from .world.replay import replay as replay
-from .world.export import export as export
-from .world.excite import excite as excite
 from .world.free_object import ObjectTwin as ObjectTwin
 from .world.free_object import fit_object as fit_object
-from .data.poses import PoseTrack as PoseTrack
-from .diagnose.sensitivity import sensitivity as sensitivity
+from .world.replay import replay as replay

@@ -1,12 +1,16 @@
 """Commands that ground the world. None imports torch."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from groundtrip import storage
 from groundtrip.cli import text
 from groundtrip.cli.options import Dataset, Fitting, Hardware, Json, Reading, Seed, TwinFolder, Workers, flag, working
 from groundtrip.cli.output import show
+from groundtrip.errors import GroundtripError
+
+if TYPE_CHECKING:
+    from groundtrip.world.fit import FitSettings
 
 
 def inspect(
@@ -35,15 +39,34 @@ def fit(
     hardware: Hardware = Hardware(),
     fitting: Fitting = Fitting(),
 ) -> None:
-    """Fit a twin, and score it on held-out episodes."""
+    """Fit a twin of a robot, or of a tossed object, and score it on held-out episodes."""
+    from groundtrip.data.poses import holds_poses
     from groundtrip.world.fit import fit, fit_summary
 
+    if not reading.commands and holds_poses(dataset):
+        return _fit_object(dataset, out, reading, hardware, fitting.settings(hardware, seed), workers, json)
     storage.check_output(out, "twin", dataset, hardware.model)
     recording = reading.read(dataset)
     with working(workers):
         twin = fit(recording, hardware.robot(recording), fitting.settings(hardware, seed))
     twin.save(out)
     show(fit_summary(twin), json, text.fit)
+
+
+def _fit_object(
+    log: Path, out: Path, reading: Reading, hardware: Hardware, settings: "FitSettings", workers: int | None, json: bool
+) -> None:
+    from groundtrip import fit_object
+    from groundtrip.data.poses import read_poses
+
+    if hardware.model is None:
+        raise GroundtripError(f"{log} holds pose tracks. Pass --model with the object's MJCF or URDF.")
+    storage.check_output(out, "object", log, hardware.model)
+    with working(workers) as executor:
+        tracks = read_poses(log, reading.time, reading.fps, reading.episodes)
+        twin = fit_object(tracks, hardware.model, settings, executor=executor)
+    twin.save(out)
+    show(twin.record, json, text.fit_object)
 
 
 def replay(
@@ -94,4 +117,43 @@ def reconstruct(
     show(summary, json, lambda result: [*text.reconstruct(result), preview])
 
 
-COMMANDS = (inspect, fit, replay, reconstruct)
+def excite(
+    dataset: Dataset,
+    /,
+    *,
+    twin: TwinFolder,
+    out: Annotated[Path, flag("A CSV file of commands, in the robot's units.")],
+    seconds: Annotated[float, flag("Of excitation, besides the way in and out.")] = 20.0,
+    seed: Seed = 0,
+    json: Json = False,
+    reading: Reading = Reading(),
+) -> None:
+    """Write a short trajectory, within the demonstrated range and speed, that measures the weak parameters."""
+    from groundtrip import Twin
+    from groundtrip.world.excite import MARKER, excite
+
+    storage.check_apart(out, dataset)
+    storage.check_file(out, MARKER)
+    with working(1):
+        excitation = excite(reading.read(dataset), Twin.load(twin), seconds=seconds, seed=seed)
+    excitation.save(out)
+    show(excitation.summary(), json, text.excite)
+
+
+def export(
+    twin: TwinFolder,
+    /,
+    *,
+    out: Annotated[Path, flag("The MJCF file.")],
+    dataset: Annotated[Path | None, flag("Score the file on this, in place of the fit's held-out episodes.")] = None,
+    json: Json = False,
+    reading: Reading = Reading(),
+) -> None:
+    """Write a twin as a plain MJCF for other tools, with its own score."""
+    from groundtrip import Twin, export
+
+    storage.check_apart(out, dataset)
+    show(export(Twin.load(twin), out, reading.read(dataset) if dataset else None), json, text.export)
+
+
+COMMANDS = (inspect, fit, replay, reconstruct, excite, export)

@@ -107,4 +107,26 @@ def evaluate(
     show(summary, json, text.evaluate)
 
 
-COMMANDS = (generate, train, evaluate)
+def sensitivity(
+    run: Annotated[Path, flag("A run folder, or a twin with --task and --policy.")],
+    /,
+    *,
+    policy: Annotated[Path | None, flag("By default, the run's co-trained policy.")] = None,
+    task: TaskPath = None,
+    trials: Annotated[int, flag("Trials for each size of each error.")] = 60,
+    spread: Spread = 0.03,
+    seed: Seed = 0,
+    workers: Workers = None,
+    json: Json = False,
+) -> None:
+    """Rank the twin's parameters by their effect on success: the tolerance needed beside the uncertainty left."""
+    from groundtrip import ChunkPolicy, Evaluation, sensitivity
+    from groundtrip.workflows.rigs import twin_and_task
+
+    settings, (twin, chosen) = Evaluation(trials, spread, seed=seed), twin_and_task(run, task)
+    with working(workers) as executor:
+        result = sensitivity(twin, chosen, ChunkPolicy.load(policy or run), settings, executor=executor)
+    show(result, json, text.sensitivity)
+
+
+COMMANDS = (generate, train, evaluate, sensitivity)

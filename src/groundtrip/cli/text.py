@@ -36,7 +36,9 @@ def fit(result: Result) -> Lines:
         yield "No servo can be fitted: the twin has the stock servos, and only its geometry is grounded."
     elif error["twin"] is not None:
         scores = ", ".join(f"{name} {value:.2f}°" for name, value in error.items() if value is not None)
-        yield f"Held-out error ({source}): {scores}"
+        yield f"Held-out error ({source}): {scores}" + (
+            f", over windows of {window} s" if (window := result["window_s"]) else ""
+        )
     if result.get("terms"):
         yield f"  terms kept: {', '.join(term['term'] for term in result['terms'] if term['kept']) or 'none'}"
     if result["parameters"]:
@@ -44,6 +46,44 @@ def fit(result: Result) -> Lines:
     if result["unknown_at_tool_mm"]:
         yield f"  joint zeros leave {result['unknown_at_tool_mm']:.0f} mm unknown at the tool"
     yield from findings(result)
+
+
+def fit_object(result: Result) -> Lines:
+    for name, errors in (result["errors"] or {}).items():
+        yield f"Held-out error of the {name}: " + "{position_percent:.1f}% of its size, {rotation_deg:.1f}°".format(
+            **errors
+        )
+    for row in result["parameters"]:
+        yield "  {name:18} {value:9.3g} {unit:16} {status} {note}".format(**row).rstrip()
+
+
+def excite(result: Result) -> Lines:
+    yield f"Wrote {result['seconds']:.0f} s of commands. Clear the table, and keep a hand on the power switch."
+    yield "Expected uncertainty, as a share of the prior's:" if result["parameters"] else "No parameter is weak."
+    for row in result["parameters"][:10]:
+        yield "  {name} of {joint}: {now:.0%} to {expected:.0%}".format(**row)
+
+
+def export(result: Result) -> Lines:
+    if result["rmse_deg"]["export"] is None:
+        yield "Wrote the file. The fit held nothing out, so pass --dataset to score it."
+    else:
+        yield f"Error on {result['scored_on']}: " + "this file {export:.2f}°, the twin {twin:.2f}°".format(
+            **result["rmse_deg"]
+        )
+
+
+def sensitivity(result: Result) -> Lines:
+    from groundtrip.stats.intervals import rate_text
+
+    yield f"Success in the nominal twin (simulation only): {rate_text(result['nominal'])}"
+    yield f"  {'parameter':16} {'we know it to':>14} {'the task needs':>16}  points lost at our uncertainty"
+    for row in result["parameters"]:
+        needs = f"{row['tolerance']:.3g}" if row["tolerance"] else f"over {row['largest_tried']:.4g}"
+        yield "  {name:16} {uncertainty:10.3g} {unit:3} {0:>12} {unit:3}  {1:.0f}".format(
+            needs, 100 * max(row["loss_at_uncertainty"], 0), **row
+        )
+    yield "The task's need is the error that costs 10 points of success."
 
 
 def replay(result: Result) -> Lines:

@@ -70,13 +70,19 @@ def read_log(path: Path, columns: Columns | None = None, fps: float | None = Non
     """A CSV or parquet file, or a folder of them. Each file, and each value of an `episode` column, is an episode."""
     columns, tables = columns or Columns(), [Table(file) for file in log_files(path)]
     options = [_pairings(table, columns) for table in tables]
-    shared = [one for one in options[0] if all(any(one.fits(other) for other in more) for more in options)] if tables else []
+    shared = (
+        [one for one in options[0] if all(any(one.fits(other) for other in more) for more in options)] if tables else []
+    )
     if tables and not shared:
-        raise GroundtripError(f"The logs in {path} differ in their joints or commands. Keep one robot's logs in a folder.")
+        raise GroundtripError(
+            f"The logs in {path} differ in their joints or commands. Keep one robot's logs in a folder."
+        )
     runs: list[tuple[Array, Array, Array]] = []
     for table, pairings in zip(tables, options, strict=True):
         own = next(pairing for pairing in pairings if pairing.fits(shared[0]))
-        action, state = (np.column_stack([table.numbers(part[j]) for j in shared[0].states]) for part in (own.commands, own.states))
+        action, state = (
+            np.column_stack([table.numbers(part[j]) for j in shared[0].states]) for part in (own.commands, own.states)
+        )
         time = clock_of(table, columns.time, fps)
         runs += [(time[rows], action[rows], state[rows]) for rows in episode_rows(table)]
     if not runs:
@@ -87,7 +93,9 @@ def read_log(path: Path, columns: Columns | None = None, fps: float | None = Non
         f"Read {', '.join(used.commands.values())} as {used.command} commands and {', '.join(used.states.values())} as "
         "positions. If that is wrong, pass --command, --commands or --states."
     )
-    return replace(recording, path=str(path), format="log", findings=(Finding("columns", "info", message), *recording.findings))
+    return replace(
+        recording, path=str(path), format="log", findings=(Finding("columns", "info", message), *recording.findings)
+    )
 
 
 def episode_rows(table: Table) -> list[Array]:

@@ -8,6 +8,7 @@ from scipy.signal import savgol_coeffs
 from scipy.spatial.transform import Rotation
 
 from groundtrip.arrays import Array
+from groundtrip.data.episode import parse_episodes
 from groundtrip.data.logs import clock_of, episode_rows, log_files, rate_of
 from groundtrip.data.tables import Table
 from groundtrip.errors import GroundtripError
@@ -30,7 +31,9 @@ class PoseTrack:
         frames = len(self.positions)
         shaped = np.shape(self.positions) == (frames, 3) and np.shape(self.quaternions) == (frames, 4)
         if not (shaped and frames >= MIN_FRAMES and np.isfinite(self.positions).all() and self.fps > 0):
-            raise GroundtripError(f"A pose track needs at least {MIN_FRAMES} frames of finite x, y, z and qw, qx, qy, qz.")
+            raise GroundtripError(
+                f"A pose track needs at least {MIN_FRAMES} frames of finite x, y, z and qw, qx, qy, qz."
+            )
         if not np.allclose(np.linalg.norm(self.quaternions, axis=1), 1, atol=0.02):
             raise GroundtripError("A pose track's quaternions do not have length 1. Check its qw, qx, qy and qz.")
 
@@ -48,9 +51,11 @@ def holds_poses(path: Path) -> bool:
     return bool(files) and set(POSE) <= set(Table(files[0]).names)
 
 
-def read_poses(path: Path, time: str | None = None, fps: float | None = None) -> list[PoseTrack]:
+def read_poses(
+    path: Path, time: str | None = None, fps: float | None = None, episodes: str | None = None
+) -> list[PoseTrack]:
     """Logs with the columns of `POSE`, and if known those of `VELOCITY`. Each episode is a track."""
-    tracks = []
+    tracks: list[PoseTrack] = []
     for table in map(Table, log_files(path)):
         if missing := [name for name in POSE if name not in table.names]:
             raise GroundtripError(f"{table.path} has no column {missing[0]!r}. A pose log needs {', '.join(POSE)}.")
@@ -59,6 +64,13 @@ def read_poses(path: Path, time: str | None = None, fps: float | None = None) ->
         for rows in episode_rows(table):
             rate = rate_of([clock[rows]])
             if np.abs(np.diff(clock[rows]) * rate - 1).max() > 0.3:
-                raise GroundtripError(f"Track {len(tracks)} of {table.path} skips frames. Resample it, or leave it out.")
-            tracks.append(PoseTrack(values[rows, :3], values[rows, 3:7], rate, values[rows[0], 7:] if names[7:] else None))
-    return tracks
+                raise GroundtripError(
+                    f"Track {len(tracks)} of {table.path} skips frames. Resample it, or leave it out."
+                )
+            tracks.append(
+                PoseTrack(values[rows, :3], values[rows, 3:7], rate, values[rows[0], 7:] if names[7:] else None)
+            )
+    chosen = parse_episodes(episodes) if episodes else range(len(tracks))
+    if max(chosen, default=-1) >= len(tracks):
+        raise GroundtripError(f"--episodes asks for tracks that {path} lacks. Choose within 0:{len(tracks)}.")
+    return [tracks[number] for number in chosen]

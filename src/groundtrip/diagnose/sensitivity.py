@@ -23,7 +23,7 @@ from groundtrip.sim.twin_rig import TwinRig
 from groundtrip.stats.intervals import rate
 
 LOSS = 0.1  # The tolerance is the error that costs this share of the trials.
-LEVELS = 4
+LEVELS = 3
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,9 @@ def sensitivity(
     trial = partial(_successes, twin, task, policy, scenarios)
     nominal = trial(_Axis("none", "", 0, 0), 0)
     if np.mean(nominal) < 2 * LOSS:
-        raise GroundtripError(f"The policy succeeds in only {np.mean(nominal):.0%} of trials, too few to lose any. Train a better one.")
+        raise GroundtripError(
+            f"The policy succeeds in only {np.mean(nominal):.0%} of trials, too few to lose any. Train a better one."
+        )
     axes, rows = _axes(twin), []
     for row in ordered(partial(_sweep, trial, float(np.mean(nominal))), axes, executor):
         rows.append(row)
@@ -70,7 +72,18 @@ def _axes(twin: Twin) -> list[_Axis]:
         _Axis("delay", "ms", 1000 * half_range(servos[:, servo.DELAY]), 400),
         _Axis("offset", "deg", np.degrees(half_range(servos[:, servo.OFFSET])), 10),
     ]
-    for name in ("kp", "damping", "armature", "friction", "friction_load", "friction_motor", "speed", "acceleration", "backlash", "deadband"):
+    for name in (
+        "kp",
+        "damping",
+        "armature",
+        "friction",
+        "friction_load",
+        "friction_motor",
+        "speed",
+        "acceleration",
+        "backlash",
+        "deadband",
+    ):
         values = servos[:, servo.ROW[name]]
         if values.min() > 0 and values.max() < servo.UNLIMITED:
             axes.append(_Axis(name, "%", percent(values), 900))
@@ -84,8 +97,14 @@ def _sweep(trial: Any, nominal: float, axis: _Axis) -> dict[str, Any]:
         errors.append(float(error))
         losses.append(nominal - float(np.mean(trial(axis, error))))
         if losses[-1] >= LOSS:
-            tolerance = float(np.interp(LOSS, losses[-2:], errors[-2:]))
             break
+    for _ in range(2 * (losses[-1] >= LOSS)):  # Narrow down the step in which the loss is reached.
+        k = int(np.argmax(np.array(losses) >= LOSS))
+        errors.insert(k, float(np.sqrt(max(errors[k - 1], errors[k] / 9) * errors[k])))
+        losses.insert(k, nominal - float(np.mean(trial(axis, errors[k]))))
+    if losses[-1] >= LOSS:
+        k = int(np.argmax(np.array(losses) >= LOSS))
+        tolerance = float(np.interp(LOSS, losses[k - 1 : k + 1], errors[k - 1 : k + 1]))
     return {
         "name": axis.name,
         "unit": axis.unit,
@@ -96,7 +115,9 @@ def _sweep(trial: Any, nominal: float, axis: _Axis) -> dict[str, Any]:
     }
 
 
-def _successes(twin: Twin, task: Task, policy: Policy, scenarios: list[Scenario], axis: _Axis, error: float) -> list[bool]:
+def _successes(
+    twin: Twin, task: Task, policy: Policy, scenarios: list[Scenario], axis: _Axis, error: float
+) -> list[bool]:
     """In each trial, each joint is off by `error` in a direction of its own."""
 
     def signs(seed: int) -> Any:
@@ -111,10 +132,14 @@ def _successes(twin: Twin, task: Task, policy: Policy, scenarios: list[Scenario]
         elif axis.name == "offset":
             world.servos[servo.OFFSET, twin.robot.scored] += np.radians(error) * signs(seed)[twin.robot.scored]
         elif axis.name == "joint zeros":
-            return replace(world, zeros=np.radians(error) * signs(seed) * np.isin(range(len(factor)), twin.robot.scored))
+            return replace(
+                world, zeros=np.radians(error) * signs(seed) * np.isin(range(len(factor)), twin.robot.scored)
+            )
         elif axis.name in servo.ROW:
             world.servos[servo.ROW[axis.name]] *= factor
         return world
 
     rig = TwinRig(twin, task, world_of=world_of)
-    return [done.outcome.success for done in rollout(rig, for_rig(policy, rig), scenarios, round(task.seconds * twin.fps))]
+    return [
+        done.outcome.success for done in rollout(rig, for_rig(policy, rig), scenarios, round(task.seconds * twin.fps))
+    ]

@@ -1,7 +1,7 @@
 """The servo law: what stands between a command and MuJoCo's actuator.
 
-A command is clamped, delayed, shaped by speed and acceleration limits, passed through backlash and
-corrected by a learned residual. MuJoCo's actuator pulls toward the result, against friction that grows
+A command is clamped, shaped by speed and acceleration limits, passed through backlash, corrected by a
+learned residual and delayed. MuJoCo's actuator pulls toward the result, against friction that grows
 with torque and load. The functions work on `n` servos at once, a column each, so that the compiler can
 vectorize them; `values` is (len(PARAMETERS), n).
 """
@@ -35,13 +35,15 @@ PARAMETERS = {
     "friction_load": ("", 0.0),
     "stiction": ("", 0.0),
     "noise": ("rad", 0.0),
+    "early_lag": ("s", 0.0),
+    "early_for": ("s", 1.0),
     **dict.fromkeys(RESIDUAL, ("", 0.0)),
 }
 ROW = {name: row for row, name in enumerate(PARAMETERS)}
 (DELAY, LOW, HIGH, SPEED, ACCELERATION, BACKLASH, DEADBAND, CENTRE, OFFSET, GAIN) = range(10)
 (KP, KV, TORQUE, DAMPING, ARMATURE, FRICTION, FRICTION_MOTOR, FRICTION_LOAD, STICTION, NOISE) = range(10, 20)
-WEIGHTS = 20
-_TARGET, _RATE, _PLAY, _FAST, _MEDIUM, _SLOW = range(6)
+EARLY_LAG, EARLY_FOR, WEIGHTS = range(20, 23)
+_TARGET, _RATE, _PLAY, _FAST, _MEDIUM, _SLOW, _AGE = range(7)
 MAX_DELAY = 0.5
 
 
@@ -51,20 +53,39 @@ def ideal(joints: int) -> Array:
 
 
 @njit(cache=True, nogil=True)
-def at_rest(angles: Array) -> Array:
-    """The memory of servos that have been holding `angles`."""
-    memory = np.empty((6, len(angles)))
+def at_rest(angles: Array, age: float) -> Array:
+    """The memory of servos that have been holding `angles`, `age` seconds into an episode."""
+    memory = np.empty((7, len(angles)))
     memory[:] = angles
     memory[_RATE] = 0.0
+    memory[_AGE] = age
     return memory
 
 
-@njit(cache=True, nogil=True, inline="always")
-def arriving(time: float, delay: float, dt: float, fps: float) -> tuple[int, float]:
-    """Which commands reach a servo in the step from `time`: frame i's, then i + 1's for the given share."""
-    start = (time - delay) * fps + 1e-9
-    frame = int(np.floor(start))
-    return frame, max(0.0, (start - frame - 1.0) / (dt * fps) + 1.0)
+@njit(cache=True, nogil=True)
+def delay_line(values: Array, angles: Array, dt: float) -> Array:
+    """A ring of past targets, for servos that have been holding `angles`. Its length is a power of two."""
+    rows = 2
+    while rows < values[DELAY].max() / dt + 2:
+        rows *= 2
+    line = np.empty((rows, len(angles)))
+    line[:] = angles
+    return line
+
+
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+def delay(values: Array, line: Array, tick: int, signal: Array, dt: float) -> None:
+    """Replace the targets in `signal` with earlier ones. Delaying the smooth target, not the stepped command,
+    keeps the motion a smooth function of the delay, which the fit needs.
+    """
+    mask = len(line) - 1
+    for i in range(len(signal)):
+        line[tick & mask, i] = signal[i]
+    for i in range(len(signal)):
+        steps = values[DELAY, i] / dt
+        back = int(steps)
+        newer = line[(tick - back) & mask, i]
+        signal[i] = newer + (steps - back) * (line[(tick - back - 1) & mask, i] - newer)
 
 
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
@@ -74,7 +95,8 @@ def shape(values: Array, memory: Array, signal: Array, dt: float) -> None:
     for i in range(len(signal)):
         gap = min(max(signal[i], values[LOW, i]), values[HIGH, i]) - target[i]
         change = values[ACCELERATION, i] * dt
-        wanted = min(values[SPEED, i], np.sqrt(2 * values[ACCELERATION, i] * abs(gap)), abs(gap) / dt)
+        stoppable = np.sqrt(change * change / 4 + 2 * values[ACCELERATION, i] * abs(gap)) - change / 2
+        wanted = min(values[SPEED, i], stoppable, abs(gap) / dt)
         rate[i] += min(max(np.copysign(wanted, gap) - rate[i], -change), change)
         target[i] += rate[i] * dt
     for i in range(len(signal)):
@@ -93,6 +115,11 @@ def shape(values: Array, memory: Array, signal: Array, dt: float) -> None:
             + values[WEIGHTS + 4, i] * lead * min(abs(lead), 0.3)
             + values[WEIGHTS + 5, i] * away * away
         )
+    # A recording loop often keeps its rate until its image queue fills. In frames, servos then seem slow at first.
+    for i in range(len(signal)):
+        memory[_AGE, i] += dt
+        late = (memory[_AGE, i] / values[EARLY_FOR, i]) ** 4
+        signal[i] -= values[EARLY_LAG, i] * (target[i] - memory[_FAST, i]) / (0.04 * (1.0 + late))
 
 
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
@@ -104,16 +131,18 @@ def drive(values: Array, angle: Array, speed: Array, load: Array, signal: Array,
         signal[i] = angle[i] + error
     for i in range(len(signal)):
         torque = min(abs(values[KP, i] * (signal[i] - angle[i]) - values[KV, i] * speed[i]), values[TORQUE, i])
-        sliding = values[FRICTION, i] + values[FRICTION_MOTOR, i] * torque + values[FRICTION_LOAD, i] * abs(load[i])
-        friction[i] = sliding * (1.0 + values[STICTION, i] / (1.0 + 100.0 * speed[i] * speed[i]))
+        sliding = values[FRICTION, i] + values[FRICTION_LOAD, i] * abs(load[i])
+        sticking = 1.0 + values[STICTION, i] / (1.0 + 100.0 * speed[i] * speed[i])
+        friction[i] = sliding * sticking + values[FRICTION_MOTOR, i] * torque  # A larger share would lock the joint.
 
 
 @njit(cache=True, nogil=True)
 def control(
     values: Array,
     memory: Array,
-    sent: Array,
-    clock: tuple[int, int, float, float],
+    line: Array,
+    commands: Array,
+    clock: tuple[int, float],
     sensed: tuple[Array, Array, Array],
     dofs: Array,
     ctrl: Array,
@@ -121,20 +150,18 @@ def control(
 ) -> None:
     """Set a batch's controls and joint friction for one physics step.
 
-    `sent` is a ring of the latest commands, `clock` is (frame, step in the frame, dt, fps), and `sensed` is
-    the batch's (qpos, qvel, qfrc_bias).
+    `clock` is the step's number and length, and `sensed` is the batch's (qpos, qvel, qfrc_bias).
     """
-    frame, step, dt, fps = clock
+    tick, dt = clock
     joints = len(dofs)
     work = np.empty((5, values.shape[1]))
     signal, angle, speed, load, friction = work[0], work[1], work[2], work[3], work[4]
     for i in range(len(signal)):
-        lag, share = arriving(step * dt, values[DELAY, i], dt, fps)
-        older, newer = sent[(frame + lag) % len(sent), i], sent[(frame + min(lag + 1, 0)) % len(sent), i]
-        signal[i] = older + share * (newer - older)
+        signal[i] = commands[i]
         world, dof = i // joints, dofs[i % joints]
         angle[i], speed[i], load[i] = sensed[0][world, dof], sensed[1][world, dof], sensed[2][world, dof]
     shape(values, memory, signal, dt)
+    delay(values, line, tick, signal, dt)
     drive(values, angle, speed, load, signal, friction)
     for i in range(len(signal)):
         ctrl[i // joints, i % joints] = signal[i]

@@ -40,18 +40,17 @@ class Simulator:
         self._sensed[0][:, self._dofs] = angles
         self._sensed[1][:, self._dofs] = 0 if speeds is None else speeds
         held = np.array(angles if command is None else command, float).ravel()
-        self._memory = servo.at_rest(held)
-        self._sent = np.tile(held, (int(servo.MAX_DELAY * self.twin.fps) + 3, 1))
+        self._memory = servo.at_rest(held, 0.0)
+        self._line = servo.delay_line(self._values, held, self._dt)
         self.frame = 0
         self.batch.set_const()
         self.batch.forward()
 
     def step(self, commands: Array, ids: Array | None = None) -> None:
         """Send (N, J) commands and run one frame, in the worlds `ids` or in all."""
-        self._sent[self.frame % len(self._sent)] = (commands - self._zeros).ravel()
-        servos, fps = (self._values, self._memory, self._sent), float(self.twin.fps)
+        servos = (self._values, self._memory, self._line, (commands - self._zeros).ravel())
         for step in range(self._steps):
-            clock = (self.frame, step, self._dt, fps)
+            clock = (self.frame * self._steps + step, self._dt)
             servo.control(*servos, clock, self._sensed, self._dofs, self._ctrl, self._friction)
             self.batch.step(ids)
         self.frame += 1
@@ -64,7 +63,9 @@ class Simulator:
         """The angles as the encoders report them. Call it once a frame."""
         if self.frame % _NOISE_BLOCK == 0:
             self._draws = np.stack([rng.standard_normal((_NOISE_BLOCK, len(self._dofs))) for rng in self._random])
-        return self.twin.joint_map.measured(self.angles + self._zeros + self._noise * self._draws[:, self.frame % _NOISE_BLOCK])
+        return self.twin.joint_map.measured(
+            self.angles + self._zeros + self._noise * self._draws[:, self.frame % _NOISE_BLOCK]
+        )
 
 
 def play(twin: Twin, worlds: Sequence[World], commands: Sequence[Array], starts: Sequence[Array]) -> list[Array]:

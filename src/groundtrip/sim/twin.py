@@ -35,7 +35,11 @@ OBJECT_PRIORS = {"friction": Range(0.7, 1.3), "mass": Range(0.7, 1.3, relative=T
 _SIGNED = ("servo.offset", "servo.gain")
 RANDOMIZABLE = (
     *OBJECT_PRIORS,
-    *(f"servo.{n}" for n in servo.PARAMETERS if n not in (*servo.RESIDUAL, "low", "high", "centre")),
+    *(
+        f"servo.{n}"
+        for n in servo.PARAMETERS
+        if n not in (*servo.RESIDUAL, "low", "high", "centre", "early_lag", "early_for")
+    ),
 )
 
 

@@ -14,7 +14,6 @@ from groundtrip import progress, storage
 from groundtrip.arrays import Array, ease, stream
 from groundtrip.data.episode import Episode, Recording
 from groundtrip.errors import GroundtripError
-from groundtrip.sim import servo
 from groundtrip.sim.twin import Twin
 from groundtrip.world.geometry import fingertip_heights
 from groundtrip.world.servo_fit import tracks_of
@@ -63,7 +62,9 @@ class _Envelope:
 
     def clear(self, angles: Array) -> Array:
         pairs = zip(self._robot.arms, self._floors, strict=True)
-        return np.all([np.ones(len(angles), bool), *(fingertip_heights(a, angles) > f + CLEARANCE for a, f in pairs)], 0)
+        return np.all(
+            [np.ones(len(angles), bool), *(fingertip_heights(a, angles) > f + CLEARANCE for a, f in pairs)], 0
+        )
 
     def allows(self, commands: Array) -> bool:
         near = self._seen.query(commands[:, self._robot.scored], p=np.inf)[0] <= TUBE
@@ -80,7 +81,9 @@ class _Envelope:
 def excite(recording: Recording, twin: Twin, *, seconds: float = 20.0, seed: int = 0) -> Excitation:
     """Of many safe motions, greedily chain those that shrink the weak parameters' variance most."""
     if "search" not in twin.record:
-        raise GroundtripError("This twin has no fitted position servos to measure better. Fit one to position commands.")
+        raise GroundtripError(
+            "This twin has no fitted position servos to measure better. Fit one to position commands."
+        )
     if not SEGMENT_S <= seconds <= 120:
         raise GroundtripError(f"--seconds is {seconds}. Give {SEGMENT_S:g} to 120.")
     episodes, search = twin.episodes_of(recording), twin.record["search"]
@@ -93,12 +96,14 @@ def excite(recording: Recording, twin: Twin, *, seconds: float = 20.0, seed: int
         known, segments, gains = information(space, point, tracks, noise)[0], [], []
         for commands in _candidates(hub, envelope, twin.fps, stream(seed, "excite")):
             free = np.ones(commands.shape, bool)
-            track = make_track(twin.robot, Episode(0, commands, commands), free, twin.fps)
+            track = make_track(twin.robot, Episode(0, commands, commands), free, twin.fps, age=60.0)
             gains.append(information(space, point, [track], noise)[0])
             segments.append(commands)
             progress.advance("Trying motions", len(segments), CANDIDATES)
         if not segments:
-            raise GroundtripError("The recordings leave no room to move safely. Record a demo that lifts the hand higher.")
+            raise GroundtripError(
+                "The recordings leave no room to move safely. Record a demo that lifts the hand higher."
+            )
         before = remaining_width(space, known)
         weak, chosen = before >= MEASURED, [way_in]
         for _ in range(round(seconds / SEGMENT_S)):
@@ -120,10 +125,16 @@ def _hub(episodes: list[Episode], envelope: _Envelope) -> tuple[Array, Array]:
     options = []
     for episode in episodes:
         room = np.minimum(episode.state - envelope.low, envelope.high - episode.state) / span
-        merit = np.sqrt(np.maximum(room, 0)).mean(axis=1) + envelope.clear(episode.state) - 0.1 * np.linspace(0, 1, len(episode))
+        merit = (
+            np.sqrt(np.maximum(room, 0)).mean(axis=1)
+            + envelope.clear(episode.state)
+            - 0.1 * np.linspace(0, 1, len(episode))
+        )
         options.append((merit.max(), episode.index, episode.state[: np.argmax(merit) + 1]))
     path = max(options)[2]
-    way_in = envelope.follow(path[0], path[np.append(np.abs(np.diff(path, axis=0)).max(axis=1, initial=0) > 0.002, True)])
+    way_in = envelope.follow(
+        path[0], path[np.append(np.abs(np.diff(path, axis=0)).max(axis=1, initial=0) > 0.002, True)]
+    )
     return way_in[-1], way_in
 
 
@@ -134,7 +145,11 @@ def _candidates(hub: Array, envelope: _Envelope, fps: float, rng: np.random.Gene
         amplitude = np.exp(rng.uniform(np.log(0.01), np.log(0.3), len(hub)))
         wave = np.sin(2 * np.pi * (np.exp(rng.uniform(np.log(0.5), np.log(4), len(hub))) * time + rng.random(len(hub))))
         wave = np.where(rng.random(len(hub)) < 0.5, np.sign(wave), wave)
-        visit = rng.random() * (rng.choice(envelope.poses) - hub) * (ease(time / 0.6) - ease((time - SEGMENT_S + 0.7) / 0.6))
+        visit = (
+            rng.random()
+            * (rng.choice(envelope.poses) - hub)
+            * (ease(time / 0.6) - ease((time - SEGMENT_S + 0.7) / 0.6))
+        )
         commands = envelope.follow(hub, np.vstack([hub + visit + amplitude * wave * (time < SEGMENT_S - 0.15), hub]))
         if envelope.allows(commands):
             yield commands

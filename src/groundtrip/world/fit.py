@@ -1,6 +1,6 @@
 """World grounding: from a recording to a twin, with a score on episodes that the fit did not see."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -17,13 +17,13 @@ from groundtrip.errors import GroundtripError
 from groundtrip.sim.models import load_robot
 from groundtrip.sim.robot import Robot
 from groundtrip.sim.twin import OBJECT_PRIORS, Range, Twin, stock_servos
+from groundtrip.world.export import play_plain
 from groundtrip.world.geometry import ground_geometry
 from groundtrip.world.lag_filter import fit_filter
 from groundtrip.world.replay import predict, rmse_deg, scored_joints
 from groundtrip.world.servo_fit import fit_servos
 from groundtrip.world.torque_fit import fit_torques
 from groundtrip.world.windows import WINDOW_S
-from groundtrip.world.export import play_plain
 
 MIN_SECONDS = 2.0
 
@@ -63,14 +63,18 @@ def fit(recording: Recording, robot: Robot | None = None, settings: FitSettings 
 def _examine(recording: Recording, robot: Robot, joint_map: JointMap) -> dict[str, Any]:
     """Refuse what cannot be fitted, and begin the twin's record."""
     if (robot.command, len(robot.joints)) != (recording.command, len(recording.names)):
-        raise GroundtripError("The robot is not the recording's. Make it with load_robot(recording.names, command=...).")
+        raise GroundtripError(
+            "The robot is not the recording's. Make it with load_robot(recording.names, command=...)."
+        )
     episodes, positions = joint_map.episodes(recording), robot.command == "position"
     moves = np.ptp(np.vstack([episode.state for episode in episodes]), axis=0).max() > 0.01
     if recording.frames < MIN_SECONDS * recording.fps or not moves:
         raise GroundtripError(f"The robot moves for less than {MIN_SECONDS:g} s in this recording. Record more motion.")
     faulty = stuck_joints(episodes) if positions else []
     if set(robot.scored) <= set(faulty):
-        raise GroundtripError("No joint follows its command. Check the robot's power, and the channels' order and units.")
+        raise GroundtripError(
+            "No joint follows its command. Check the robot's power, and the channels' order and units."
+        )
     return {
         "episode_digests": [episode.digest() for episode in recording.episodes],
         "units": joint_map.units,
@@ -85,7 +89,9 @@ def _examine(recording: Recording, robot: Robot, joint_map: JointMap) -> dict[st
 def fit_summary(twin: Twin) -> dict[str, Any]:
     """What the fit found, without the bulky parts that only other commands read."""
     known = {
-        key: value for key, value in twin.record.items() if key not in ("example", "search", "home", "episode_digests", "plain_servos")
+        key: value
+        for key, value in twin.record.items()
+        if key not in ("example", "search", "home", "episode_digests", "plain_servos")
     }
     return {"parameters": [], "unknown_at_tool_mm": None, **known, "table_height_m": twin.table}
 
@@ -110,7 +116,12 @@ def split(recording: Recording, share: float) -> tuple[Recording, Recording]:
 
 def ungrounded(recording: Recording, robot: Robot | None = None, calibration: Path | None = None) -> Twin:
     """Stock servos, with the units, zeros and table that the recording shows. It takes no time to make."""
-    return _geometry(recording, robot or load_robot(recording.names, command=recording.command), infer_joint_map(recording, calibration), {})
+    return _geometry(
+        recording,
+        robot or load_robot(recording.names, command=recording.command),
+        infer_joint_map(recording, calibration),
+        {},
+    )
 
 
 def _geometry(recording: Recording, robot: Robot, joint_map: JointMap, record: Mapping[str, Any]) -> Twin:

@@ -60,7 +60,11 @@ class ObjectTwin:
 
 
 def fit_object(
-    tracks: Sequence[PoseTrack], model: Path | str, settings: FitSettings | None = None, *, executor: Executor | None = None
+    tracks: Sequence[PoseTrack],
+    model: Path | str,
+    settings: FitSettings | None = None,
+    *,
+    executor: Executor | None = None,
 ) -> ObjectTwin:
     """`model` gives the object's shape, mass and inertia. The score is of a fit that did not see the scored tracks."""
     settings = settings or FitSettings()
@@ -87,7 +91,9 @@ def stock_object(model: Path | str, tracks: Sequence[PoseTrack]) -> ObjectTwin:
         raise GroundtripError(f"{model} must hold one rigid body with a collision shape, to be fitted to pose tracks.")
     compiled, source, free = spec.compile(), bodies[0], mujoco.MjSpec()
     inertial = compiled.body(source.id)
-    body = free.worldbody.add_body(name="object", mass=inertial.mass[0], inertia=inertial.inertia, explicitinertial=True)
+    body = free.worldbody.add_body(
+        name="object", mass=inertial.mass[0], inertia=inertial.inertia, explicitinertial=True
+    )
     body.ipos, body.iquat = inertial.ipos, inertial.iquat
     body.add_freejoint()
     for geom in (compiled.geom(geom.id) for geom in source.geoms):
@@ -108,7 +114,10 @@ def stock_object(model: Path | str, tracks: Sequence[PoseTrack]) -> ObjectTwin:
 
 
 def _amounts(point: Array) -> dict[str, float]:
-    return {name: centre * float(np.exp(width * x)) for (name, (centre, width, _)), x in zip(PRIORS.items(), point, strict=True)}
+    return {
+        name: centre * float(np.exp(width * x))
+        for (name, (centre, width, _)), x in zip(PRIORS.items(), point, strict=True)
+    }
 
 
 def _with(xml: str, point: Array) -> ObjectTwin:
@@ -138,7 +147,9 @@ def _errors(model: mujoco.MjModel, tracks: Sequence[PoseTrack]) -> Array:
     distance = np.linalg.norm(predicted[..., :3] - recorded[..., :3], axis=2) / (2 * model.geom_aabb[1:, 3:].max())
     cosine = np.abs((predicted[..., 3:] * recorded[..., 3:]).sum(axis=2)) / np.linalg.norm(recorded[..., 3:], axis=2)
     within = np.arange(recorded.shape[1]) < lengths[:, None]
-    return np.column_stack([(e * within).sum(axis=1) / lengths for e in (distance, 2 * np.arccos(np.minimum(cosine, 1)))])
+    return np.column_stack(
+        [(e * within).sum(axis=1) / lengths for e in (distance, 2 * np.arccos(np.minimum(cosine, 1)))]
+    )
 
 
 def _losses(xml: str, tracks: Sequence[PoseTrack], point: Array) -> Array:
@@ -146,31 +157,49 @@ def _losses(xml: str, tracks: Sequence[PoseTrack], point: Array) -> Array:
     return _errors(mujoco.MjModel.from_xml_string(_with(xml, point).xml), tracks) @ [1.0, 0.5]
 
 
-def _search(xml: str, tracks: Sequence[PoseTrack], start: Array, width: float, seed: int, executor: Executor | None) -> Array:
+def _search(
+    xml: str, tracks: Sequence[PoseTrack], start: Array, width: float, seed: int, executor: Executor | None
+) -> Array:
     """CMA-ES. Bounces are chaotic and its best sample is partly luck, so the mean of its last samples is taken."""
     tracks = tracks[:: -(-len(tracks) // MOST_TRACKS)]
-    search = CMA(start, 0.8 * width, bounds=np.tile([-4.0, 4.0], (len(start), 1)), seed=seed % 2**32, population_size=16)
+    search = CMA(
+        start, 0.8 * width, bounds=np.tile([-4.0, 4.0], (len(start), 1)), seed=seed % 2**32, population_size=16
+    )
     means, generations = [], round(GENERATIONS * width**0.5)
     for generation in range(generations):
         points = [search.ask() for _ in range(search.population_size)]
         losses = ordered(partial(_losses, xml, tracks), points, executor)
-        search.tell([(p, float(np.log(e.mean()) + 0.1 * p @ p / len(tracks))) for p, e in zip(points, losses, strict=True)])
+        search.tell(
+            [(p, float(np.log(e.mean()) + 0.1 * p @ p / len(tracks))) for p, e in zip(points, losses, strict=True)]
+        )
         means.append(search.mean.copy())
         progress.advance(f"Fitting contacts to {len(tracks)} tracks", generation + 1, generations)
     return np.mean(means[-generations // 3 :], axis=0)
 
 
+def _clearly_worse(changes: Array) -> bool:
+    return bool(changes.mean() > 2 * changes.std(ddof=1) / np.sqrt(len(changes)) + 1e-6)
+
+
 def _describe(xml: str, point: Array, tracks: Sequence[PoseTrack]) -> list[dict[str, Any]]:
-    """A parameter is known to within the smallest step that makes the tracks clearly worse on both sides."""
+    """A parameter is known to within the smallest step that makes the tracks clearly worse on both sides.
+
+    It is also weakly measured if they rule out its prior's centre.
+    """
     best, rows = _losses(xml, tracks, point), []
     for axis, (name, (_, _, unit)) in zip(np.eye(len(point)), PRIORS.items(), strict=True):
         status = "assumed"
         for step, word in ((0.3, "measured"), (0.8, "weakly measured"), (1.645, "assumed")):
             changes = np.array([_losses(xml, tracks, point + side * step * axis) - best for side in (-1, 1)])
-            if (changes.mean(axis=1) > 2 * changes.std(axis=1, ddof=1) / np.sqrt(len(tracks)) + 1e-6).all():
+            if all(map(_clearly_worse, changes)):
                 status = word
                 break
+        untouched = _losses(xml, tracks, point * (1 - axis)) - best
+        if status == "assumed" and _clearly_worse(untouched):
+            status = "weakly measured"
         note = "not identifiable: it has no effect on these tracks" if np.abs(changes).max() < 1e-6 else ""
         value, low, high = (_amounts(point + side * step * axis)[name] for side in (0, -1, 1))
-        rows.append({"name": name, "unit": unit, "value": value, "low": low, "high": high, "status": status, "note": note})
+        rows.append(
+            {"name": name, "unit": unit, "value": value, "low": low, "high": high, "status": status, "note": note}
+        )
     return rows

@@ -12,12 +12,11 @@ from groundtrip.data.audit import stuck_joints
 from groundtrip.data.episode import Episode
 from groundtrip.sim import servo
 from groundtrip.sim.events import free_joints
-from groundtrip.sim.simulator import play
 from groundtrip.sim.twin import Twin
 from groundtrip.world import spread
-from groundtrip.world.table import table_by_contact
-from groundtrip.world.servo_search import BY_INERTIA, CORE, MIN_GAIN, Space, descend, noise_of, peak_torque, select
+from groundtrip.world.servo_search import BY_INERTIA, CORE, MIN_GAIN, Space, descend, peak_torque, select
 from groundtrip.world.surrogate import Track, make_track
+from groundtrip.world.table import table_by_contact
 
 FOLDS = 4
 PIECE_S = 40.0
@@ -61,7 +60,7 @@ def tracks_of(twin: Twin, episode: Episode, faulty: Sequence[int] = (), least: i
     free[:, list(faulty)] = False
     count = min(max(least, round(len(episode) / (PIECE_S * twin.fps))), len(episode) // 2)
     edges = np.linspace(0, len(episode), count + 1).astype(int)
-    return [make_track(twin.robot, episode.cut(a, b), free[a:b], twin.fps) for a, b in pairwise(edges)]
+    return [make_track(twin.robot, episode.cut(a, b), free[a:b], twin.fps, a / twin.fps) for a, b in pairwise(edges)]
 
 
 def _torque_bound(twin: Twin, values: Array, tracks: Sequence[Track]) -> Array:
@@ -104,5 +103,5 @@ def _clamp(tracks: Sequence[Track], j: int, side: int) -> float:
     resting &= np.abs(np.gradient(action)) * tracks[0].fps < 0.3
     at_end, beyond = state > state.max() - np.radians(1), action - state
     usual = np.quantile(np.append(beyond[resting & ~at_end], 0), 0.99)
-    pushed = resting & at_end & (beyond > max(np.radians(2), 1.5 * usual))
+    pushed = np.concatenate([t.free[:, j] for t in tracks]) & resting & at_end & (beyond > max(np.radians(2), 1.5 * usual))
     return float(np.median(state[pushed])) if pushed.sum() > 0.3 * tracks[0].fps else servo.UNLIMITED

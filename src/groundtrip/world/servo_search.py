@@ -12,6 +12,8 @@ from groundtrip.sim import servo
 from groundtrip.world.surrogate import Track, errors
 
 MEMORY_S = 0.5  # Errors stay correlated for about this long, so frames are not independent evidence.
+OUTLIER = 2.0  # Errors beyond this many deviations count linearly.
+STEP = 0.03  # Of a prior's width, for derivatives.
 MIN_GAIN = 0.003  # The share of cross-validated error that a term must remove.
 
 
@@ -38,12 +40,14 @@ PRIORS = {
     "offset": Prior(0.0, 0.0, 0.01, log=False),
     "speed": Prior(1.1, 0.3, 0.1),
     "acceleration": Prior(40.0, 1.0, 0.3),
-    "friction_motor": Prior(0.05, 1.5, 0.7, most=0.9),
+    "friction_motor": Prior(0.05, 1.5, 0.7, most=0.75),
     "friction_load": Prior(0.1, 1.0, 0.7, most=0.9),
     "torque": Prior(1.1, 0.5, 0.2),
     "backlash": Prior(0.002, 1.0, 0.7),
     "deadband": Prior(0.002, 1.0, 0.7),
     "stiction": Prior(0.2, 1.0, 0.5, most=3.0),
+    "early_lag": Prior(0.0, 0.02, 0.002, log=False),
+    "early_for": Prior(1.5, 0.5, 0.03),
     "gain": Prior(0.0, 0.0, 0.005, log=False),
     "residual_direction": Prior(0.0, 0.004, 0.002, log=False),
     "residual_fast": Prior(0.0, 0.3, 0.1, log=False),
@@ -63,6 +67,7 @@ TERMS = {
     "deadband": ("deadband",),
     "backlash": ("backlash",),
     "stiction": ("stiction",),
+    "a loop that slows down": ("early_lag", "early_for"),
     "learned residual": ("gain", *servo.RESIDUAL),
 }
 
@@ -112,22 +117,22 @@ class Space:
         return np.concatenate([point, self.centre()[len(point) :]])
 
 
-def slopes(space: Space, point: Array, track: Track) -> tuple[Array, Array]:
+def slopes(space: Space, point: Array, track: Track, step: float) -> tuple[Array, Array]:
     """Errors (T, J) and their derivatives (T, len(names), J). Wide steps see across stick-slip's plateaus."""
-    steps = 0.03 * space.widths()
+    steps = step * space.widths()
     points = np.concatenate([point[None], point + np.diag(steps)[:, :, None]])
     angles = track.predict(space.values(points))
     change = (angles[:, 1:] - angles[:, :1]) / steps[:, None]
     return (angles[:, 0] - track.state) * track.free, change * track.free[:, None]
 
 
-def information(space: Space, point: Array, tracks: Sequence[Track], noise: Array) -> tuple[Array, Array]:
+def information(space: Space, point: Array, tracks: Sequence[Track], noise: Array, step: float = STEP) -> tuple[Array, Array]:
     """The Gauss-Newton Hessian and gradient of the data's cost, over the flattened point."""
     count, joints = point.shape
     hessian, gradient = np.zeros((count, joints, count, joints)), np.zeros((count, joints))
     for track in tracks:
-        error, change = slopes(space, point, track)
-        weight = 1 / (noise**2 * np.hypot(1, error / (2 * noise)) * MEMORY_S * track.fps)
+        error, change = slopes(space, point, track, step)
+        weight = 1 / (noise**2 * np.hypot(1, error / (OUTLIER * noise)) * MEMORY_S * track.fps)
         for j in range(joints):
             weighted = change[:, :, j].T * weight[:, j]
             hessian[:, j, :, j] += weighted @ change[:, :, j]
@@ -144,20 +149,23 @@ def descend(space: Space, point: Array, tracks: Sequence[Track], iterations: int
     centre, precision = space.centre(), np.linalg.inv(space.covariance())
     scale = np.diag(np.repeat(space.widths() ** -2, point.shape[1]))
     noise = noise_of(errors(tracks, space.values(point)))
+    step = STEP
     for _ in range(iterations):
-        hessian, gradient = information(space, point, tracks, noise)
+        hessian, gradient = information(space, point, tracks, noise, step)
         gradient = gradient + precision @ (point - centre).ravel()
         steps = [np.linalg.solve(hessian + precision + damping * scale, -gradient) for damping in _DAMPINGS]
-        points = point + np.array([0 * gradient, *steps, steps[0] / 2]).reshape(-1, *point.shape)
+        points = point + np.array([0 * gradient, *steps, steps[0] / 2, 2 * steps[0]]).reshape(-1, *point.shape)
         values = space.values(points)
         error = np.concatenate([(t.predict(values) - t.state[:, None]) * t.free[:, None] for t in tracks])
         away = (points - centre).reshape(len(points), -1)
-        costs = 4 * (np.hypot(1, error / (2 * noise)) - 1).sum(axis=(0, 2)) / (MEMORY_S * tracks[0].fps)
+        costs = OUTLIER**2 * (np.hypot(1, error / (OUTLIER * noise)) - 1).sum(axis=(0, 2)) / (MEMORY_S * tracks[0].fps)
         costs = np.nan_to_num(costs, nan=np.inf) + 0.5 * np.einsum("vi,ij,vj->v", away, precision, away)
         best = int(np.argmin(costs))
         point, noise = points[best], noise_of(error[:, best])
         if costs[0] - costs[best] < 2e-3 * costs[0]:
-            break
+            if step != STEP:
+                break
+            step = -STEP / 5  # Wide one-sided steps can miss the floor of a narrow valley.
     return point
 
 

@@ -84,6 +84,7 @@ def draw_worlds(
     scatter = (even_normals(rng, len(covariance)) @ np.linalg.cholesky(covariance).T).reshape(WORLDS, *shape)
     shifts, lags = even_normals(rng, shape[1]), even_normals(rng, shape[1])
     tracks = [(track, point) for fold, point in zip(folds, selection.fold_points, strict=True) for track in fold]
+    scatter = _plausible(space, selection.point, scatter, [track for track, _ in tracks])
     noise = sensor_noise([track for track, _ in tracks], np.abs(joint_map.state_step * joint_map.scale))
     state = np.concatenate([track.state for track, _ in tracks])
     weight = np.concatenate([track.weight[:, None] * track.free for track, _ in tracks]) + 1e-9
@@ -108,6 +109,16 @@ def draw_worlds(
         covered = np.average((state > low - 1e-5) & (state < high + 1e-5), axis=0, weights=weight)
         narrow, wide = np.where(covered < COVERAGE, [np.log(scale), wide], [narrow, np.log(scale)])
     return worlds(selection.point, *widths), covered
+
+
+def _plausible(space: Space, point: Array, scatter: Array, tracks: Sequence[Track]) -> Array:
+    """The law is not linear, so some draws fit the recordings far worse than their Gaussian says. Pull those in."""
+    for _ in range(4):
+        values = space.values(point + np.concatenate([0 * scatter[:1], scatter]))
+        misses = np.concatenate([(t.predict(values) - t.state[:, None]) * t.free[:, None] for t in tracks])
+        error = noise_of(misses.transpose(1, 0, 2))
+        scatter = scatter * np.where(error[1:] > 1.3 * error[0], 0.6, 1.0)[:, None]
+    return scatter
 
 
 def even_normals(rng: np.random.Generator, columns: int) -> Array:

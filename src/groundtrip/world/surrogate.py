@@ -11,12 +11,13 @@ from dataclasses import dataclass
 import mujoco
 import numpy as np
 from numba import njit
+from scipy.interpolate import CubicSpline
 from scipy.ndimage import gaussian_filter1d
 
 from groundtrip.arrays import Array
 from groundtrip.data.episode import Episode
 from groundtrip.sim.robot import Robot, substeps
-from groundtrip.sim.servo import ARMATURE, DAMPING, DELAY, KP, KV, TORQUE, arriving, at_rest, drive, shape
+from groundtrip.sim.servo import ARMATURE, DAMPING, DELAY, KP, KV, TORQUE, at_rest, delay, delay_line, drive, shape
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +33,7 @@ class Track:
     stops: Array  # (J,) the lowest angle each joint can reach.
     weight: Array  # (T,) how many recorded frames each row stands for.
     fps: float
+    age: float  # How many seconds into its episode it begins.
 
     def __len__(self) -> int:
         return len(self.state)
@@ -40,20 +42,23 @@ class Track:
         """Angles (T, V, J) under each of (V, P, J) servo values."""
         values = np.ascontiguousarray(variants.transpose(1, 2, 0)).reshape(variants.shape[1], -1)
         arrays = (self.action, self.state, self.free, self.inertia, self.load, self.coupling, self.stops)
-        angles = _simulate(values, *arrays, self.fps, substeps(self.fps))
+        angles = _simulate(values, *arrays, self.fps, substeps(self.fps), self.age)
         return angles.reshape(len(self), -1, len(variants)).transpose(0, 2, 1)
 
 
-def make_track(robot: Robot, episode: Episode, free: Array, fps: float) -> Track:
+def make_track(robot: Robot, episode: Episode, free: Array, fps: float, age: float = 0.0) -> Track:
     kept = _without_long_rests(episode, fps)
     action, state, free = episode.action[kept], episode.state[kept], free[kept]
     model, dofs = robot.model, robot.dofs
     data = mujoco.MjData(model)
-    speed = np.gradient(gaussian_filter1d(state, 0.02 * fps, axis=0, mode="nearest"), axis=0) * fps
-    acceleration = np.gradient(speed, axis=0) * fps
+    clock = np.arange(len(state)) / fps
+    path = CubicSpline(clock, gaussian_filter1d(state, 0.01 * fps, axis=0, mode="nearest"))
+    # Each row holds for its whole frame, so it is taken from the frame's middle.
+    middle = np.minimum(clock + 0.5 / fps, clock[-1])
+    angle, speed, acceleration = path(middle), path(middle, 1), path(middle, 2)
     masses, load = np.empty((len(state), model.nv, model.nv)), np.empty((len(state), model.nv))
     for t in range(len(state)):
-        data.qpos[dofs], data.qvel[dofs] = state[t], speed[t]
+        data.qpos[dofs], data.qvel[dofs] = angle[t], speed[t]
         mujoco.mj_kinematics(model, data)
         mujoco.mj_comPos(model, data)
         mujoco.mj_makeM(model, data)
@@ -68,7 +73,7 @@ def make_track(robot: Robot, episode: Episode, free: Array, fps: float) -> Track
         stops[arm.gripper] = arm.closed
     arrays = (action, state, free, own - model.dof_armature[dofs], load[:, dofs], coupling)
     action, state, free, inertia, load, coupling = map(np.ascontiguousarray, arrays)
-    return Track(action, state, free, inertia, load, coupling, stops, np.diff(kept, append=len(episode)), fps)
+    return Track(action, state, free, inertia, load, coupling, stops, np.diff(kept, append=len(episode)), fps, age)
 
 
 def _without_long_rests(episode: Episode, fps: float) -> Array:
@@ -76,6 +81,7 @@ def _without_long_rests(episode: Episode, fps: float) -> Array:
     moved = np.ones(len(episode), bool)
     moved[1:] = np.abs(np.diff(np.hstack([episode.action, episode.state]), axis=0)).max(axis=1) > 1e-6
     frames = np.arange(len(episode))
+    moved[frames < 2 * fps] = True  # The servo law counts the first seconds.
     return np.flatnonzero(frames - np.maximum.accumulate(frames * moved) <= fps)
 
 
@@ -96,38 +102,31 @@ def _simulate(
     stops: Array,
     fps: float,
     steps: int,
+    age: float,
 ) -> Array:
     frames, joints = state.shape
     n = values.shape[1]
     joint = np.arange(n) // (n // joints)
     dt = 1 / (fps * steps)
     angle, speed, stop = state[0][joint], np.zeros(n), stops[joint]
-    memory = at_rest(angle)
+    memory = at_rest(angle, age)
     signal, friction, own_load, pull, mobility = np.empty(n), np.empty(n), np.empty(n), np.empty(n), np.empty(n)
-    # A delay shorter than a frame still spans two commands, so each frame needs those two and their shares.
-    lag, shares = np.empty(n, np.int64), np.empty((steps, n))
-    for i in range(n):
-        lag[i] = arriving(0.0, values[DELAY, i], dt, fps)[0]
-        for step in range(steps):
-            frame, share = arriving(step * dt, values[DELAY, i], dt, fps)
-            shares[step, i] = min(1.0, frame - lag[i] + share)
-    older, newer, angles = np.empty(n), np.empty(n), np.empty((frames, n))
+    line, commands, angles = delay_line(values, angle, dt), np.empty(n), np.empty((frames, n))
     for t in range(frames):
-        after = min(t + 1, frames - 1)
         for i in range(n):
-            j, sent = joint[i], t + lag[i]
+            j = joint[i]
             if not free[t, j]:
                 angle[i], speed[i] = state[t, j], 0.0
             angles[t, i] = angle[i]
-            older[i] = action[sent, j] if sent >= 0 else state[0, j]
-            newer[i] = action[min(sent + 1, t), j] if sent >= -1 else state[0, j]
-            own_load[i] = 0.5 * (load[t, j] + load[after, j])
-            pull[i] = own_load[i] + 0.5 * (coupling[t, j] + coupling[after, j])
+            commands[i] = action[t, j]
+            own_load[i] = load[t, j]
+            pull[i] = own_load[i] + coupling[t, j]
             mobility[i] = inertia[t, j] + values[ARMATURE, i]
         for step in range(steps):
             for i in range(n):
-                signal[i] = older[i] + shares[step, i] * (newer[i] - older[i])
+                signal[i] = commands[i]
             shape(values, memory, signal, dt)
+            delay(values, line, t * steps + step, signal, dt)
             drive(values, angle, speed, own_load, signal, friction)
             _integrate(values, signal, friction, pull, mobility, stop, angle, speed, dt)
     return angles

@@ -24,7 +24,11 @@ MOST_WINDOWS = 60
 WIDTHS = {"damping": 1.5, "friction": 1.0, "armature": 1.5, "mass": 0.3, "lever": 0.2, "inertia": 1.0}
 WIDTHS |= {"gain": 0.1, "offset": 0.03, "delay": 1.0}
 CORE = ("damping", "friction", "armature")
-TERMS = {"link masses and inertias": ("mass", "lever", "inertia"), "motor gain and offset": ("gain", "offset"), "delay": ("delay",)}
+TERMS = {
+    "link masses and inertias": ("mass", "lever", "inertia"),
+    "motor gain and offset": ("gain", "offset"),
+    "delay": ("delay",),
+}
 LINK_UNITS = {"mass": "times the file's", "lever": "times the file's", "inertia": "times the file's"}
 NAMES = tuple(WIDTHS)
 
@@ -105,7 +109,9 @@ class _Problem:
 def fit_torques(twin: Twin, episodes: Sequence[Episode], seed: int, label: str, with_spread: bool) -> Twin:
     windows = windows_of(episodes, twin.fps)
     if len(rows := np.flatnonzero(windows.whole)) < 4:
-        raise GroundtripError(f"Torque commands are fitted over windows of {WINDOW_S} s. Record at least 3 s of motion.")
+        raise GroundtripError(
+            f"Torque commands are fitted over windows of {WINDOW_S} s. Record at least 3 s of motion."
+        )
     windows = windows[rows[np.unique(np.linspace(0, len(rows) - 1, MOST_WINDOWS).astype(int))]]
     problem = _Problem(twin, np.sqrt(np.mean(windows.commands**2, axis=(0, 1))) + 1e-6)
     halves = [windows[np.arange(len(windows)) % 4 // 2 == k] for k in range(2)]
@@ -123,7 +129,9 @@ def fit_torques(twin: Twin, episodes: Sequence[Episode], seed: int, label: str, 
     for number, (term, names) in enumerate(TERMS.items()):
         progress.advance(label, number + 1, len(TERMS) + 2)
         # Restarting the joints lets links take over what friction was made to explain.
-        starts = [np.where(entries(CORE) & (number == 0), 0, p) + 0.5 * entries(names) * (term == "delay") for p in points]
+        starts = [
+            np.where(entries(CORE) & (number == 0), 0, p) + 0.5 * entries(names) * (term == "delay") for p in points
+        ]
         wider_points, wider_error = validate(free | entries(names), starts)
         terms.append({"term": term, "gain": (gain := 1 - wider_error / error), "kept": gain > MIN_GAIN})
         if gain > MIN_GAIN:
@@ -145,7 +153,9 @@ def _worlds(problem: _Problem, point: Array, folds: list[tuple[Array, Windows]],
     narrow, wide = -3.0, 4.0
     for _ in range(6):
         scale = np.exp(middle := (narrow + wide) / 2)
-        errors = np.concatenate([problem.errors(p + scale * shifts, part[np.arange(0, len(part), 2)]) for p, part in folds], 1)
+        errors = np.concatenate(
+            [problem.errors(p + scale * shifts, part[np.arange(0, len(part), 2)]) for p, part in folds], 1
+        )
         low, high = spread.band(errors, axis=0)
         narrow, wide = (middle, wide) if np.mean((low < 1e-5) & (high > -1e-5)) < spread.COVERAGE else (narrow, middle)
     return np.array([problem.servos(point + scale * shift) for shift in shifts])

@@ -46,14 +46,15 @@ class Windows:
 
 
 def windows_of(episodes: Sequence[Episode], fps: float) -> Windows:
-    """Back-to-back windows that cover the episodes."""
+    """Back-to-back windows that cover the episodes. The first has no past, so its own first frames give its speed."""
     frames, history = max(2, round(WINDOW_S * fps)), max(4, round(0.03 * fps))
-    weights = savgol_coeffs(history, 2, deriv=1, delta=1 / fps, pos=history - 1, use="dot")
+    first, last = (savgol_coeffs(history, 2, deriv=1, delta=1 / fps, pos=at, use="dot") for at in (0, history - 1))
     rows = []
     for episode in episodes:
         for start in range(0, len(episode), frames):
-            past = episode.state[np.maximum(np.arange(start - history + 1, start + 1), 0)]
+            near = np.clip(np.arange(history) + (start - history + 1 if start else 0), 0, len(episode) - 1)
+            speed = (last if start else first) @ episode.state[near]
             part = episode.cut(start, start + frames)
             commands, states = padded([part.action, part.state], frames)
-            rows.append((commands, states, weights @ past, episode.action[max(start - 1, 0)], len(part) == frames))
+            rows.append((commands, states, speed, episode.action[max(start - 1, 0)], len(part) == frames))
     return Windows(*(np.array(column) for column in zip(*rows, strict=True)))

@@ -1,0 +1,48 @@
+"""What every benchmark shares: the recordings, clocks, and how a figure is printed beside its target."""
+
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import groundtrip as gt
+
+QUICK_FIT = gt.FitSettings(hold_out=0)
+
+
+def data(name):
+    if not os.environ.get("GROUNDTRIP_DATA"):
+        sys.exit("Set GROUNDTRIP_DATA to the folder of recordings that docs/benchmarks.md lists.")
+    return Path(os.environ["GROUNDTRIP_DATA"]) / name
+
+
+def cpu_seconds(work, *arguments, **keywords):
+    began = time.process_time()
+    return work(*arguments, **keywords), time.process_time() - began
+
+
+def command(*arguments):
+    """Run the command line. Returns its output, its wall-clock seconds and its peak memory in gigabytes."""
+    began = time.perf_counter()
+    line = [sys.executable, "-m", "groundtrip", *map(str, arguments)]
+    with subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as process:
+        output = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"{' '.join(line)} failed.")
+    return output, time.perf_counter() - began, usage.ru_maxrss / (2**30 if sys.platform == "darwin" else 2**20)
+
+
+def show(name, value, least=None, most=None, beside=""):
+    met = (least is None or value >= least) and (most is None or value <= most)
+    target = ", ".join(f"{sign} {bound:g}" for sign, bound in ((">=", least), ("<=", most)) if bound is not None)
+    verdict = f"{'met' if met else 'MISSED'} ({target})" if target else ""
+    print(f"{name:64} {value:8.3f}  {verdict:26} {beside}", flush=True)
+
+
+def main(*parts):
+    """Run the parts named on the command line, or all."""
+    by_name = {part.__name__: part for part in parts}
+    for name in sys.argv[1:] or by_name:
+        by_name.get(name, lambda: sys.exit(f"Choose from {', '.join(by_name)}."))()
