@@ -38,6 +38,7 @@ from .workflows.rigs import stand_in as stand_in
 from .workflows.run import RunSettings as RunSettings
 from .workflows.run import run as run
 from .workflows.scenes import save_scene as save_scene
+from .workflows.styles import style as style
 from .workflows.training import train as train
 from .world.excite import excite as excite
 from .world.export import export as export

@@ -115,7 +115,7 @@ class Generator:
 
 @dataclass(frozen=True, eq=False)
 class _Paced:
-    """A behavior sped up, and slowed again wherever the tool would pass its limit."""
+    """A behavior sped up, slowed again wherever the tool would pass its limit, and aimed for the scenario's world."""
 
     twin: Twin
     behavior: Behavior
@@ -125,13 +125,14 @@ class _Paced:
     def plan(self, scenario: Scenario, rng: np.random.Generator, like: Plan | None = None) -> Plan | str:
         items = tuple(replace(item, velocity=item.velocity / self.speed) for item in scenario.items)
         plan = self.behavior.plan(replace(scenario, items=items), rng, like)
-        if isinstance(plan, str) or (self.speed == 1 and self.limits.tool_speed is None):
+        if isinstance(plan, str):
             return plan
-        plan = plan.retimed(
-            np.maximum(1 / self.speed, self.limits.slowdown(self.twin.robot, plan.commands, self.twin.fps))
-        )
-        step = np.abs(self.twin.joint_map.action_step * self.twin.joint_map.scale)
-        return replace(plan, commands=plan.commands[0] + on_grid(plan.commands - plan.commands[0], step))
+        twin, step = self.twin, np.abs(self.twin.joint_map.action_step * self.twin.joint_map.scale)
+        if self.speed != 1 or self.limits.tool_speed is not None:
+            plan = plan.retimed(np.maximum(1 / self.speed, self.limits.slowdown(twin.robot, plan.commands, twin.fps)))
+            plan = replace(plan, commands=plan.commands[0] + on_grid(plan.commands - plan.commands[0], step))
+        aimed = plan.commands - on_grid(twin.bias(scenario.seed), step)
+        return replace(plan, commands=np.clip(aimed, *twin.command_range([Episode(0, plan.commands, plan.commands)]).T))
 
 
 class _Yield:

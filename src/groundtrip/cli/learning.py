@@ -1,7 +1,8 @@
 """Commands that make demos, and train and try policies."""
 
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from groundtrip import storage
 from groundtrip.cli import text
@@ -23,6 +24,9 @@ from groundtrip.cli.options import (
 )
 from groundtrip.cli.output import show
 from groundtrip.policy.settings import Training
+
+if TYPE_CHECKING:
+    from groundtrip.data.episode import Recording
 
 
 def generate(
@@ -129,4 +133,33 @@ def sensitivity(
     show(result, json, text.sensitivity)
 
 
-COMMANDS = (generate, train, evaluate, sensitivity)
+def style(
+    a: Annotated[Path, flag("A dataset, or a policy's rollouts.")],
+    b: Annotated[Path, flag("Another, usually the real demos.")],
+    /,
+    *,
+    episodes_a: Annotated[str | None, flag("Of A. --episodes stands for this where A is not generated.")] = None,
+    episodes_b: Annotated[str | None, flag("Of B, likewise.")] = None,
+    twin: Annotated[
+        Path | None, flag("By default the twin that simulated A or B, or the geometry that A shows.")
+    ] = None,
+    model: Annotated[Path | None, flag("The robot's MJCF or URDF, where there is no twin.")] = None,
+    seed: Seed = 0,
+    json: Json = False,
+    reading: Reading = Reading(),
+) -> None:
+    """Measure how two sets of demos move, and whether a classifier can tell them apart."""
+    from groundtrip import Twin, style
+
+    def read(path: Path, episodes: str | None) -> "Recording":
+        flags = Reading() if (path / "meta" / "twin").exists() else reading
+        return replace(flags, episodes=episodes or flags.episodes).read(path)
+
+    show(
+        style(read(a, episodes_a), read(b, episodes_b), twin=Twin.load(twin) if twin else None, model=model, seed=seed),
+        json,
+        text.style,
+    )
+
+
+COMMANDS = (generate, train, evaluate, style, sensitivity)

@@ -73,6 +73,19 @@ def export(result: Result) -> Lines:
         )
 
 
+def style(result: Result) -> Lines:
+    def number(value: float | None) -> str:
+        return "-" if value is None else f"{value:.3g}"
+
+    yield f"Classifier AUC: {number(result['auc'])} (0.5: alike, 1: always told apart; '-': too few episodes)"
+    yield f"  half of {result['reference'].upper()} against its other half: {number(result['reference_auc'])}"
+    nearest = result["nearest_deg"]
+    yield f"Distance to the nearest path of B: {number(nearest['a_to_b'])}° from A, {number(nearest['b_to_b'])}° from B"
+    yield f"  {'medians':20} {'A: ' + result['origins']['a']:>12} {'B: ' + result['origins']['b']:>12}"
+    for name, value in result["a"].items():
+        yield f"  {name:20} {number(value):>12} {number(result['b'][name]):>12}"
+
+
 def sensitivity(result: Result) -> Lines:
     from groundtrip.stats.intervals import rate_text
 

@@ -1,1 +1,1 @@
-"""Where the twin's fidelity matters."""
+"""Where the twin's fidelity matters, and how one motion differs from another."""

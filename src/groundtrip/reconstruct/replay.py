@@ -8,14 +8,15 @@ from typing import TypeVar
 import numpy as np
 
 from groundtrip import progress
-from groundtrip.arrays import Array, about_z
-from groundtrip.data.episode import Episode, Recording
+from groundtrip.arrays import Array, about_z, stream
+from groundtrip.data.episode import OBJECTS, Episode, Recording
 from groundtrip.errors import GroundtripError
 from groundtrip.parallel import batches, ordered
 from groundtrip.reconstruct.carries import find_demos
 from groundtrip.reconstruct.scene import Carry, Demo, Scene, pivots_of, tally
+from groundtrip.rig import objects
 from groundtrip.rig.playback import play_back
-from groundtrip.rig.scenario import Outcome, Scenario
+from groundtrip.rig.scenario import Item, Outcome, Scenario
 from groundtrip.sim.pick_place import MAX_SLOTS, PickAndPlace
 from groundtrip.sim.twin import Twin
 from groundtrip.sim.twin_rig import TwinRig
@@ -25,6 +26,8 @@ REFINEMENTS = sorted(
     ((x, y) for x in (0, -4, 4, -8, 8) for y in (0, 2.5, -2.5, 5, 9) if x or y), key=lambda shift: np.hypot(*shift)
 )
 AFTER_RELEASE_S = 2.0
+REHEARSALS = 6
+NUDGE = 0.002
 
 Job = tuple[Scenario, Array]
 Shift = tuple[float, float]
@@ -47,7 +50,12 @@ def reconstruct_scene(recording: Recording, twin: Twin, *, executor: Executor | 
     remaining = iter(_search(twin, carries, _shifted, lambda k, carry: carry_job(twin, pairs[k][0], carry), executor))
     demos = [replace(demo, carries=tuple(next(remaining) for _ in demo.carries)) for demo in demos]
     record = {**recording.provenance(), "stock": {"stock_unrefined": tally(list(stock))}}
-    return Scene(tuple(_verified(twin, episodes, demos, executor)), skipped, twin.table, record)
+    demos = _verified(twin, episodes, demos, executor)
+    rehearsed = ordered(_rehearsed, [(twin, episodes[demo.episode], demo) for demo in demos], executor)
+    for number, demo in enumerate(rehearsed):
+        demos[number] = demo
+        progress.advance("Rehearsing demos", number + 1, len(demos))
+    return Scene(tuple(demos), skipped, twin.table, record)
 
 
 def carry_job(twin: Twin, episode: Episode, carry: Carry) -> Job:
@@ -60,9 +68,9 @@ def demo_job(twin: Twin, episode: Episode, demo: Demo) -> Job:
     return demo.scenario, episode.action[: demo.carries[-1].release + round(AFTER_RELEASE_S * twin.fps)]
 
 
-def replay_rig(twin: Twin, scenarios: Sequence[Scenario]) -> TwinRig:
+def replay_rig(twin: Twin, scenarios: Sequence[Scenario], nominal: bool = True) -> TwinRig:
     task = PickAndPlace(tuple(scenarios), twin.table or 0.0, 0.0, pivots_of(twin))
-    return TwinRig(twin, task, world_of=lambda _: twin.nominal)
+    return TwinRig(twin, task, world_of=(lambda _: twin.nominal) if nominal else None)
 
 
 def replay_all(twin: Twin, jobs: Sequence[Job], executor: Executor | None, label: str) -> list[Outcome]:
@@ -119,3 +127,31 @@ def _verified(twin: Twin, episodes: Mapping[int, Episode], demos: list[Demo], ex
     done |= {demo.episode: demo for demo in _search(twin, single, shifted, job, executor)}
     crowded = Outcome(False, f"more than {MAX_SLOTS} carries")
     return [done.get(demo.episode) or replace(demo, outcome=crowded) for demo in demos]
+
+
+def _rehearsed(work: tuple[Twin, Episode, Demo]) -> Demo:
+    """A verified demo with its reliability, and with each goal moved to where its item typically comes to rest."""
+    twin, episode, demo = work
+    if not demo.verified:
+        return demo
+    (scenario, commands), rng = demo_job(twin, episode, demo), stream(0, "rehearse", demo.episode)
+
+    def nudged(item: Item) -> Item:
+        return replace(item, position=item.position + [*rng.normal(0, NUDGE, 2), 0], yaw=item.yaw + rng.normal(0, 0.1))
+
+    scenarios = [
+        replace(scenario, items=tuple(map(nudged, scenario.items)), seed=int(rng.integers(2**31)))
+        for _ in range(REHEARSALS)
+    ]
+    aimed = [commands - twin.bias(one.seed) for one in scenarios]
+    rollouts = play_back(replay_rig(twin, scenarios, nominal=False), scenarios, aimed)
+    ends = [
+        done.episode.extras[OBJECTS][-1].reshape(len(demo.carries), -1) for done in rollouts if done.outcome.success
+    ]
+    if not ends:
+        return demo
+    carries = (
+        replace(carry, item=replace(carry.item, goal=np.append(rest, carry.item.goal[2])))
+        for carry, rest in zip(demo.carries, np.median(ends, axis=0)[:, objects.XY], strict=True)
+    )
+    return replace(demo, carries=tuple(carries), reliability=len(ends) / REHEARSALS)

@@ -15,6 +15,8 @@ from groundtrip.rig.scenario import Item, Outcome, Scenario
 from groundtrip.sim.pick_place import PickAndPlace
 from groundtrip.sim.twin import Twin
 
+RELIABLE = 0.8
+
 
 @dataclass(frozen=True, eq=False)
 class Carry:
@@ -37,6 +39,7 @@ class Demo:
     frames: int
     carries: tuple[Carry, ...]
     outcome: Outcome | None = None  # Of the whole episode, with all its items on the table.
+    reliability: float = 0.0  # The share of such replays that succeed in drawn worlds, with the items nudged.
 
     @property
     def scenario(self) -> Scenario:
@@ -64,13 +67,15 @@ class Scene:
         return replace(self, demos=demos)
 
     def sources(self) -> list[Demo]:
-        """The demos that define the task: verified, and with no second try at an item put down on the way."""
+        """The demos that define the task: they replay reliably, and none only picks up again what it dropped."""
         verified = [demo for demo in self.demos if demo.verified]
         if not verified:
             raise GroundtripError(
                 "No demo succeeds when replayed in the twin, so there is no motion to carry over. "
                 "Run `groundtrip reconstruct` to see why, or describe the task with --task and use --behavior planner."
             )
+        enough = min(RELIABLE, float(np.median([demo.reliability for demo in verified])))
+        verified = [demo for demo in verified if demo.reliability >= enough]
         trips = [min(np.linalg.norm(c.item.goal - c.item.position) for c in demo.carries) for demo in verified]
         return [demo for demo, trip in zip(verified, trips, strict=True) if trip > 0.4 * np.median(trips)]
 
@@ -124,7 +129,12 @@ class Scene:
 
         demos = (
             Demo(
-                d["episode"], np.array(d["start"]), d["frames"], tuple(map(carry, d["carries"])), outcome(d["outcome"])
+                d["episode"],
+                np.array(d["start"]),
+                d["frames"],
+                tuple(map(carry, d["carries"])),
+                outcome(d["outcome"]),
+                d["reliability"],
             )
             for d in stored["demos"]
         )

@@ -17,12 +17,13 @@ EXTRA_SECONDS = 4.0  # Added to a trial's time limit, to get back in.
 
 
 def disturbed(scenario: Scenario, rng: np.random.Generator, grippers: Sequence[int]) -> Scenario:
-    """The scenario with one mishap of a random kind: shifts of 15 to 30 mm, pushes of about 6 degrees."""
-    heading = rng.uniform(0, 2 * np.pi)
-    shift = rng.uniform(0.015, 0.03) * np.array([np.cos(heading), np.sin(heading), 0.0])
+    """The scenario with one mishap of a random kind: shifts of 20 to 35 mm, pushes of about 6 degrees."""
+    kind, heading = KINDS[rng.integers(len(KINDS))], rng.uniform(0, 2 * np.pi)
+    if kind in ("miss", "slip"):  # The fingers are around it, so it can only leave sideways.
+        heading = scenario.items[0].yaw + np.pi * rng.integers(2) + rng.uniform(-0.1, 0.1)
+    shift = rng.uniform(0.02, 0.035) * np.array([np.cos(heading), np.sin(heading), 0.0])
     joints = rng.normal(0, np.radians(6), len(scenario.start))
     joints[list(grippers)] = 0
-    kind = KINDS[rng.integers(len(KINDS))]
     return replace(scenario, disturbance=Disturbance(kind, shift, joints, rng.uniform(0.3, 3.0)))
 
 
@@ -43,13 +44,11 @@ class Mishaps:
             jaw = self._rig.grippers[scenario.items[0].arm]
             if n not in self._began and self._due(n, mishap, now, seen[OBJECTS][n], intended[n, jaw]):
                 self._began[n] = now
-                if mishap.kind in ("move", "miss"):
-                    self._rig.nudge(n, mishap.shift)
+                if mishap.kind != "push":
+                    self._rig.nudge(n, mishap.shift - [0, 0, seen[OBJECTS][n, objects.RISE]])
             since = now - self._began.get(n, -np.inf)
             if mishap.kind == "push" and since < 0.9:
                 executed[n] += mishap.joints * (ease(since / 0.2) - ease((since - 0.3) / 0.6))
-            if mishap.kind == "slip" and since < 0.35:
-                executed[n, jaw] = max(executed[n, jaw], self._widest[n])
         return executed
 
     def _due(self, n: int, mishap: Disturbance, now: float, item: Array, jaw: float) -> bool:

@@ -34,8 +34,7 @@ class Disturbance:
     """A mishap that the rollout loop brings about once.
 
     `push` drives the joints off their commands by `joints` at `seconds`; `move` shifts the first item by
-    `shift` as the tool nears it, and `miss` as the jaw starts to close; `slip` forces the jaw open once the
-    item is off the table.
+    `shift` as the tool nears it, `miss` as the jaw starts to close, and `slip` once it is lifted, back to the table.
     """
 
     kind: Literal["push", "move", "miss", "slip"]

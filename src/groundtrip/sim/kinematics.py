@@ -56,8 +56,13 @@ class Arm:
         Position comes first; `rotation` is met as nearly as the joints allow.
         """
         angles = start.astype(float)
-        arrays = (np.ascontiguousarray(a, dtype=float) for a in (angles[self.joints], point, rotation, held, limits))
-        angles[self.joints], miss = _inverse(*self._chain, *arrays)
+        point, held, limits = (np.ascontiguousarray(values, dtype=float) for values in (point, held, limits))
+        for _ in range(4):
+            wanted = np.ascontiguousarray(rotation, dtype=float)
+            angles[self.joints], miss = _inverse(*self._chain, angles[self.joints], point, wanted, held, limits)
+            if miss < 5e-4:
+                break
+            rotation = self.poses(angles)[1]  # Near full reach the two compete, so give way on the rotation.
         return angles, miss
 
     def azimuth(self, point: Array) -> float:

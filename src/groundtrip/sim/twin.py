@@ -129,6 +129,10 @@ class Twin:
             else replace(world, mass=float(mass))
         )
 
+    def bias(self, seed: int) -> Array:
+        """(J,) how far that world's servos settle from the nominal ones. An operator would see it, and aim off."""
+        return self.draw(seed).servos[servo.OFFSET] - self.servos[servo.OFFSET]
+
     def episodes_of(self, recording: Recording) -> list[Episode]:
         """A recording of this robot, in the model's angles."""
         if abs(recording.fps / self.fps - 1) > 0.02:

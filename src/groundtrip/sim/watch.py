@@ -23,6 +23,7 @@ class Watch:
         self._bodies = [model.body(f"item{slot}").id for slot in range(task.slots)] + others
         self._tracker = Tracker([scenario.items for scenario in scenarios], task.slots)
         self._fields = [batch.bind(name) for name in ("xpos", "xmat", "qpos")]
+        self._speeds = batch.bind("qvel")
         self._rows: list[tuple[Array, Array, Array, Array]] = []
 
     def look(self) -> Array:
@@ -44,6 +45,7 @@ class Watch:
         joint = self._model.body_jntadr[self._bodies[0]]
         if joint >= 0 and self._model.jnt_type[joint] == mujoco.mjtJoint.mjJNT_FREE:
             self._fields[2][trial, self._model.jnt_qposadr[joint] :][:3] += shift
+            self._speeds[trial, self._model.jnt_dofadr[joint] :][:6] = 0
 
     def settle(self, step: Callable[[], None]) -> list[Outcome]:
         """Run `step`, which holds the last command for a frame, until the scene has settled; then judge."""

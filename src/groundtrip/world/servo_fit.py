@@ -103,5 +103,7 @@ def _clamp(tracks: Sequence[Track], j: int, side: int) -> float:
     resting &= np.abs(np.gradient(action)) * tracks[0].fps < 0.3
     at_end, beyond = state > state.max() - np.radians(1), action - state
     usual = np.quantile(np.append(beyond[resting & ~at_end], 0), 0.99)
-    pushed = np.concatenate([t.free[:, j] for t in tracks]) & resting & at_end & (beyond > max(np.radians(2), 1.5 * usual))
+    pushed = (
+        np.concatenate([t.free[:, j] for t in tracks]) & resting & at_end & (beyond > max(np.radians(2), 1.5 * usual))
+    )
     return float(np.median(state[pushed])) if pushed.sum() > 0.3 * tracks[0].fps else servo.UNLIMITED

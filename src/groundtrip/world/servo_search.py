@@ -126,7 +126,9 @@ def slopes(space: Space, point: Array, track: Track, step: float) -> tuple[Array
     return (angles[:, 0] - track.state) * track.free, change * track.free[:, None]
 
 
-def information(space: Space, point: Array, tracks: Sequence[Track], noise: Array, step: float = STEP) -> tuple[Array, Array]:
+def information(
+    space: Space, point: Array, tracks: Sequence[Track], noise: Array, step: float = STEP
+) -> tuple[Array, Array]:
     """The Gauss-Newton Hessian and gradient of the data's cost, over the flattened point."""
     count, joints = point.shape
     hessian, gradient = np.zeros((count, joints, count, joints)), np.zeros((count, joints))

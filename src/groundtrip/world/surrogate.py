@@ -17,7 +17,7 @@ from scipy.ndimage import gaussian_filter1d
 from groundtrip.arrays import Array
 from groundtrip.data.episode import Episode
 from groundtrip.sim.robot import Robot, substeps
-from groundtrip.sim.servo import ARMATURE, DAMPING, DELAY, KP, KV, TORQUE, at_rest, delay, delay_line, drive, shape
+from groundtrip.sim.servo import ARMATURE, DAMPING, KP, KV, TORQUE, at_rest, delay, delay_line, drive, shape
 
 
 @dataclass(frozen=True, eq=False)

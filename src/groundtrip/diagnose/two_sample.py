@@ -1,0 +1,54 @@
+"""Can a classifier tell two sets of motions apart?"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.metrics import roc_auc_score
+from threadpoolctl import threadpool_limits
+
+from groundtrip.arrays import Array, stream
+from groundtrip.data.episode import Episode
+
+WINDOW = 30
+FOLDS = 5
+REPEATS = 3
+MOST_EPISODES = 60
+
+
+def window_features(commands: Array) -> Array:
+    """For each window and joint: the mean, deviation and peak of speed, acceleration and jerk."""
+    windows = sliding_window_view(commands, WINDOW, axis=0)[:: WINDOW // 2]
+    sizes = [np.abs(np.diff(windows, order)) for order in (1, 2, 3)]
+    features = np.concatenate(
+        [measure(size, axis=2) for size in sizes for measure in (np.mean, np.std, np.max)], axis=1
+    )
+    return features.round(5)  # Finer digits only show how a file rounded its numbers.
+
+
+def auc(a: Sequence[Episode], b: Sequence[Episode], seed: int = 0) -> float | None:
+    """0.5 if the two cannot be told apart and 1 if they always can; None with too few episodes to say.
+
+    Folds are split by episode. Demos generated from one source share a fold, since a classifier that had seen one
+    would know the others by heart, whatever their style.
+    """
+    sides = [[e for e in episodes if len(e) >= WINDOW][:MOST_EPISODES] for episodes in (a, b)]
+    families = [np.array([-1 - k if e.source is None else e.source for k, e in enumerate(side)]) for side in sides]
+    if (folds := min(FOLDS, *(len(set(family)) for family in families))) < 2:
+        return None
+    parts = [window_features(episode.action) for side in sides for episode in side]
+    features, counts = np.concatenate(parts), [len(part) for part in parts]
+    labels, scores = np.repeat(np.repeat([0, 1], [len(side) for side in sides]), counts), []
+    with threadpool_limits(1):
+        for repeat in range(REPEATS):
+            rng = stream(seed, "style", repeat)
+            numbered = [np.unique(family, return_inverse=True)[1] for family in families]
+            fold = np.repeat(np.concatenate([rng.permutation(n.max() + 1)[n] % folds for n in numbered]), counts)
+            for k in range(folds):
+                trees = HistGradientBoostingClassifier(
+                    max_iter=60, max_leaf_nodes=15, max_bins=32, class_weight="balanced", early_stopping=False
+                )
+                trees.fit(features[fold != k], labels[fold != k])
+                scores.append(roc_auc_score(labels[fold == k], trees.decision_function(features[fold == k])))
+    return float(np.mean(scores))
