@@ -99,7 +99,7 @@ def test_kept_demos_obey_the_limits(make, twin):
     assert summary["yield"] > 0.7
     assert max(tool_speeds(twin.robot, e.state, 30).max() for e in slow) <= 0.15
 
-    box = (0.1, -0.015, -0.1, 0.35, 0.0, 0.07)
+    box = (0.1, -0.035, -0.1, 0.35, -0.02, 0.07)
     limits = gt.Limits(keep_out=(box,))
     summary, around = make(behavior=gt.Planner(twin, limits), limits=limits, spread=0)
     points = np.concatenate([hand_points(twin.robot, episode.state) for episode in around])

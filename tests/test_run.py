@@ -121,3 +121,10 @@ def test_every_public_name_resolves():
 )
 def test_a_bad_flag_gets_one_message(refusal, dataset, tmp_path, flags):
     assert flags.split()[0] in refusal("run", dataset, "--out", tmp_path / "out", *flags.split())
+
+
+def test_the_manuals_python_example_runs(dataset, tmp_path, monkeypatch, capsys):
+    shutil.copytree(dataset, tmp_path / "my-dataset")
+    monkeypatch.chdir(tmp_path)
+    exec((ROOT / "docs/commands.md").read_text().split("```python")[1].split("```")[0], {})
+    assert "'trials': 4" in capsys.readouterr().out

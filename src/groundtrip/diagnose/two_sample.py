@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from scipy.stats import rankdata
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import roc_auc_score
 from threadpoolctl import threadpool_limits
@@ -39,6 +40,7 @@ def auc(a: Sequence[Episode], b: Sequence[Episode], seed: int = 0) -> float | No
         return None
     parts = [window_features(episode.action) for side in sides for episode in side]
     features, counts = np.concatenate(parts), [len(part) for part in parts]
+    features = 255 * rankdata(features, axis=0) // (len(features) + 1)  # The trees would bin them so, but slowly.
     labels, scores = np.repeat(np.repeat([0, 1], [len(side) for side in sides]), counts), []
     with threadpool_limits(1):
         for repeat in range(REPEATS):
@@ -47,7 +49,7 @@ def auc(a: Sequence[Episode], b: Sequence[Episode], seed: int = 0) -> float | No
             fold = np.repeat(np.concatenate([rng.permutation(n.max() + 1)[n] % folds for n in numbered]), counts)
             for k in range(folds):
                 trees = HistGradientBoostingClassifier(
-                    max_iter=60, max_leaf_nodes=15, max_bins=32, class_weight="balanced", early_stopping=False
+                    max_iter=60, max_leaf_nodes=15, class_weight="balanced", early_stopping=False
                 )
                 trees.fit(features[fold != k], labels[fold != k])
                 scores.append(roc_auc_score(labels[fold == k], trees.decision_function(features[fold == k])))

@@ -163,6 +163,8 @@ class PickAndPlace:
                 batch.expand("geom_size")[n, batch.geom(f"stand{slot}").id, :2] = SHELF
         if goal[2] > (self.table if steps_down else start[2]) + 1e-4 or self.container is not None:
             places[2 * slot + 1] = goal
+        elif self.belt is not None:  # The belt would carry it off again.
+            places[2 * slot + 1] = goal + np.array([0, 0, 0.001])
 
     def _put(self, batch: Batch, n: int, name: str, item: Item, shape: Shape) -> None:
         batch.joint(name).qpos[n] = [*item.position, np.cos(item.yaw / 2), 0, 0, np.sin(item.yaw / 2)]
