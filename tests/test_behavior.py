@@ -194,3 +194,8 @@ def test_the_drawer_example_works_with_everything(cli, refusal, dataset, tmp_pat
     ranked = cli("sensitivity", tmp_path, *task, "--trials", 6, "--spread", 0.01)["parameters"]
     assert ranked[0]["name"] == "joint zeros"
     assert ranked[0]["tolerance"] < ranked[0]["largest_tried"] + 1e-9
+
+
+def test_an_object_on_the_containers_rim_has_not_arrived(make, scene, twin):
+    with pytest.raises(gt.GroundtripError, match="missed the goal"):
+        make(4, task=replace(scene.task(twin), container=np.array([0.016, 0.016, 0.005])), spread=0)

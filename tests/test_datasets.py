@@ -126,3 +126,12 @@ def test_an_episode_with_nans_is_named_and_left_out(recording, tmp_path):
     again = gt.read(tmp_path)
     assert [episode.index for episode in again.episodes] == [0, 1, 3, 4, 5, 6, 7]
     assert "Episode 2" in again.findings[0].message
+    assert list(again.lost) == [2]
+
+
+def test_one_bad_reading_does_not_change_the_units(data):
+    recording = gt.read(data / "so101-chess")
+    recording.episodes[0].state[5, 0] = 150
+    found = gt.inspect(recording)
+    assert found["units"] == "normalized"
+    assert "out_of_range" in [finding["code"] for finding in found["findings"]]

@@ -18,8 +18,9 @@ PENDULUM = """<robot name="pendulum"><link name="base"/>
 <joint name="swing" type="continuous"><parent link="base"/><child link="rod"/><axis xyz="1 0 0"/></joint></robot>"""
 SWING = """<mujoco><option timestep="0.001"/><worldbody><body><joint axis="1 0 0" damping="0.03" frictionloss="0.08"/>
 <inertial pos="0 0 -0.2" mass="0.5" diaginertia="0.005 0.005 0.005"/></body></worldbody></mujoco>"""
-BOX = """<mujoco><option timestep="0.002" cone="elliptic"/><worldbody><geom type="plane" size="1 1 1" pos="0 0 0.3"
-friction="{0}"/><body><freejoint/><geom type="box" size=".05 .04 .03" mass=".2" friction="{0}"/></body></worldbody></mujoco>"""
+BOX = """<mujoco><option timestep="0.002" cone="elliptic"/><worldbody><geom type="plane" size="1 1 1"
+pos="0 0 0.3" friction="{0}"/>
+<body><freejoint/><geom type="box" size=".05 .04 .03" mass=".2" friction="{0}"/></body></worldbody></mujoco>"""
 
 
 def write_csv(path, header, rows, separator=","):
@@ -114,3 +115,25 @@ def test_logs_are_read_as_people_keep_them(tmp_path, text, flags):
 def test_a_bad_log_is_refused_with_its_cause(refusal, tmp_path, text, cause):
     (tmp_path / "log.csv").write_text(text)
     assert cause in refusal("inspect", tmp_path / "log.csv")
+
+
+def test_numbered_columns_go_in_the_order_of_their_numbers(tmp_path):
+    (tmp_path / "log.csv").write_text("t,cmd10,cmd2,q10,q2\n0,10,2,10,2\n0.1,10,2,10,2")
+    assert gt.read(tmp_path / "log.csv").episodes[0].state[0].tolist() == [2, 10]
+
+
+def test_one_log_of_a_soft_joint_keeps_the_files_own_gain(tmp_path):
+    xml = SWING.replace("<joint", '<joint name="swing"').replace(' frictionloss="0.08"', "")
+    (tmp_path / "soft.xml").write_text(
+        xml.replace("</mujoco>", '<actuator><position joint="swing" kp="1"/></actuator></mujoco>')
+    )
+    model = mujoco.MjModel.from_xml_path(str(tmp_path / "soft.xml"))
+    data, angles = mujoco.MjData(model), []
+    for command in (commands := 2 * gaussian_filter1d(np.random.default_rng(0).normal(size=1000), 8)):
+        angles.append(data.qpos.copy())
+        data.ctrl[0] = command
+        mujoco.mj_step(model, data, 20)
+    recording = gt.from_arrays(commands[:, None], np.array(angles), fps=50)
+    record = gt.fit(recording, gt.load_robot(recording.names, tmp_path / "soft.xml")).record
+    assert next(row["value"] for row in record["parameters"] if row["name"] == "kp") == pytest.approx(1, rel=0.15)
+    assert record["rmse_deg"]["twin"] < 0.03 * np.degrees(np.std(angles)) + 1.5 * record["rmse_deg"]["stock"]

@@ -128,3 +128,18 @@ def test_the_manuals_python_example_runs(dataset, tmp_path, monkeypatch, capsys)
     monkeypatch.chdir(tmp_path)
     exec((ROOT / "docs/commands.md").read_text().split("```python")[1].split("```")[0], {})
     assert "'trials': 4" in capsys.readouterr().out
+
+
+def test_a_changed_output_is_neither_reported_nor_replaced(cli, refusal, dataset, finished, tmp_path):
+    out = shutil.copytree(finished, tmp_path / "out")
+    (out / "policy" / "weights.safetensors").write_bytes(b"mine")
+    assert "policy has changed" in refusal("run", dataset, "--out", out, *SMALL)
+    assert (out / "report.html").exists()
+    shutil.rmtree(out / "policy")
+    cli("run", dataset, "--out", out, *SMALL)
+    assert (out / "trials.csv").read_bytes() == (finished / "trials.csv").read_bytes()
+
+
+def test_a_run_of_other_data_is_not_replaced(refusal, finished):
+    assert "holds a run of" in refusal("demo", "--out", finished)
+    assert (finished / "report.html").exists()

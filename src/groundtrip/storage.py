@@ -1,5 +1,6 @@
 """Outputs that appear whole or not at all, carry a format version and never replace a stranger's files."""
 
+import hashlib
 import json
 import math
 import shutil
@@ -58,11 +59,16 @@ def kind_of(folder: Path) -> str | None:
         return None
 
 
-def is_whole(path: Path) -> bool:
-    """Whether a file of ours exists, or a folder of ours still has all its files."""
-    if kind_of(path) is None:
-        return path.is_file()
-    return all((path / name).is_file() for name in read_json(path / MANIFEST).get("files", ()))
+def digest(path: Path) -> str | None:
+    """A hash of a file, or of all files in a folder. None if there is none."""
+    if not path.exists():
+        return None
+    files = [path] if path.is_file() else [path / name for name in (*_files(path), MANIFEST) if (path / name).exists()]
+    total = hashlib.sha256()
+    for file in files:
+        with file.open("rb") as content:
+            total.update(hashlib.file_digest(content, "sha256").digest())
+    return total.hexdigest()
 
 
 def write_manifest(folder: Path, kind: str, **content: Any) -> None:
@@ -104,6 +110,8 @@ def check_output(folder: Path, kind: str, *inputs: Path | None) -> None:
 
 def check_replaceable(folder: Path, kind: str) -> None:
     """Refuse unless `folder` is absent, empty, or holds only what Groundtrip wrote there as a `kind`."""
+    if Path.cwd().is_relative_to(folder.resolve()):
+        raise GroundtripError(f"{folder} holds the working directory, which cannot be replaced. Name a new folder.")
     if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
         return
     if kind_of(folder) != kind:

@@ -7,7 +7,7 @@ import numpy as np
 
 from groundtrip.arrays import Array, arc_length, ease, stream
 from groundtrip.behavior.plan import Behavior, Plan
-from groundtrip.data.episode import OBJECTS, STATE
+from groundtrip.data.episode import OBJECTS
 from groundtrip.rig import objects
 from groundtrip.rig.protocols import Observation
 from groundtrip.rig.scenario import Scenario
@@ -15,6 +15,7 @@ from groundtrip.sim.twin import Twin
 
 GLANCE_S = 0.1
 MAX_RECOVERIES = 2
+SLOWEST_S = 0.5
 MOVED = 0.008
 
 
@@ -28,6 +29,8 @@ class Follower:
     def reset(self, scenarios: Sequence[Scenario]) -> None:
         self._scenarios, self._frame = list(scenarios), 0
         self._recoveries = np.zeros(len(scenarios), int)
+        self._due: dict[int, float] = {}
+        self.reacted: dict[int, int] = {}  # The frame of the first reaction, by trial.
         self._last = np.full((len(scenarios), 2), np.inf)
 
     def lengths(self) -> Array:
@@ -36,31 +39,33 @@ class Follower:
     def act(self, observation: Observation) -> Array:
         watched = [n for n, scenario in enumerate(self._scenarios) if scenario.disturbance]
         for n in watched:
-            self._watch(n, observation[STATE][n], observation[OBJECTS][n])
+            self._watch(n, observation[OBJECTS][n])
         frames = self._frame + np.arange(max(1, round(GLANCE_S * self._twin.fps)) if watched else 100)
         self._frame += len(frames)
         return np.stack([plan.commands[np.minimum(frames, len(plan.commands) - 1)] for plan in self._plans])
 
-    def _watch(self, n: int, angles: Array, seen: Array) -> None:
+    def _watch(self, n: int, seen: Array) -> None:
         plan, scenario, now = self._plans[n], self._scenarios[n], self._frame
         item, place = scenario.items[0], seen[objects.XY]
         resting = np.linalg.norm(place - self._last[n]) < 0.002 and seen[objects.RISE] < 0.002
         self._last[n] = place
         if not resting or now >= plan.release or item.velocity.any() or self._recoveries[n] == MAX_RECOVERIES:
             return
-        arm = self._twin.robot.arms[item.arm]
-        if now <= plan.grasp:
-            lost = np.linalg.norm(place - item.position[:2]) > MOVED + 0.004 * (now > plan.grasp - 8)
-        else:
-            above = arm.poses(angles)[0][2] - (item.position + item.grip_offset)[2]
-            lost = above > 0.02 or np.linalg.norm(seen[objects.FROM_TOOL]) > 0.015 + item.size[1] / 2
-        if not lost:
+        # Closing fingers push an item a little, and a lost one lies farther from its place than that.
+        if np.linalg.norm(place - item.position[:2]) < MOVED * (2 if now > plan.grasp - 8 else 1):
+            return
+        if now > plan.grasp and np.linalg.norm(seen[objects.FROM_TOOL]) < 0.008 + item.size[1] / 2:
+            return
+        if n not in self._due:  # Reactions vary, so that the demos also show the way back from a closed, empty hand.
+            self._due[n] = now + stream(scenario.seed, "reaction").uniform(0, SLOWEST_S) * self._twin.fps
+        if now < self._due[n]:
             return
         cos, sin = seen[objects.HEADING]
         moved = replace(item, position=np.append(place, item.position[2]), yaw=float(np.arctan2(sin, cos) / 2))
         scenario = replace(scenario, items=(moved, *scenario.items[1:]))
         fresh = self._behavior.plan(scenario, stream(scenario.seed, "recovery"), plan)
         self._recoveries[n] += 1
+        self.reacted.setdefault(n, now)
         if isinstance(fresh, Plan):
             self._plans[n], self._scenarios[n] = _rejoined(plan, fresh, now, self._twin.fps), scenario
 

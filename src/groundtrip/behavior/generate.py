@@ -1,5 +1,6 @@
 """Run a behavior in drawn worlds and scenarios, and keep what succeeds."""
 
+import copy
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
@@ -15,7 +16,7 @@ from groundtrip.arrays import Array, stream
 from groundtrip.behavior.follower import Follower
 from groundtrip.behavior.limits import Limits
 from groundtrip.behavior.plan import Behavior, Plan
-from groundtrip.data.episode import STATE, Episode, Recording
+from groundtrip.data.episode import STATE, UNAWARE, Episode, Recording
 from groundtrip.data.lerobot_writer import write_lerobot
 from groundtrip.data.units import on_grid
 from groundtrip.errors import GroundtripError
@@ -63,6 +64,7 @@ class Attempt:
     episode: Episode | None = None
     speed: float = 1.0
     frames: int = 0  # Simulated, failed tries included.
+    disturbed: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,11 +107,15 @@ class Generator:
             frames = 2 * int(follower.lengths().max()) + round(EXTRA_SECONDS * twin.fps)
             rig = TwinRig(twin, self.task, labels=self.settings.labels)
             rollouts = rollout(rig, follower, [scenarios[k] for k in planned], frames, follower.lengths)
-            for (k, plan), done in zip(planned.items(), rollouts, strict=True):
+            for n, ((k, plan), done) in enumerate(zip(planned.items(), rollouts, strict=True)):
                 failure = done.outcome.failure or (None if done.outcome.success else "failed")
                 failure = failure or self.settings.limits.broken(twin.robot, done.episode.state, twin.fps)
-                episode = None if failure else replace(done.episode, source=plan.source)
-                attempts[k] = Attempt(scenarios[k], plan.source, failure, episode, speed, len(done.episode))
+                unaware = np.zeros((len(done.episode), 1))
+                if done.mishap is not None and n in follower.reacted:
+                    unaware[done.mishap : follower.reacted[n]] = 1
+                episode = replace(done.episode, source=plan.source, extras={**done.episode.extras, UNAWARE: unaware})
+                kept, struck = None if failure else episode, done.mishap is not None
+                attempts[k] = Attempt(scenarios[k], plan.source, failure, kept, speed, len(episode), struck)
         return [attempts[k] for k in range(len(scenarios))]
 
 
@@ -123,14 +129,19 @@ class _Paced:
     limits: Limits
 
     def plan(self, scenario: Scenario, rng: np.random.Generator, like: Plan | None = None) -> Plan | str:
-        items = tuple(replace(item, velocity=item.velocity / self.speed) for item in scenario.items)
-        plan = self.behavior.plan(replace(scenario, items=items), rng, like)
-        if isinstance(plan, str):
-            return plan
         twin, step = self.twin, np.abs(self.twin.joint_map.action_step * self.twin.joint_map.scale)
-        if self.speed != 1 or self.limits.tool_speed is not None:
-            plan = plan.retimed(np.maximum(1 / self.speed, self.limits.slowdown(twin.robot, plan.commands, twin.fps)))
-            plan = replace(plan, commands=plan.commands[0] + on_grid(plan.commands - plan.commands[0], step))
+        pace = 1 / self.speed
+        # A moving item is met where it will be at the retimed grasp, which takes a few rounds to settle.
+        for _ in range(3 if self.limits.tool_speed and any(item.velocity.any() for item in scenario.items) else 1):
+            items = tuple(replace(item, velocity=item.velocity * pace) for item in scenario.items)
+            plan = self.behavior.plan(replace(scenario, items=items), copy.deepcopy(rng), like)
+            if isinstance(plan, str):
+                return plan
+            if self.speed != 1 or self.limits.tool_speed is not None:
+                durations = np.maximum(1 / self.speed, self.limits.slowdown(twin.robot, plan.commands, twin.fps))
+                pace, plan = durations[: plan.grasp + 1].mean(), plan.retimed(durations)
+                plan = replace(plan, commands=plan.commands[0] + on_grid(plan.commands - plan.commands[0], step))
+        assert isinstance(plan, Plan)
         aimed = plan.commands - on_grid(twin.bias(scenario.seed), step)
         return replace(plan, commands=np.clip(aimed, *twin.command_range([Episode(0, plan.commands, plan.commands)]).T))
 
@@ -149,7 +160,7 @@ class _Yield:
             self.by_source[attempt.source][attempt.failure or "kept"] += 1
         if attempt.episode:
             self.speeds[attempt.speed] += 1
-            self.disturbed += attempt.scenario.disturbance is not None
+            self.disturbed += attempt.disturbed
 
     def summary(self, wanted: int) -> dict[str, Any]:
         attempts, kept = self.stages.total(), self.stages["kept"]
@@ -206,6 +217,7 @@ def generate(
     names = {
         key: list(value) for key, value in TwinRig(twin, task, labels=settings.labels).channels.items() if key != STATE
     }
+    names |= {UNAWARE: ["unaware"]} if settings.recovery else {}
     saw = like.provenance()
     like = replace(like, names=twin.joint_map.names, units=twin.joint_map.units, origin="twin")
     with storage.new_folder(Path(out), "dataset") as (staged, manifest):

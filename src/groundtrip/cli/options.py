@@ -92,11 +92,11 @@ class Hardware:
     ] = None
 
     def robot(self, recording: "Recording") -> "Robot":
-        from groundtrip.sim.models import load_robot
+        from groundtrip.sim.models import robot_of
 
         gains = numbers(self.gains, "--gains", (2,), "20,1.5") if self.gains else None
         offset = numbers(self.base_offset, "--base-offset", (3, 4), "0,-0.3,0") if self.base_offset else None
-        return load_robot(recording.names, self.model, command=recording.command, gains=gains, base_offset=offset)
+        return robot_of(recording, self.model, gains=gains, base_offset=offset)
 
 
 @Parameter(name="*", group="Fitting")

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from groundtrip.arrays import Array
 from groundtrip.data.episode import Episode, Finding
 from groundtrip.data.grasps import copies_state
 
@@ -15,17 +16,24 @@ COPIED = Finding(
 )
 
 
-def stuck_joints(episodes: Sequence[Episode]) -> list[int]:
+def stuck_joints(episodes: Sequence[Episode], slides: Array | bool = False) -> list[int]:
     """Joints that are commanded to move and never follow. Angles must be in radians."""
     actions, states = (
         np.concatenate([rows - rows.mean(axis=0) for rows in (getattr(e, name) for e in episodes)])
         for name in ("action", "state")
     )
     follows = (actions * states).sum(axis=0) / np.maximum((actions**2).sum(axis=0), 1e-12)
-    return np.flatnonzero((np.ptp(actions, axis=0) > np.radians(5)) & (follows < 0.1)).tolist()
+    return np.flatnonzero((np.ptp(actions, axis=0) > np.where(slides, 0.005, np.radians(5))) & (follows < 0.1)).tolist()
 
 
-def audit(episodes: Sequence[Episode], names: Sequence[str], fps: float) -> list[Finding]:
+def seized_joints(episodes: Sequence[Episode]) -> list[int]:
+    """Joints that never move, though their torque command varies as much as any moving joint's."""
+    torques, states = (np.concatenate([getattr(e, name) for e in episodes]) for name in ("action", "state"))
+    still, effort = np.ptp(states, axis=0) < np.radians(0.2), torques.std(axis=0)
+    return np.flatnonzero(still & (effort > 0.5 * effort[~still].min(initial=np.inf))).tolist()
+
+
+def audit(episodes: Sequence[Episode], names: Sequence[str], fps: float, faulty: Sequence[int]) -> list[Finding]:
     if copies_state(episodes):
         return [COPIED]
     findings = [
@@ -33,9 +41,9 @@ def audit(episodes: Sequence[Episode], names: Sequence[str], fps: float) -> list
             "hardware_fault",
             "error",
             f"{names[j]} never follows its command. That is a hardware fault, not dynamics, so it is left out "
-            "of the fit and its score. Check the motor, its cable and its direction, then record again.",
+            "of the score. Check the motor, its cable and its direction, then record again.",
         )
-        for j in stuck_joints(episodes)
+        for j in faulty
     ]
     peak = np.degrees(np.median([np.abs(np.diff(e.state, axis=0)).max() for e in episodes])) * fps
     if peak > 320 and any("shoulder_pan" in name for name in names):

@@ -3,7 +3,10 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, Literal
+
+import numpy as np
 
 from groundtrip.arrays import Array
 from groundtrip.errors import GroundtripError
@@ -11,6 +14,7 @@ from groundtrip.errors import GroundtripError
 ACTION = "action"
 STATE = "observation.state"
 OBJECTS = "observation.environment_state"
+UNAWARE = "label.unaware"  # 1 from a mishap until the reaction to it. Those actions are not worth imitating.
 
 Command = Literal["position", "torque"]
 
@@ -24,6 +28,15 @@ class Finding:
     message: str
 
 
+@dataclass(frozen=True)
+class Clip:
+    """Where an episode's pictures from one camera are stored."""
+
+    path: Path
+    start: float  # Seconds into the file.
+    fps: float
+
+
 @dataclass(frozen=True, eq=False)
 class Episode:
     """One run of a robot. `state[t]` was read just before `action[t]` was sent; both are (T, J)."""
@@ -33,6 +46,7 @@ class Episode:
     state: Array
     extras: Mapping[str, Array] = field(default_factory=dict)  # Further (T, K) channels by name.
     source: int | None = None  # The real episode that a generated one follows.
+    videos: Mapping[str, Clip] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.state)
@@ -41,9 +55,14 @@ class Episode:
         """Tells this episode from others, wherever it is stored and however it is numbered."""
         return hashlib.sha256(self.action.tobytes() + self.state.tobytes()).hexdigest()[:16]
 
+    def state_at(self, frames: Array) -> Array:
+        """The state between frames, held beyond the ends."""
+        return np.column_stack([np.interp(frames, np.arange(len(self)), column) for column in self.state.T])
+
     def cut(self, start: int, stop: int) -> "Episode":
         extras = {name: values[start:stop] for name, values in self.extras.items()}
-        return replace(self, action=self.action[start:stop], state=self.state[start:stop], extras=extras)
+        videos = {name: replace(clip, start=clip.start + start / clip.fps) for name, clip in self.videos.items()}
+        return replace(self, action=self.action[start:stop], state=self.state[start:stop], extras=extras, videos=videos)
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,8 +77,10 @@ class Recording:
     robot_type: str | None = None
     task: str = "Move the object to its goal"
     cameras: tuple[str, ...] = ()
+    filmed: Mapping[str, tuple[int, int]] = field(default_factory=dict)  # Width and height of those with videos.
     extra_names: Mapping[str, Sequence[str]] = field(default_factory=dict)
     findings: tuple[Finding, ...] = ()
+    lost: Mapping[int, str] = field(default_factory=dict)  # Episodes that could not be read, with the reason.
     units: str | None = None  # Set where the user or the file states them.
     command: Command = "position"  # Torques are in newton meters.
     origin: str = "real"  # Or "stand-in" or "twin", for what Groundtrip itself recorded.
@@ -72,12 +93,12 @@ class Recording:
         have = [episode.index for episode in self.episodes]
         chosen = set(wanted)
         kept = tuple(episode for episode in self.episodes if episode.index in chosen)
-        if not kept or max(chosen) > max(have):
+        if not kept or max(chosen) > max([*have, *self.lost]):
             raise GroundtripError(
-                f"--episodes asks for episodes that {self.path or 'the recording'} lacks. "
+                f"--episodes asks for episodes that {self.path or 'the recording'} lacks or cannot read. "
                 f"Choose within {min(have)}:{max(have) + 1}."
             )
-        return replace(self, episodes=kept)
+        return replace(self, episodes=kept, lost={n: why for n, why in self.lost.items() if n in chosen})
 
     def only_channels(self, names: Sequence[str]) -> "Recording":
         if missing := [name for name in names if name not in self.names]:

@@ -14,8 +14,10 @@ import pyarrow.parquet as pq
 from groundtrip import storage
 from groundtrip.arrays import Array
 from groundtrip.data.episode import ACTION, OBJECTS, STATE, Episode, Finding, Recording
+from groundtrip.data.lerobot_videos import with_videos
 from groundtrip.errors import GroundtripError
 
+STAND_IN = "groundtrip_standin"  # Its robot type.
 VERSIONS = ("v2.0", "v2.1", "v3.0")
 
 
@@ -24,7 +26,7 @@ def read_lerobot(root: Path) -> Recording:
     info = _read_info(root)
     features = info["features"]
     ours = {}
-    if storage.kind_of(root) == "dataset":
+    if (root / storage.MANIFEST).exists():  # If it is damaged, simulated demos must not pass for real ones.
         with storage.opened(root, "dataset") as manifest:
             ours = manifest
     extras = [key for key in features if ours and (key == OBJECTS or key.startswith("label."))]
@@ -44,28 +46,32 @@ def read_lerobot(root: Path) -> Recording:
     first = next(iter(parts.values()))[0]
     names, order = _channel_names(features, first[STATE].shape[1], first[ACTION].shape[1])
     sources = ours.get("sources", [])
-    episodes = []
+    episodes, lost = [], {}
     for index in sorted(parts):
         if fault := _fault(parts[index], len(names)):
             findings.append(Finding("damaged_episode", "warning", f"Episode {index} is left out: {fault}."))
+            lost[index] = fault
             continue
         rows = {key: np.concatenate([part[key] for part in parts[index]]) for key in first}
         by_frame = np.argsort(rows.pop("frame_index"))
         action, state = rows.pop(ACTION)[by_frame][:, order], rows.pop(STATE)[by_frame]
-        source = sources[index] if index < len(sources) else None
+        source = sources[index] if 0 <= index < len(sources) else None
         episodes.append(Episode(index, action, state, {k: v[by_frame] for k, v in rows.items()}, source))
     if not episodes:
         raise GroundtripError(f"{root} holds no usable episode. {findings[-1].message} Record it again.")
-    if (declared := info.get("total_episodes", len(parts))) != len(parts):
-        message = f"info.json declares {declared} episodes and {len(parts)} were read. Check the download."
-        findings.append(Finding("episode_count", "warning", message))
+    rows_read, declared = sum(len(part[STATE]) for own in parts.values() for part in own), info.get("total_episodes")
+    if isinstance(declared, int) and len(parts) < declared < 10**6:
+        lost |= {index: "its rows are missing or damaged" for index in range(declared) if index not in parts}
+    for what, count, stated in (("episodes", len(parts), declared), ("frames", rows_read, info.get("total_frames"))):
+        if stated not in (None, count):
+            missing = f", without episodes {sorted(set(lost) - set(parts))[:30]}" if set(lost) - set(parts) else ""
+            message = f"info.json declares {stated} {what} and {count} were read{missing}. Check the download."
+            findings.append(Finding("count_mismatch", "warning", message))
+            break
 
     cameras = tuple(key for key, feature in features.items() if feature.get("dtype") in ("video", "image"))
-    videos = [key for key in cameras if features[key]["dtype"] == "video"]
-    present = {part for path in root.glob("videos/**/*.mp4") for part in path.parts}
-    if absent := [key for key in videos if key not in present]:
-        message = f"The declared videos of {', '.join(absent)} are absent. State policies do not need them."
-        findings.append(Finding("videos_absent", "info", message))
+    episodes, filmed, absent = with_videos(root, info, episodes)
+    findings += absent
     return Recording(
         episodes=tuple(episodes),
         names=names,
@@ -75,10 +81,19 @@ def read_lerobot(root: Path) -> Recording:
         robot_type=info.get("robot_type"),
         task=_first_task(root) or Recording.task,
         cameras=cameras,
+        filmed=filmed,
         extra_names={key: features[key]["names"] for key in extras},
         findings=tuple(findings),
+        lost=lost,
         units=ours.get("units"),
-        origin=ours.get("origin", "real"),
+        origin=ours.get(
+            "origin",
+            "stand-in"
+            if info.get("robot_type") == STAND_IN
+            else "twin"
+            if (root / "meta" / "twin").exists()
+            else "real",
+        ),
     )
 
 
@@ -104,7 +119,7 @@ def _read_info(root: Path) -> dict[str, Any]:
 
 def _files(root: Path, template: Any) -> list[Path]:
     pattern = re.sub(r"(\{[^}]*\})+", "*", str(template))
-    if Path(pattern).anchor or ".." in Path(pattern).parts:
+    if not Path(pattern).parts or Path(pattern).anchor or ".." in Path(pattern).parts:
         raise GroundtripError(f"The data_path {template!r} leaves {root}. Correct it in meta/info.json.")
     return sorted(root.glob(pattern))
 

@@ -61,8 +61,20 @@ class _Pairing:
         return (set(self.states), self.command) == (set(other.states), other.command)
 
 
+def _natural(name: str) -> list[str | int]:
+    """A key that sorts run2 before run10."""
+    return [int(part) if k % 2 else part for k, part in enumerate(re.split(r"([0-9]{1,18})", name))]
+
+
+def holds_commands(table: Table) -> bool:
+    try:
+        return bool(_pairings(table, Columns()))
+    except GroundtripError:
+        return False
+
+
 def log_files(path: Path) -> list[Path]:
-    files = sorted(path.iterdir()) if path.is_dir() else [path]
+    files = sorted(path.iterdir(), key=lambda file: _natural(file.name)) if path.is_dir() else [path]
     return [file for file in files if file.suffix.lower() in SUFFIXES and not file.name.startswith(".")]
 
 
@@ -154,7 +166,13 @@ def _family(table: Table, stem: str) -> dict[str, str]:
         for name in table.names
         if not name.lower().startswith(tuple(longer)) and (match := pattern.fullmatch(name))
     ]
-    return {match[1] or match[2] or match[3] or "1": match[0] for match in found}
+    return _in_order({match[1] or match[2] or match[3] or "1": match[0] for match in found})
+
+
+def _in_order(columns: dict[str, str]) -> dict[str, str]:
+    """Joints that are only numbered go in the order of their numbers, whatever the file's."""
+    numbered = len({joint.rstrip("0123456789") for joint in columns}) == 1
+    return {joint: columns[joint] for joint in sorted(columns, key=_natural)} if numbered else columns
 
 
 def _named(table: Table, patterns: str) -> dict[str, str]:
@@ -165,7 +183,7 @@ def _named(table: Table, patterns: str) -> dict[str, str]:
             raise GroundtripError(f"No column of {table.path} matches {pattern!r}. It has {table.names[:16]}.")
         before, star, after = pattern.partition("*")
         found |= {(name.removeprefix(before).removesuffix(after) if star else "") or name: name for name in names}
-    return found
+    return _in_order(found) if "*" in patterns else found
 
 
 def from_arrays(

@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 
 from groundtrip.arrays import Array
 from groundtrip.data.episode import parse_episodes
-from groundtrip.data.logs import clock_of, episode_rows, log_files, rate_of
+from groundtrip.data.logs import clock_of, episode_rows, holds_commands, log_files, rate_of
 from groundtrip.data.tables import Table
 from groundtrip.errors import GroundtripError
 
@@ -48,7 +48,7 @@ class PoseTrack:
 
 def holds_poses(path: Path) -> bool:
     files = log_files(path) if path.exists() else []
-    return bool(files) and set(POSE) <= set(Table(files[0]).names)
+    return bool(files) and set(POSE) <= set((table := Table(files[0])).names) and not holds_commands(table)
 
 
 def read_poses(

@@ -8,7 +8,7 @@ import numpy as np
 
 from groundtrip import storage
 from groundtrip.arrays import Array
-from groundtrip.data.episode import Episode, Recording
+from groundtrip.data.episode import Episode, Finding, Recording
 from groundtrip.errors import GroundtripError
 
 UNITS = ("degrees", "normalized", "radians", "ticks")
@@ -23,8 +23,8 @@ def joint_name(channel: str) -> str:
 
 
 def grippers(names: tuple[str, ...]) -> list[int]:
-    """The columns that are grippers. Six channels that are only numbered are taken for an SO arm."""
-    if len(names) == 6 and all(name.rstrip("0123456789").lower() in ("motor_", "") for name in names):
+    """The columns that are grippers. Six channels named motor_N are taken for an SO arm."""
+    if len(names) == 6 and all(name.rstrip("0123456789") == "motor_" for name in names):
         return [5]
     return [j for j, name in enumerate(names) if joint_name(name).lower().endswith(("gripper", "jaw"))]
 
@@ -105,7 +105,7 @@ def infer_units(recording: Recording) -> str:
         return "unknown"
     states = np.concatenate([episode.state[:, arm] for episode in recording.episodes])
     steps = np.array([step for column in states.T if (step := grid_step(column))])
-    peak = np.abs(states).max()
+    peak = np.quantile(np.abs(states).max(axis=1), 0.99)  # One bad reading must not decide.
     if peak > 400:
         return "ticks" if np.allclose(states, np.round(states)) else "unknown"
     if len(steps) and np.mean(np.isclose(steps, np.degrees(TICK), rtol=2e-3)) > 0.6:
@@ -118,6 +118,17 @@ def infer_units(recording: Recording) -> str:
         return "degrees"
     actions = np.concatenate([episode.action[:, arm] for episode in recording.episodes])
     return "normalized" if np.isclose(np.abs(actions).max(), 100, atol=1e-3) else "unknown"
+
+
+def unit_findings(recording: Recording) -> list[Finding]:
+    units, states = infer_units(recording), np.concatenate([episode.state for episode in recording.episodes])
+    if units == "normalized" and (beyond := int((np.abs(states) > 100.001).sum())):
+        message = f"{beyond} readings lie beyond -100..100, the range of these units. Check the recording for glitches."
+        return [Finding("out_of_range", "warning", message)]
+    if not recording.units and units != "unknown" and not any(map(grid_step, states.T)):
+        message = f"The units were taken for {units} from the values' range alone. If they are not, pass --units."
+        return [Finding("units_guessed", "warning", message)]
+    return []
 
 
 def infer_joint_map(recording: Recording, calibration: Path | None = None) -> JointMap:
@@ -136,7 +147,7 @@ def infer_joint_map(recording: Recording, calibration: Path | None = None) -> Jo
     zero = np.full(len(steps), -2047.5 * TICK if units == "ticks" else 0.0)
     for j, name in enumerate(recording.names):
         is_gripper = j in grippers(recording.names)
-        if units == "normalized" or (is_gripper and np.ptp(actions[:, j]) > 4 and units != "ticks"):
+        if units == "normalized" or (is_gripper and np.ptp(actions[:, j]) > 2 * np.pi and units != "ticks"):
             full = 100 if is_gripper else 200
             scale[j] = _span(name, full / steps[j] if steps[j] else 0, spans.get(name), is_gripper) * TICK / full
         if units == "degrees" and name == "main_shoulder_lift":  # Before June 2025, zero was the arm held level.

@@ -20,8 +20,8 @@ MOST_EPISODES = 300
 MOVING = 0.01  # Meters a second at the tool.
 PAUSE_S = 0.2
 MEASURES = (
-    *("duration_s", "tool_speed_m_s", "peak_tool_speed_m_s", "smoothness_sparc", "pauses", "paused_share", "directness"),
-    *("approach_deg", "hand_tilt_deg", "opening_mm", "grip_mm", "predictability", "legibility"),
+    *("duration_s", "tool_speed_m_s", "peak_tool_speed_m_s", "smoothness_sparc", "pauses", "paused_share"),
+    *("directness", "approach_deg", "hand_tilt_deg", "opening_mm", "grip_mm", "predictability", "legibility"),
 )  # fmt: skip
 
 

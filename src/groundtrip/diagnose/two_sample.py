@@ -31,11 +31,11 @@ def window_features(commands: Array) -> Array:
 def auc(a: Sequence[Episode], b: Sequence[Episode], seed: int = 0) -> float | None:
     """0.5 if the two cannot be told apart and 1 if they always can; None with too few episodes to say.
 
-    Folds are split by episode. Demos generated from one source share a fold, since a classifier that had seen one
+    Folds are split by episode. A real demo and those generated from it share a fold, since a classifier that had seen one
     would know the others by heart, whatever their style.
     """
     sides = [[e for e in episodes if len(e) >= WINDOW][:MOST_EPISODES] for episodes in (a, b)]
-    families = [np.array([-1 - k if e.source is None else e.source for k, e in enumerate(side)]) for side in sides]
+    families = [[episode.index if episode.source is None else episode.source for episode in side] for side in sides]
     if (folds := min(FOLDS, *(len(set(family)) for family in families))) < 2:
         return None
     parts = [window_features(episode.action) for side in sides for episode in side]
@@ -45,12 +45,16 @@ def auc(a: Sequence[Episode], b: Sequence[Episode], seed: int = 0) -> float | No
     with threadpool_limits(1):
         for repeat in range(REPEATS):
             rng = stream(seed, "style", repeat)
-            numbered = [np.unique(family, return_inverse=True)[1] for family in families]
-            fold = np.repeat(np.concatenate([rng.permutation(n.max() + 1)[n] % folds for n in numbered]), counts)
-            for k in range(folds):
+            fold_of: dict[int, int] = {}
+            for own in (set(families[0]) & set(families[1]), set(families[0]) ^ set(families[1])):
+                for side in families:
+                    members = rng.permutation(sorted(own & set(side)))
+                    fold_of |= {family: k % folds for k, family in enumerate(members) if family not in fold_of}
+            fold = np.repeat([fold_of[family] for side in families for family in side], counts)
+            for k in (k for k in range(folds) if len(set(labels[fold == k])) == len(set(labels[fold != k])) == 2):
                 trees = HistGradientBoostingClassifier(
                     max_iter=60, max_leaf_nodes=15, class_weight="balanced", early_stopping=False
                 )
                 trees.fit(features[fold != k], labels[fold != k])
                 scores.append(roc_auc_score(labels[fold == k], trees.decision_function(features[fold == k])))
-    return float(np.mean(scores))
+    return float(np.mean(scores)) if scores else None

@@ -8,7 +8,7 @@ import torch
 
 from groundtrip import progress
 from groundtrip.arrays import Array
-from groundtrip.data.episode import OBJECTS, Episode
+from groundtrip.data.episode import OBJECTS, UNAWARE, Episode
 from groundtrip.data.units import JointMap
 from groundtrip.errors import GroundtripError
 from groundtrip.policy.network import SIMULATION_ONLY, ChunkPolicy, Network, Shape, features
@@ -23,25 +23,34 @@ class _Samples:
     """Episodes without their pauses: a policy that sees no clock cannot tell when a pause should end."""
 
     def __init__(self, episodes: Sequence[Episode], chunk: int) -> None:
-        inputs, commands, lasts, ends, count = [], [], [], [], 0
+        inputs, commands, lasts, ends, cut, count = [], [], [], [], [], 0
         for episode in episodes:
             before = np.vstack([episode.state[:1], episode.action[:-1]])
             moves = np.abs(np.hstack([episode.action - before, np.gradient(episode.state, axis=0)])).max(axis=1)
             kept = np.flatnonzero(moves > STILL)
             kept = np.append(kept[kept > 0], [len(episode) - 1] * 4)
-            inputs.append(features(episode.state, before, episode.extras[OBJECTS])[kept])
-            commands.append(episode.action[kept])
-            lasts.append(before[kept])
-            count += len(kept)
-            ends.append(np.full(len(kept), count - 1))
+            # A chunk ends before a mishap, which nothing foretells, and the next begins with the reaction to it.
+            unaware = episode.extras.get(UNAWARE, np.zeros((len(episode), 1)))[:, 0] > 0
+            rows = features(episode.state, before, episode.extras[OBJECTS])
+            kept = kept[~unaware[kept]]
+            for piece in np.split(kept, np.flatnonzero(np.diff(np.cumsum(unaware)[kept])) + 1):
+                inputs.append(rows[piece])
+                commands.append(episode.action[piece])
+                lasts.append(before[piece])
+                count += len(piece)
+                ends.append(np.full(len(piece), count - 1))
+                cut.append(np.full(len(piece), len(piece) > 0 and piece[-1] < kept[-1]))
         self.inputs, self.commands, self.lasts = (
             torch.from_numpy(np.concatenate(rows).astype(np.float32)) for rows in (inputs, commands, lasts)
         )
         self._ends, self._ahead = torch.from_numpy(np.concatenate(ends)), torch.arange(chunk)
+        # Samples whose chunk a mishap cuts short would teach a stop there. Undisturbed demos cover those states.
+        whole = ~np.concatenate(cut) | (np.arange(count) + chunk <= np.concatenate(ends))
+        self._usable = torch.from_numpy(np.flatnonzero(whole))
 
     def draw(self, count: int, generator: torch.Generator) -> tuple[torch.Tensor, torch.Tensor]:
         """Inputs, and the (count, chunk, J) changes of command that followed them."""
-        rows = torch.randint(len(self.inputs), (count,), generator=generator)
+        rows = self._usable[torch.randint(len(self._usable), (count,), generator=generator)]
         future = torch.minimum(rows[:, None] + self._ahead, self._ends[rows, None])
         return self.inputs[rows], self.commands[future] - self.lasts[rows, None]
 

@@ -38,6 +38,7 @@ def reconstruct_scene(recording: Recording, twin: Twin, *, executor: Executor | 
     """Find each demo's items and goals, and replay it in the twin's nominal world."""
     episodes = {episode.index: episode for episode in twin.episodes_of(recording)}
     demos, skipped = find_demos(twin, list(episodes.values()))
+    skipped = dict(sorted({**recording.lost, **skipped}.items()))
     if twin.table is None:
         raise GroundtripError("The twin was fitted without any grasp, so it has no table. Fit it to these demos.")
 
@@ -137,7 +138,9 @@ def _rehearsed(work: tuple[Twin, Episode, Demo]) -> Demo:
     (scenario, commands), rng = demo_job(twin, episode, demo), stream(0, "rehearse", demo.episode)
 
     def nudged(item: Item) -> Item:
-        return replace(item, position=item.position + [*rng.normal(0, NUDGE, 2), 0], yaw=item.yaw + rng.normal(0, 0.1))
+        return replace(
+            item, position=item.position + np.append(rng.normal(0, NUDGE, 2), 0), yaw=item.yaw + rng.normal(0, 0.1)
+        )
 
     scenarios = [
         replace(scenario, items=tuple(map(nudged, scenario.items)), seed=int(rng.integers(2**31)))

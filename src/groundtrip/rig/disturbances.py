@@ -19,6 +19,8 @@ EXTRA_SECONDS = 4.0  # Added to a trial's time limit, to get back in.
 def disturbed(scenario: Scenario, rng: np.random.Generator, grippers: Sequence[int]) -> Scenario:
     """The scenario with one mishap of a random kind: shifts of 20 to 35 mm, pushes of about 6 degrees."""
     kind, heading = KINDS[rng.integers(len(KINDS))], rng.uniform(0, 2 * np.pi)
+    if scenario.items[0].slides or scenario.items[0].velocity.any():  # Only a free, resting item can be shifted.
+        kind = "push"
     if kind in ("miss", "slip"):  # The fingers are around it, so it can only leave sideways.
         heading = scenario.items[0].yaw + np.pi * rng.integers(2) + rng.uniform(-0.1, 0.1)
     shift = rng.uniform(0.02, 0.035) * np.array([np.cos(heading), np.sin(heading), 0.0])
@@ -32,31 +34,28 @@ class Mishaps:
 
     def __init__(self, rig: Rig, scenarios: Sequence[Scenario]) -> None:
         self._rig, self._scenarios = rig, scenarios
-        self._began: dict[int, float] = {}
-        self._widest = np.full(len(scenarios), -np.inf)
+        self.began: dict[int, int] = {}  # The frame, by trial.
 
     def apply(self, frame: int, seen: Observation, intended: Array) -> Array:
         """The commands to execute."""
-        executed, now = intended.copy(), frame / self._rig.fps
+        executed, hands = intended.copy(), self._rig.hands()
         for n, scenario in enumerate(self._scenarios):
             if (mishap := scenario.disturbance) is None:
                 continue
-            jaw = self._rig.grippers[scenario.items[0].arm]
-            if n not in self._began and self._due(n, mishap, now, seen[OBJECTS][n], intended[n, jaw]):
-                self._began[n] = now
+            item, rise = scenario.items[0], seen[OBJECTS][n, objects.RISE]
+            above, gap = hands[n, item.arm, 2] - (item.position + item.grip_offset)[2] - rise, hands[n, item.arm, 3]
+            near = np.linalg.norm(seen[OBJECTS][n, objects.FROM_TOOL]) < 0.035
+            due = {
+                "push": frame >= mishap.seconds * self._rig.fps,
+                "move": near and above < 0.05,
+                "miss": near and above < 0.012 and gap < item.size[1] + 0.006,
+                "slip": near and rise > 0.004,
+            }
+            if n not in self.began and due[mishap.kind]:
+                self.began[n] = frame
                 if mishap.kind != "push":
-                    self._rig.nudge(n, mishap.shift - [0, 0, seen[OBJECTS][n, objects.RISE]])
-            since = now - self._began.get(n, -np.inf)
-            if mishap.kind == "push" and since < 0.9:
+                    self._rig.nudge(n, mishap.shift - [0, 0, rise])
+            if mishap.kind == "push" and n in self.began:
+                since = (frame - self.began[n]) / self._rig.fps
                 executed[n] += mishap.joints * (ease(since / 0.2) - ease((since - 0.3) / 0.6))
         return executed
-
-    def _due(self, n: int, mishap: Disturbance, now: float, item: Array, jaw: float) -> bool:
-        near = bool(np.linalg.norm(item[objects.FROM_TOOL]) < 0.035)
-        self._widest[n] = max(self._widest[n], jaw) if near else -np.inf
-        return {
-            "push": now >= mishap.seconds,
-            "move": near,
-            "miss": near and jaw < self._widest[n] - np.radians(3),
-            "slip": near and item[objects.RISE] > 0.004,
-        }[mishap.kind]

@@ -19,6 +19,7 @@ class Rollout:
     episode: Episode  # Its actions are the intended ones.
     executed: Array  # What the rig was sent, disturbances included.
     outcome: Outcome
+    mishap: int | None = None  # The frame at which its disturbance struck, if it did.
 
 
 def check_channels(rig: Rig, policy: Policy) -> None:
@@ -56,8 +57,8 @@ def rollout(
         ran += running
     channels = {name: np.stack([step[name] for step in history], axis=1) for name in seen}
     states, actions, sent = channels.pop(STATE), np.stack(intended, axis=1), np.stack(executed, axis=1)
-    rollouts = []
+    rollouts, struck = [], {n: frame for n, frame in mishaps.began.items() if frame < ran[n]} if mishaps else {}
     for n, outcome in enumerate(rig.finish()):
         episode = Episode(n, actions[n], states[n], {name: values[n] for name, values in channels.items()})
-        rollouts.append(Rollout(scenarios[n], episode.cut(0, ran[n]), sent[n, : ran[n]], outcome))
+        rollouts.append(Rollout(scenarios[n], episode.cut(0, ran[n]), sent[n, : ran[n]], outcome, struck.get(n)))
     return rollouts

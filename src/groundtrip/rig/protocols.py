@@ -25,6 +25,10 @@ class Rig(Protocol):
         """Send (N, J) position commands and wait one frame. Trials that are not `running` stand still."""
         ...
 
+    def hands(self) -> Array:
+        """(N, arms, 4) where each fixed fingertip truly is, and the gap to the other. Only mishaps are timed by it."""
+        ...
+
     def nudge(self, trial: int, shift: Array) -> None:
         """Move a trial's first item, as a hand would."""
         ...

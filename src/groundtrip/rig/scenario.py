@@ -34,7 +34,7 @@ class Disturbance:
     """A mishap that the rollout loop brings about once.
 
     `push` drives the joints off their commands by `joints` at `seconds`; `move` shifts the first item by
-    `shift` as the tool nears it, `miss` as the jaw starts to close, and `slip` once it is lifted, back to the table.
+    `shift` as the tool nears it, `miss` as the jaw closes on it, and `slip` once it is lifted, back to the table.
     """
 
     kind: Literal["push", "move", "miss", "slip"]

@@ -29,17 +29,22 @@ class Arm:
         rest = np.column_stack([data.site(tool.id).xmat.reshape(3, 3), data.site(tool.id).xpos])
         slides = model.jnt_type[chain] == mujoco.mjtJoint.mjJNT_SLIDE
         self._chain = (data.xaxis[chain], data.xanchor[chain], slides, rest)
-        self._angles = np.linspace(self.closed, min(self.open, self.closed + 1.3), 40)
+        self._angles = np.linspace(self.closed, min(self.open, self.closed + 1.7), 50)
         tips = []
         for angle in self._angles:
             data.qpos[model.jnt_qposadr[jaw]] = angle
             mujoco.mj_kinematics(model, data)
             tips.append(rest[:, :3].T @ (data.site(tip.id).xpos - rest[:, 3]))
-        self._gaps = np.maximum.accumulate(np.array(tips)[:, 2])
+        self._tips = np.array(tips)
+        self._gaps = np.maximum.accumulate(self._tips[:, 2])
 
     def gap(self, angle: Array | float) -> Array:
         """The distance between the fingertips at a jaw angle."""
         return np.asarray(np.interp(angle, self._angles, self._gaps))
+
+    def jaw_tip(self, angles: Array) -> Array:
+        """(T, 3) the moving fingertip in the tool's frame."""
+        return np.column_stack([np.interp(angles, self._angles, column) for column in self._tips.T])
 
     def angle(self, gap: Array | float) -> Array:
         return np.asarray(np.interp(gap, self._gaps, self._angles))

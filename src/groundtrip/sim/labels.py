@@ -18,7 +18,7 @@ def _touchers(robot: Robot) -> dict[str, str]:
         for arm in robot.arms
         for jaw, site in sites.items()
     }
-    return {**jaws, "table": "world"}
+    return {**jaws, "support": ""}  # All that it touches, less the jaws.
 
 
 def label_names(robot: Robot, slots: int) -> dict[str, list[str]]:
@@ -36,17 +36,20 @@ def add_label_sensors(spec: mujoco.MjSpec, robot: Robot, slots: int) -> None:
     for slot in range(slots):
         for name, other in _touchers(robot).items():
             sensor = spec.add_sensor(name=f"label.item{slot}.{name}", type=mujoco.mjtSensor.mjSENS_CONTACT)
-            sensor.objtype, sensor.objname, sensor.reftype, sensor.refname = body, other, body, f"item{slot}"
+            sensor.reftype, sensor.refname = body, f"item{slot}"
+            if other:
+                sensor.objtype, sensor.objname = body, other
             sensor.intprm[:3] = [_FOUND_AND_FORCE, _NET_FORCE, 1]
 
 
 def read_labels(batch: Batch, robot: Robot, slots: int) -> dict[str, Array]:
     """Forces are those on the item, in newtons in the base's frame."""
     items = [batch.body(f"item{slot}") for slot in range(slots)]
-    count = slots * (2 * len(robot.arms) + 1)
-    touches = batch.bind("sensordata")[:, -4 * count :].reshape(batch.nsim, count, 4)
+    count = 2 * len(robot.arms) + 1
+    touches = batch.bind("sensordata")[:, -4 * slots * count :].reshape(batch.nsim, slots, count, 4).copy()
+    touches[:, :, -1] -= touches[:, :, :-1].sum(axis=2)
     return {
         "label.poses": np.concatenate([part for item in items for part in (item.xpos, item.xquat)], axis=1),
-        "label.contacts": (touches[..., 0] > 0).astype(float),
-        "label.forces": touches[..., 1:].reshape(batch.nsim, -1).copy(),
+        "label.contacts": (touches[..., 0] > 0.5).reshape(batch.nsim, -1).astype(float),
+        "label.forces": touches[..., 1:].reshape(batch.nsim, -1),
     }

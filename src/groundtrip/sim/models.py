@@ -5,16 +5,18 @@ import xml.etree.ElementTree as ET
 from collections.abc import Sequence
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
 import mujoco
 import numpy as np
 
 from groundtrip.arrays import about_z
-from groundtrip.data.episode import Command
+from groundtrip.data.episode import Command, Recording
 from groundtrip.data.units import SO_JOINTS, grippers, joint_name
 from groundtrip.errors import GroundtripError
 from groundtrip.sim.fingertips import add_fingertips
 from groundtrip.sim.robot import Robot
+from groundtrip.sim.shapes import mesh_of, simplified
 
 SIDES = ("left_", "right_")
 FAR_APART = (0.0, -1.0, 0.0)  # Where the right arm stands unless the user says: out of the left one's reach.
@@ -28,13 +30,16 @@ def load_robot(
     command: Command = "position",
     gains: Sequence[float] | None = None,
     base_offset: Sequence[float] | None = None,
+    robot_type: str | None = None,
 ) -> Robot:
     """The robot whose joints `channels` name: by name where the names agree, and otherwise in order.
 
+    With no `model`, it is the SO-100 if a dataset's `robot_type` says so, and otherwise the SO-101.
     `gains` are the kp and kv of position control, for a model that states none. Channels of a left and a
     right arm give two copies, the right one at `base_offset`: x, y, z in meters and an optional yaw in degrees.
     """
-    spec = read_model(model) if model else mujoco.MjSpec.from_string((files(__package__) / "so101.xml").read_text())
+    built_in = "so100.xml" if re.search("so.?100", str(robot_type).lower()) else "so101.xml"
+    spec = read_model(model) if model else mujoco.MjSpec.from_string((files(__package__) / built_in).read_text())
     names = [joint_name(channel) for channel in channels]
     sides = [side for side in SIDES if any(name.startswith(side) for name in names)]
     available = [joint.name for joint in spec.joints if joint.type in _MOVING]
@@ -44,12 +49,16 @@ def load_robot(
             available = [joint.name for joint in spec.joints if joint.type in _MOVING]
         elif len(sides) == 1:
             names = [name.removeprefix(sides[0]) for name in names]
-    joints = _match(names, available, builtin=model is None, numbered=bool(grippers(tuple(names))))
+    joints = _match(names, available, builtin=model is None, numbered=all(name[-1:].isdigit() for name in names))
     try:
-        jaws = [joints[j] for j in grippers(tuple(names))]
+        jaws = [joints[j] for j in {*grippers(tuple(names)), *grippers(joints)}]
         return Robot(_standalone(spec, joints, jaws, command, gains), joints, command)
     except ValueError as error:
         raise GroundtripError(f"MuJoCo cannot build {model}: {error}. Correct the file.") from error
+
+
+def robot_of(recording: Recording, model: Path | None = None, **options: Any) -> Robot:
+    return load_robot(recording.names, model, command=recording.command, robot_type=recording.robot_type, **options)
 
 
 def read_model(path: Path) -> mujoco.MjSpec:
@@ -63,6 +72,8 @@ def read_model(path: Path) -> mujoco.MjSpec:
             folder = path.resolve().parent / spec.meshdir
             _drop_meshes(spec, [m for m in spec.meshes if m.file and not (folder / m.file).is_file()])
         for geom in (*spec.geoms, *spec.sites):
+            if material := geom.material and spec.material(geom.material):
+                geom.rgba = material.rgba
             geom.material = ""
         for element in (*spec.materials, *spec.textures, *spec.keys, *spec.sensors):
             spec.delete(element)
@@ -77,12 +88,15 @@ def read_model(path: Path) -> mujoco.MjSpec:
 
 def _mended_urdf(root: ET.Element, folder: Path) -> str:
     for link in root.findall("link"):
+        solid = link.find("collision") is not None
         for shape in link.findall("visual") + link.findall("collision"):
             mesh = shape.find("geometry/mesh")
             found = _find_mesh(mesh.get("filename", ""), folder) if mesh is not None else None
-            if shape.tag == "visual" or (mesh is not None and not found):
+            if (shape.tag == "visual" and solid) or (mesh is not None and not found):
                 link.remove(shape)
-            elif mesh is not None:
+                continue
+            shape.tag = "collision"  # A link with only visual shapes is as solid as it looks.
+            if mesh is not None:
                 mesh.set("filename", str(found))
     links = {link.get("name") for link in root.findall("link")}
     for parent in {element.get("link", "") for element in root.findall("joint/parent")} - links:
@@ -105,6 +119,21 @@ def _drop_meshes(spec: mujoco.MjSpec, meshes: Sequence[mujoco.MjsMesh]) -> None:
     names = {mesh.name or Path(mesh.file).stem for mesh in meshes}
     for element in (*(geom for geom in spec.geoms if geom.meshname in names), *meshes):
         spec.delete(element)
+
+
+def _inline_meshes(spec: mujoco.MjSpec, model: mujoco.MjModel) -> None:
+    """Replace each mesh file with a simplified copy in the spec itself, for drawing. Hidden hulls are dropped."""
+    meshed = [geom for geom in spec.geoms if geom.type == mujoco.mjtGeom.mjGEOM_MESH]
+    shown = [(geom.parent, model.geom(geom.name)) for geom in meshed if geom.group < 3]
+    for geom in [geom for geom in spec.geoms if geom.group >= 3 and "pad_" not in geom.name and shown]:
+        spec.delete(geom)
+    _drop_meshes(spec, spec.meshes)
+    for number, (body, geom) in enumerate(shown):
+        vertices, faces = simplified(*mesh_of(model, geom.dataid[0]))
+        mesh = spec.add_mesh(name=f"mesh{number}", uservert=vertices.round(4).ravel(), userface=faces.ravel())
+        mesh.inertia = mujoco.mjtMeshInertia.mjMESH_INERTIA_SHELL
+        copy = body.add_geom(type=mujoco.mjtGeom.mjGEOM_MESH, meshname=mesh.name, pos=geom.pos, quat=geom.quat)
+        copy.contype, copy.conaffinity, copy.rgba = 0, 0, geom.rgba
 
 
 def _pair(arm: mujoco.MjSpec, offset: Sequence[float]) -> mujoco.MjSpec:
@@ -131,7 +160,7 @@ def _match(names: list[str], available: list[str], builtin: bool, numbered: bool
     if len(names) == len(available) and in_order and (not builtin or (numbered and not any(matched))):
         return tuple(available)
     raise GroundtripError(
-        f"The recording moves {names}, but {'the built-in SO-101' if builtin else 'the model'} has the joints "
+        f"The recording moves {names}, but {'the built-in arm' if builtin else 'the model'} has the joints "
         f"{available}. Pass --model with an MJCF or URDF whose joints have the recording's names or order."
     )
 
@@ -140,6 +169,8 @@ def _standalone(
     spec: mujoco.MjSpec, joints: tuple[str, ...], jaws: list[str], command: Command, gains: Sequence[float] | None
 ) -> str:
     """MJCF with a fixed base, the recorded joints alone, one actuator for each, and no outside files."""
+    for number, geom in enumerate(spec.geoms):
+        geom.name = geom.name or f"geom{number}"
     model = spec.compile()
     for body in spec.bodies[1:]:
         compiled = model.body(body.id)
@@ -149,7 +180,7 @@ def _standalone(
     spec.compiler.inertiafromgeom = mujoco.mjtInertiaFromGeom.mjINERTIAFROMGEOM_AUTO
     for jaw in jaws:
         add_fingertips(spec, model, jaw)
-    _drop_meshes(spec, spec.meshes)
+    _inline_meshes(spec, model)
     unused = [joint for joint in spec.joints if joint.name not in joints]
     extras = (*spec.actuators, *spec.equalities, *spec.tendons, *spec.pairs, *spec.excludes)
     for element in (*extras, *spec.worldbody.geoms, *unused):

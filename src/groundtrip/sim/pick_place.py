@@ -135,12 +135,17 @@ class PickAndPlace:
             elif self.belt is not None:
                 geom.surfacevel[:2] = self.belt
             geom.contype, geom.rgba = 8 << slot, [0.75, 0.72, 0.66, 1]
-        if self.container is not None and slot == 0:
+        if self.container is not None:
             half = self.container / 2
             for axis, side in ((0, -1), (0, 1), (1, -1), (1, 1)):
                 size, centre = half + np.array([_WALL, _WALL, 0]), np.array([0.0, 0.0, half[2]])
                 size[axis], centre[axis] = _WALL, side * (half[axis] + _WALL)
-                make_support(body.add_geom(type=mujoco.mjtGeom.mjGEOM_BOX, size=size, pos=centre))
+                wall = body.add_geom(
+                    name=f"wall{slot}.{axis}.{side}", type=mujoco.mjtGeom.mjGEOM_BOX, size=size, pos=centre
+                )
+                make_support(wall)
+                if slot:  # Containers may overlap, so only the first stops fingers and other items.
+                    wall.contype = 8 << slot
 
     def _parking(self, slot: int) -> Array:
         return _PARKED + np.array([0, 0.2 * slot, self.table + 0.06])
@@ -191,6 +196,9 @@ class PickAndPlace:
         gripped = in_hand & (np.abs(gap - item.size[1]) < 0.004 + 0.2 * item.size[1])
         tolerance = self.tolerance if self.container is None else float(self.container[:2].min() / 2)
         arrived = (to_goal <= tolerance) & (path[:, 2] > item.goal[2] - item.size[2] / 2 - 0.002)
+        if self.container is not None:  # Not perched on its rim.
+            lowest = path[:, 2] - np.abs(trace.rotations[:, slot, 2]) @ item.size / 2
+            arrived &= lowest < item.goal[2] - item.size[2] / 2 + self.container[2] - 0.002
         stages = {
             "not lifted": (gripped & (path[:, 2] > item.position[2] + MIN_LIFT)).any(),
             "dropped": (gripped & (to_goal < tolerance + 0.01)).any(),

@@ -1,81 +1,243 @@
-"""Draw a simulation with no display, GPU or system package: flat shading, a depth buffer and a ground shadow."""
+"""Draw triangles with no display, GPU or system package: color, depth and segmentation, with a ground shadow."""
 
-import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-import mujoco
 import numpy as np
 from numba import njit
-from scipy.spatial import ConvexHull
 
 from groundtrip.arrays import Array
+from groundtrip.sim.camera import NEAR, Camera, to_pixel
+from groundtrip.sim.shapes import Shapes
 
-LIGHT = np.array([0.3, -0.35, 0.887])
-FLOOR, SHADOW = np.array([0.93, 0.92, 0.89]), np.array([0.78, 0.77, 0.74])
-_GEOM = mujoco.mjtGeom
+FLOOR_EXTENT = 0.8  # A floor's texture reaches this far from the base, each way.
+_COMPILED = {"cache": True, "nogil": True, "fastmath": True, "error_model": "numpy"}
 
 
 @dataclass(frozen=True, eq=False)
-class Camera:
-    eye: Array
-    target: Array
-    width: int
-    height: int
-    fov: float = np.radians(32)  # Vertical.
+class Lighting:
+    """A face's color is its geom's, times `ambient` plus the part of `light` that lies along its normal."""
 
-    def project(self, points: Array) -> Array:
-        """Column, row and inverse depth of (..., 3) points."""
-        ahead = (self.target - self.eye) / np.linalg.norm(self.target - self.eye)
-        right = np.cross(ahead, [0, 0, 1]) / np.linalg.norm(ahead[:2])
-        x, y, depth = np.moveaxis((points - self.eye) @ np.column_stack([right, np.cross(ahead, right), ahead]), -1, 0)
-        focal = self.height / 2 / np.tan(self.fov / 2)
-        return np.stack([self.width / 2 + focal * x / depth, self.height / 2 + focal * y / depth, 1 / depth], -1)
+    light: Array = field(default_factory=lambda: np.array([0.1, -0.11, 0.28]))
+    ambient: float = 0.68
+    shadow: float = 0.18  # The share of the floor's light that a shadow takes.
 
 
-def triangles(model: mujoco.MjModel, geom: int, size: Array) -> Array:
-    """(N, 3, 3) corners of a geom's convex hull, in its own frame."""
-    turn = np.linspace(0, 2 * np.pi, 12, endpoint=False)
-    ring = np.column_stack([np.cos(turn), np.sin(turn), 0 * turn])
-    kind = model.geom_type[geom]
-    if kind == _GEOM.mjGEOM_MESH:
-        mesh = model.geom_dataid[geom]
-        points = model.mesh_vert[model.mesh_vertadr[mesh] :][: model.mesh_vertnum[mesh]].astype(float)
-    elif kind in (_GEOM.mjGEOM_CYLINDER, _GEOM.mjGEOM_CAPSULE):
-        points = np.vstack([ring * size[0] + [0, 0, end * size[1]] for end in (-1, 1)])
-    elif kind == _GEOM.mjGEOM_SPHERE:
-        points = size[0] * np.vstack([ring * np.cos(up) + [0, 0, np.sin(up)] for up in np.linspace(-1.4, 1.4, 7)])
+@dataclass(frozen=True, eq=False)
+class Surfaces:
+    colors: Array  # (G, 3) from 0 to 255.
+    backdrop: Array  # (H, W, 3) what a fixed camera sees of the empty scene, or a floor's texture seen from above.
+    floor: float
+    is_floor: bool = False  # Whether `backdrop` is such a texture. Its first pixel also colors the sky.
+    grain: Array | None = None  # A square tile of brightness factors, 2 mm a cell, laid over every geom.
+
+
+@dataclass(frozen=True, eq=False)
+class Picture:
+    color: Array  # (H, W, 3) bytes.
+    depth: Array  # (H, W) meters along the camera's axis; 0 where no geom is.
+    geoms: Array  # (H, W) which geom each pixel shows; -1 for none.
+
+
+def render(
+    camera: Camera, shapes: Shapes, positions: Array, rotations: Array, surfaces: Surfaces, lighting: Lighting
+) -> Picture:
+    """`positions` (G, 3) and `rotations` (G, 9) place each geom in the world."""
+    width, height = camera.size
+    picture = Picture(
+        np.empty((height, width, 3), np.uint8),
+        np.zeros((height, width), np.float32),
+        np.full((height, width), -1, np.int16),
+    )
+    view = np.ascontiguousarray(np.vstack([camera.rotation, camera.position]))
+    if surfaces.is_floor:
+        _paint_floor(picture.color, camera.rays(), view, surfaces.backdrop, surfaces.floor)
     else:
-        points = size * np.array(list(itertools.product((-1, 1), repeat=3)))
-    return points[ConvexHull(points).simplices]
+        picture.color[:] = surfaces.backdrop
+    world = _placed(shapes.vertices, shapes.owners, positions, rotations)
+    sun = (lighting.light, lighting.ambient, lighting.shadow, surfaces.floor)
+    _draw(
+        world,
+        shapes.faces,
+        shapes.owners,
+        surfaces.colors,
+        view,
+        camera.lens,
+        sun,
+        picture.color,
+        picture.depth,
+        picture.geoms,
+    )
+    if surfaces.grain is not None:
+        _roughen(picture.color, picture.depth, picture.geoms, camera.rays(), view, positions, rotations, surfaces.grain)
+    return picture
 
 
-def render(camera: Camera, corners: Array, colors: Array, floor: float) -> Array:
-    """An (H, W, 3) image of (N, 3, 3) triangles with (N, 3) colors, over a floor at the given height."""
-    normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
-    normals *= np.sign(((camera.eye - corners[:, 0]) * normals).sum(axis=1))[:, None]
-    brightness = 0.68 + 0.32 * normals @ LIGHT / (np.linalg.norm(normals, axis=1) + 1e-12)
-    image = np.empty((camera.height, camera.width, 3), np.uint8)
-    image[:] = 255 * FLOOR
-    shadows = corners - (corners[..., 2:] - floor) * LIGHT / LIGHT[2]
-    for shapes, tints in ((shadows, np.tile(SHADOW, (len(corners), 1))), (corners, colors * brightness[:, None])):
-        _fill(camera.project(shapes), (255 * tints).astype(np.uint8), image, np.zeros(image.shape[:2]))
-    return image
+@njit(**_COMPILED)
+def _placed(vertices: Array, owners: Array, positions: Array, rotations: Array) -> Array:
+    world = np.empty_like(vertices)
+    for v in range(len(vertices)):
+        g = owners[v]
+        for k in range(3):
+            world[v, k] = positions[g, k]
+            for i in range(3):
+                world[v, k] += rotations[g, 3 * k + i] * vertices[v, i]
+    return world
 
 
-@njit(cache=True, nogil=True)
-def _fill(corners: Array, colors: Array, image: Array, nearness: Array) -> None:
-    height, width = nearness.shape
-    for n in range(len(corners)):
-        (x0, y0, w0), (x1, y1, w1), (x2, y2, w2) = corners[n, 0], corners[n, 1], corners[n, 2]
-        area = (x1 - x0) * (y2 - y0) - (x2 - x0) * (y1 - y0)
-        if min(w0, w1, w2) <= 0 or abs(area) < 1e-9:
+@njit(**_COMPILED)
+def _seen(world: Array, view: Array, lens: Array) -> Array:
+    """Each point in the camera's frame, then its column, row and inverse depth."""
+    seen = np.empty((len(world), 6))
+    for v in range(len(world)):
+        for k in range(3):
+            seen[v, k] = 0.0
+            for i in range(3):
+                seen[v, k] += (world[v, i] - view[3, i]) * view[i, k]
+        seen[v, 3], seen[v, 4] = to_pixel(seen[v, 0], seen[v, 1], seen[v, 2], lens)
+        seen[v, 5] = 1 / max(seen[v, 2], NEAR)
+    return seen
+
+
+@njit(**_COMPILED)
+def _draw(
+    world: Array, faces: Array, owners: Array, colors: Array, view: Array, lens: Array,
+    sun: tuple[Array, float, float, float], color: Array, depth: Array, geoms: Array,
+) -> None:  # fmt: skip
+    light, ambient, shadow, floor = sun
+    nearest, shaded = np.full(depth.shape, -1, np.int32), np.full(depth.shape, -1, np.int32)
+    if shadow > 0:
+        flat = world.copy()
+        for v in range(len(flat)):
+            reach = (flat[v, 2] - floor) / max(light[2], 0.5 * np.hypot(light[0], light[1]), 1e-6)
+            flat[v, 0], flat[v, 1], flat[v, 2] = flat[v, 0] - reach * light[0], flat[v, 1] - reach * light[1], floor
+        _rasterize(_seen(flat, view, lens), faces, lens, shaded, depth)
+        depth[:] = 0
+    _rasterize(_seen(world, view, lens), faces, lens, nearest, depth)
+    brightness = np.full(len(faces), -1.0)
+    for row in range(depth.shape[0]):
+        for column in range(depth.shape[1]):
+            if (f := nearest[row, column]) >= 0:
+                if brightness[f] < 0:
+                    brightness[f] = max(ambient + _facing(world, faces[f, 0], faces[f, 1], faces[f, 2], light), 0.05)
+                geoms[row, column], depth[row, column] = owners[faces[f, 0]], 1 / depth[row, column]
+                for k in range(3):
+                    color[row, column, k] = min(colors[owners[faces[f, 0]], k] * brightness[f], 255)
+            elif shaded[row, column] >= 0:
+                for k in range(3):
+                    color[row, column, k] *= 1 - shadow
+
+
+@njit(inline="always", **_COMPILED)
+def _facing(world: Array, a: int, b: int, c: int, light: Array) -> float:
+    ux, uy, uz = world[b, 0] - world[a, 0], world[b, 1] - world[a, 1], world[b, 2] - world[a, 2]
+    vx, vy, vz = world[c, 0] - world[a, 0], world[c, 1] - world[a, 1], world[c, 2] - world[a, 2]
+    x, y, z = uy * vz - uz * vy, uz * vx - ux * vz, ux * vy - uy * vx
+    return (x * light[0] + y * light[1] + z * light[2]) / (np.sqrt(x * x + y * y + z * z) + 1e-18)
+
+
+@njit(**_COMPILED)
+def _rasterize(seen: Array, faces: Array, lens: Array, nearest: Array, nearness: Array) -> None:
+    cut = np.empty((4, 6))
+    for f in range(len(faces)):
+        a, b, c = faces[f, 0], faces[f, 1], faces[f, 2]
+        if min(seen[a, 2], seen[b, 2], seen[c, 2]) >= NEAR:
+            _fill(seen, a, b, c, f, nearest, nearness)
             continue
-        for row in range(max(int(min(y0, y1, y2)), 0), min(int(max(y0, y1, y2)) + 1, height)):
-            for column in range(max(int(min(x0, x1, x2)), 0), min(int(max(x0, x1, x2)) + 1, width)):
-                x, y = column + 0.5 - x0, row + 0.5 - y0
-                u, v = (x * (y2 - y0) - (x2 - x0) * y) / area, ((x1 - x0) * y - x * (y1 - y0)) / area
-                near = w0 + u * (w1 - w0) + v * (w2 - w0)
-                if u >= 0 and v >= 0 and u + v <= 1 and near > nearness[row, column]:
-                    nearness[row, column] = near
-                    for channel in range(3):
-                        image[row, column, channel] = colors[n, channel]
+        count = 0  # Cut off what lies behind the camera, which leaves up to four corners.
+        for k in range(3):
+            p, q = faces[f, k], faces[f, (k + 1) % 3]
+            if seen[p, 2] >= NEAR:
+                cut[count] = seen[p]
+                count += 1
+            if (seen[p, 2] >= NEAR) != (seen[q, 2] >= NEAR):
+                share = (NEAR - seen[p, 2]) / (seen[q, 2] - seen[p, 2])
+                x, y = seen[p, 0] + share * (seen[q, 0] - seen[p, 0]), seen[p, 1] + share * (seen[q, 1] - seen[p, 1])
+                cut[count, 3], cut[count, 4] = to_pixel(x, y, NEAR, lens)
+                cut[count, 5] = 1 / NEAR
+                count += 1
+        for k in range(2, count):
+            _fill(cut, 0, k - 1, k, f, nearest, nearness)
+
+
+@njit(inline="always", **_COMPILED)
+def _fill(seen: Array, a: int, b: int, c: int, face: int, nearest: Array, nearness: Array) -> None:
+    x0, y0, x1, y1, x2, y2 = seen[a, 3], seen[a, 4], seen[b, 3], seen[b, 4], seen[c, 3], seen[c, 4]
+    area = (x1 - x0) * (y2 - y0) - (x2 - x0) * (y1 - y0)
+    top, bottom = max(int(np.ceil(min(y0, y1, y2) - 0.5)), 0), min(int(np.ceil(max(y0, y1, y2) - 0.5)), len(nearest))
+    if area < -1e-9 and top < bottom:  # Rows count downward, so a front face has a negative area.
+        w0, w1, w2 = seen[a, 5], seen[b, 5] - seen[a, 5], seen[c, 5] - seen[a, 5]
+        across, down = (w1 * (y2 - y0) - w2 * (y1 - y0)) / area, (w2 * (x1 - x0) - w1 * (x2 - x0)) / area
+        for row in range(top, bottom):
+            y, left, right = row + 0.5, 1e9, -1e9
+            for xa, ya, xb, yb in ((x0, y0, x1, y1), (x1, y1, x2, y2), (x2, y2, x0, y0)):
+                if (ya <= y) != (yb <= y):
+                    x = xa + (y - ya) * (xb - xa) / (yb - ya)
+                    left, right = min(left, x), max(right, x)
+            start = w0 + down * (y - y0) + across * (0.5 - x0)
+            for column in range(max(int(np.ceil(left - 0.5)), 0), min(int(np.ceil(right - 0.5)), nearest.shape[1])):
+                if (near := start + across * column) > nearness[row, column]:
+                    nearness[row, column], nearest[row, column] = near, face
+
+
+@njit(**_COMPILED)
+def _paint_floor(color: Array, rays: Array, view: Array, texture: Array, floor: float) -> None:
+    cells = len(texture)
+    for row in range(color.shape[0]):
+        for column in range(color.shape[1]):
+            u, v = rays[row, column, 0], rays[row, column, 1]
+            fall, x, y = view[2, 0] * u + view[2, 1] * v + view[2, 2], 0.0, 0.0
+            if fall < -1e-6:
+                reach = (floor - view[3, 2]) / fall
+                x = (view[3, 0] + reach * (view[0, 0] * u + view[0, 1] * v + view[0, 2])) / FLOOR_EXTENT
+                y = (view[3, 1] + reach * (view[1, 0] * u + view[1, 1] * v + view[1, 2])) / FLOOR_EXTENT
+                x, y = (x + 1) * cells / 2 - 0.5, (y + 1) * cells / 2 - 0.5
+            if not (0 <= x < cells - 1 and 0 <= y < cells - 1):
+                x = y = 0.0
+            i, j = int(x), int(y)
+            for k in range(3):
+                near = texture[i, j, k] * (j + 1 - y) + texture[i, j + 1, k] * (y - j)
+                far = texture[i + 1, j, k] * (j + 1 - y) + texture[i + 1, j + 1, k] * (y - j)
+                color[row, column, k] = near + (x - i) * (far - near)
+
+
+@njit(**_COMPILED)
+def _roughen(
+    color: Array, depth: Array, geoms: Array, rays: Array, view: Array, positions: Array, rotations: Array, grain: Array
+) -> None:
+    for row in range(color.shape[0]):
+        for column in range(color.shape[1]):
+            if (g := geoms[row, column]) >= 0:
+                u = v = 1.0  # Two mixes of the point's coordinates in its geom, so that no face gets stripes alone.
+                for i in range(3):
+                    along = view[i, 0] * rays[row, column, 0] + view[i, 1] * rays[row, column, 1] + view[i, 2]
+                    offset = view[3, i] + depth[row, column] * along - positions[g, i]
+                    u += offset * (rotations[g, 3 * i] + 0.7 * rotations[g, 3 * i + 2])
+                    v += offset * (rotations[g, 3 * i + 1] - 0.7 * rotations[g, 3 * i + 2])
+                for k in range(3):
+                    color[row, column, k] = min(
+                        color[row, column, k] * grain[int(500 * u) % len(grain), int(500 * v) % len(grain)], 255
+                    )
+
+
+@njit(**_COMPILED)
+def develop(color: Array, gains: Array, blur: float, noise: Array) -> Array:
+    """What a sensor makes of a picture: blur of a deviation up to 0.8 pixels, each channel's gain, and added noise."""
+    side, height, width = min(blur * blur / 2, 1 / 3), color.shape[0], 3 * color.shape[1]
+    rows, result, line = (
+        color.reshape(height, width),
+        np.empty((height, width), np.uint8),
+        np.empty(width + 6, np.float32),
+    )
+    factors, speckle = np.empty(width, np.float32), noise.reshape(height, width)
+    for i in range(width):
+        factors[i] = gains[i % 3]
+    outer, inner = np.float32(side), np.float32(1 - 2 * side)
+    for row in range(height):
+        above, here, below = rows[max(row - 1, 0)], rows[row], rows[min(row + 1, height - 1)]
+        for i in range(width):
+            line[i + 3] = outer * (np.float32(above[i]) + np.float32(below[i])) + inner * np.float32(here[i])
+        line[:3], line[-3:] = line[3:6], line[-6:-3]
+        for i in range(width):
+            value = factors[i] * (outer * (line[i] + line[i + 6]) + inner * line[i + 3]) + speckle[row, i]
+            result[row, i] = min(max(value + np.float32(0.5), np.float32(0)), np.float32(255))
+    return result.reshape(color.shape)

@@ -51,6 +51,11 @@ class Robot:
         return tuple(Arm(self.model, self.joints, prefix) for prefix in prefixes if f"{prefix}tool" in sites)
 
     @property
+    def slides(self) -> Array:
+        """Whether each channel is a length, in meters, rather than an angle."""
+        return self.model.jnt_type[self.model.dof_jntid[self.dofs]] == mujoco.mjtJoint.mjJNT_SLIDE
+
+    @property
     def scored(self) -> list[int]:
         """The channels that errors are averaged over: all but grippers, which objects block."""
         return [j for j in range(len(self.joints)) if j not in [arm.gripper for arm in self.arms]]

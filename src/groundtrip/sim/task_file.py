@@ -2,7 +2,7 @@
 
 import runpy
 import tomllib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,9 +13,9 @@ from scipy.spatial import ConvexHull
 
 from groundtrip.arrays import Array
 from groundtrip.errors import GroundtripError
-from groundtrip.rig.scenario import Item, Scenario
+from groundtrip.rig.scenario import Item, Outcome, Scenario
 from groundtrip.sim.pick_place import PickAndPlace
-from groundtrip.sim.task import Task
+from groundtrip.sim.task import Task, Trace
 from groundtrip.sim.twin import Twin
 
 Overrides = Mapping[str, Any]  # By dotted key, in JSON's types.
@@ -68,6 +68,10 @@ def read_overrides(path: Path) -> Overrides:
             raise GroundtripError(f"{path} sets {key!r}, which no task has. Choose from {', '.join(RULES)}.")
         if not RULES[key][0](value):
             raise GroundtripError(f"{path} sets {key} to {value!r}. Give {RULES[key][1]}.")
+    if {"container.size", "goal.tolerance"} <= set(values):
+        raise GroundtripError(
+            f"{path} sets both container.size and goal.tolerance. The container is the goal; remove one."
+        )
     if "object.mesh" in values:
         if clash := {"object.shape", "object.size", "object.size_spread"} & set(values):
             raise GroundtripError(f"{path} sets both object.mesh and {min(clash)}. A mesh has its own; remove one.")
@@ -161,4 +165,34 @@ def run_task_file(path: Path, twin: Twin) -> Task:
     parts = ("slots", "seconds", "build", "draw", "place", "judge")
     if task is None or not all(hasattr(task, part) for part in parts):
         raise GroundtripError(f"{path} must define make_task(twin), which returns an object with {', '.join(parts)}.")
-    return task
+    return _Guarded(task, path)
+
+
+class _Guarded:
+    """A user's task, with its mistakes turned into messages."""
+
+    def __init__(self, task: Task, path: Path) -> None:
+        self._task, self._path, self.slots, self.seconds = task, path, task.slots, task.seconds
+
+    def _call(self, method: str, returns: type, *arguments: Any) -> Any:
+        try:
+            result = getattr(self._task, method)(*arguments)
+            if method == "build":
+                arguments[0].compile()
+        except Exception as error:  # The user's own code can fail in any way.
+            raise GroundtripError(f"{method}() of {self._path} failed with {error!r}. Correct the file.") from error
+        if not isinstance(result, returns):
+            raise GroundtripError(f"{method}() of {self._path} must return a groundtrip.{returns.__name__}.")
+        return result
+
+    def build(self, spec: mujoco.MjSpec) -> None:
+        self._call("build", object, spec)
+
+    def draw(self, rng: np.random.Generator, spread: float) -> Scenario:
+        return self._call("draw", Scenario, rng, spread)
+
+    def place(self, batch: Any, scenarios: Sequence[Scenario]) -> None:
+        self._call("place", object, batch, scenarios)
+
+    def judge(self, scenario: Scenario, trace: Trace) -> Outcome:
+        return self._call("judge", Outcome, scenario, trace)

@@ -63,6 +63,9 @@ class TwinRig:
         self.simulator.step(self._commands, None if running.all() else np.flatnonzero(running))
         return self._observe()
 
+    def hands(self) -> Array:
+        return self.watch.hands()
+
     def nudge(self, trial: int, shift: Array) -> None:
         self.watch.nudge(trial, shift)
 

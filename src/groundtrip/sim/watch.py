@@ -36,9 +36,12 @@ class Watch:
         self._rows.append((positions, rotations, tools, gaps))
         return self._tracker(positions[:, : self._task.slots], rotations[:, : self._task.slots], tools)
 
-    def latest(self) -> tuple[Array, Array]:
-        """The (N, slots, 3) items and (N, arms, 3) fixed fingertips at the last look."""
-        return self._rows[-1][0], self._rows[-1][2]
+    def items(self) -> Array:
+        """(N, slots, 3) at the last look."""
+        return self._rows[-1][0]
+
+    def hands(self) -> Array:
+        return np.dstack(self._rows[-1][2:])
 
     def nudge(self, trial: int, shift: Array) -> None:
         """Shift the first item, if it is free to be shifted."""

@@ -34,7 +34,7 @@ class Operator:
     def act(self, observation: Observation) -> Array:
         if not self._hands:
             self._hands = [_Hand(self._rig, *pair) for pair in zip(self._scenarios, observation[STATE], strict=True)]
-        items, tools = self._rig.watch.latest()
+        items, tools = self._rig.watch.items(), self._rig.hands()[..., :3]
         commands = np.array([hand.move(items[n, 0], tools[n, 0]) for n, hand in enumerate(self._hands)])
         return self._rig.joint_map.measured(commands)[:, None]
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from groundtrip.arrays import Array, stream
 from groundtrip.data.episode import Episode, Recording
+from groundtrip.data.lerobot_reader import STAND_IN
 from groundtrip.errors import GroundtripError
 from groundtrip.rig.loop import Rollout, rollout
 from groundtrip.rig.playback import play_back
@@ -44,7 +45,7 @@ def _recording(rig: StandIn, takes: Sequence[Rollout]) -> Recording:
         tuple(map(rig.joint_map.recorded, episodes)),
         rig.joint_map.names,
         rig.fps,
-        robot_type="groundtrip_standin",
+        robot_type=STAND_IN,
         task="Move the cube to the other side",
         origin="stand-in",
     )

@@ -82,6 +82,9 @@ class StandIn:
         self._run(None if running.all() else np.flatnonzero(running))
         return self._observe()
 
+    def hands(self) -> Array:
+        return self.watch.hands()
+
     def nudge(self, trial: int, shift: Array) -> None:
         self.watch.nudge(trial, shift)
 

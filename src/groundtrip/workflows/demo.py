@@ -10,7 +10,7 @@ from groundtrip import progress, storage
 from groundtrip.data.lerobot_reader import read_lerobot
 from groundtrip.data.lerobot_writer import write_lerobot
 from groundtrip.evaluate.trials import evaluate_policies
-from groundtrip.sim.models import load_robot
+from groundtrip.sim.models import robot_of
 from groundtrip.standin.recorder import record_demos
 from groundtrip.workflows.rigs import stand_in
 from groundtrip.workflows.run import RunSettings, finish, load_policies, run_stages
@@ -45,8 +45,9 @@ def demo(
         return {**done.summary(), "spread_m": trials.spread}
 
     with open_run(out) as folder:
+        folder.claim("the demo")
         folder.stage("record", [demos, seed], ["dataset"], record)
         recording = read_lerobot(out / "dataset")
-        task = run_stages(folder, recording, load_robot(recording.names), settings, executor)
+        task = run_stages(folder, recording, robot_of(recording), settings, executor)
         folder.stage("evaluate_standin", None, ["trials_standin.csv"], try_out)
         return finish(folder, task, settings)

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from groundtrip import storage
-from groundtrip.data.audit import audit
+from groundtrip.data.audit import audit, seized_joints, stuck_joints
 from groundtrip.data.episode import Finding, Recording
 from groundtrip.data.grasps import copies_state
-from groundtrip.data.units import infer_joint_map, infer_units
+from groundtrip.data.units import infer_joint_map, infer_units, unit_findings
 from groundtrip.errors import GroundtripError
 from groundtrip.reconstruct.carries import MIN_WIDTH, find_demos
 from groundtrip.reconstruct.scene import Demo
-from groundtrip.sim.models import load_robot
+from groundtrip.sim.models import robot_of
 from groundtrip.sim.pick_place import MAX_SLOTS
 from groundtrip.sim.robot import Robot
 from groundtrip.sim.twin import Twin
@@ -27,7 +27,7 @@ HOW_TO_RECORD = (
 
 
 def inspect(recording: Recording, robot: Robot | None = None, calibration: Path | None = None) -> dict[str, Any]:
-    findings, obstacle = list(recording.findings), None
+    findings, obstacle = [*recording.findings, *unit_findings(recording)], None
     demos: list[Demo] = []
     skipped: dict[int, str] = {}
     if rates := [name for name in recording.names if name.endswith(".vel")]:
@@ -36,7 +36,12 @@ def inspect(recording: Recording, robot: Robot | None = None, calibration: Path 
     try:
         positions = recording.only_channels([name for name in recording.names if name not in rates])
         episodes = infer_joint_map(positions, calibration).episodes(positions)
-        findings += audit(episodes, positions.names, recording.fps) if recording.command == "position" else []
+        findings += audit(
+            episodes,
+            positions.names,
+            recording.fps,
+            (stuck_joints if recording.command == "position" else seized_joints)(episodes),
+        )
         twin = ungrounded(recording, robot, calibration)
         demos, skipped = find_demos(twin, twin.episodes_of(recording))
     except GroundtripError as error:
@@ -94,4 +99,4 @@ def twin_of(recordings: Sequence[Recording], model: Path | None = None) -> Twin:
     for recording in recordings:
         if storage.kind_of(folder := Path(recording.path) / "meta" / "twin") == "twin":
             return Twin.load(folder)
-    return ungrounded(recordings[0], load_robot(recordings[0].names, model))
+    return ungrounded(recordings[0], robot_of(recordings[0], model))

@@ -17,7 +17,7 @@ from groundtrip.reconstruct.carries import find_demos
 from groundtrip.reconstruct.replay import reconstruct_scene
 from groundtrip.reconstruct.scene import Scene
 from groundtrip.sim.film import film
-from groundtrip.sim.models import load_robot
+from groundtrip.sim.models import robot_of
 from groundtrip.sim.robot import Robot
 from groundtrip.sim.task import Task
 from groundtrip.sim.twin import Twin
@@ -54,7 +54,8 @@ def run(
     out, settings = Path(out), settings or RunSettings()
     storage.check_apart(out, Path(recording.path) if recording.path else None)
     with open_run(out) as folder:
-        task = run_stages(folder, recording, robot or load_robot(recording.names), settings, executor)
+        folder.claim(str(Path(recording.path).resolve()), [episode.digest() for episode in recording.episodes])
+        task = run_stages(folder, recording, robot or robot_of(recording), settings, executor)
         return finish(folder, task, settings)
 
 
@@ -75,6 +76,7 @@ def run_stages(
     folder.stage(
         "inspect", [seen, robot.xml, rough.joint_map], [], lambda: inspect(recording, robot, settings.fit.calibration)
     )
+    folder.summary["inspect"]["dataset"] = recording.path  # It may have moved.
     folder.stage("fit", settings.fit, ["twin"], fit_stage)
     twin, scene = Twin.load(out / "twin"), None
     if from_demos:

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -26,11 +26,18 @@ class RunFolder:
         self._manifest |= content
         storage.write_manifest(self.path, "run", **self._manifest)
 
+    def claim(self, source: str, episodes: Sequence[str] = ()) -> None:
+        """Refuse to turn a run of one dataset into a run of another."""
+        before = self._manifest.get("source", {"name": source, "episodes": []})
+        if self._manifest["stages"] and before["name"] != source and not set(before["episodes"]) & set(episodes):
+            raise GroundtripError(f"{self.path} holds a run of {before['name']}. Choose another --out, or delete it.")
+        self.note(source={"name": source, "episodes": list(episodes)})
+
     def stage(self, name: str, inputs: Any, outputs: list[str], work: Callable[[], Any]) -> Any:
         """The stage's summary. Its key covers its inputs and those of every stage before it."""
         self._key = hashlib.sha256(json.dumps([self._key, name, storage.plain(inputs)]).encode()).hexdigest()
         stages = self._manifest["stages"]
-        if stages.get(name, {}).get("key") == self._key and all(storage.is_whole(self.path / o) for o in outputs):
+        if stages.get(name, {}).get("key") == self._key and all((self.path / o).exists() for o in outputs):
             progress.advance(f"Keeping the finished stage {name}", 1, 1)
         else:
             # Whatever described the stages from here on is out of date, even if this run gets no further.
@@ -38,9 +45,21 @@ class RunFolder:
             for outdated in ("summary.json", "report.html"):
                 (self.path / outdated).unlink(missing_ok=True)
             summary = storage.plain(work())
-            self.note(stages={**self._manifest["stages"], name: {"key": self._key, "summary": summary}})
+            digests = {output: storage.digest(self.path / output) for output in outputs}
+            self.note(
+                stages={**self._manifest["stages"], name: {"key": self._key, "summary": summary, "outputs": digests}}
+            )
         self.summary[name] = self._manifest["stages"][name]["summary"]
         return self.summary[name]
+
+    def check_untouched(self) -> None:
+        """A changed output must neither be reported as the run's own nor be replaced."""
+        for stage in self._manifest["stages"].values():
+            for output, written in stage["outputs"].items():
+                if storage.digest(self.path / output) not in (written, None):
+                    raise GroundtripError(
+                        f"{self.path / output} has changed since the run wrote it. Move or delete it, and the run makes it again."
+                    )
 
 
 def check_run_folder(path: Path) -> None:
@@ -67,6 +86,7 @@ def open_run(path: Path) -> Iterator[RunFolder]:
             storage.write_manifest(path, "run", stages={})
         with storage.opened(path, "run") as manifest:
             folder = RunFolder(path, {key: value for key, value in manifest.items() if not key.startswith("format")})
+            folder.check_untouched()
         yield folder
     finally:
         lock.release()

@@ -27,9 +27,9 @@ def try_policies(
 ) -> dict[str, Any]:
     make_rig, task = rig_named(on, task_file)
     policies = {name: ChunkPolicy.load(folder) for name, folder in zip(_names(folders), folders, strict=True)}
-    datasets = {name: out.with_name(f"{out.stem}-rollouts") / name for name in policies} if out else {}
     if out:
         storage.check_file(out, MARKER)
+    datasets = {name: out.with_name(f"{out.stem}-rollouts") / name for name in policies} if out else {}
     for folder in datasets.values():
         storage.check_output(folder, "dataset")
     trials = evaluate_policies(policies, make_rig, task, settings, executor=executor)

@@ -9,23 +9,20 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from groundtrip import storage
-from groundtrip.data.audit import COPIED, audit, stuck_joints
+from groundtrip.data.audit import COPIED
 from groundtrip.data.episode import Recording
-from groundtrip.data.grasps import copies_state
 from groundtrip.data.units import JointMap, infer_joint_map
 from groundtrip.errors import GroundtripError
-from groundtrip.sim.models import load_robot
+from groundtrip.sim.models import robot_of
 from groundtrip.sim.robot import Robot
-from groundtrip.sim.twin import OBJECT_PRIORS, Range, Twin, stock_servos
+from groundtrip.sim.twin import Range, Twin, stock_servos
+from groundtrip.world.examination import examine, long_enough, with_ranges
 from groundtrip.world.export import play_plain
 from groundtrip.world.geometry import ground_geometry
 from groundtrip.world.lag_filter import fit_filter
 from groundtrip.world.replay import predict, rmse_deg, scored_joints
 from groundtrip.world.servo_fit import fit_servos
 from groundtrip.world.torque_fit import fit_torques
-from groundtrip.world.windows import WINDOW_S
-
-MIN_SECONDS = 2.0
 
 
 @dataclass(frozen=True)
@@ -42,48 +39,24 @@ class FitSettings:
 
 def fit(recording: Recording, robot: Robot | None = None, settings: FitSettings | None = None) -> Twin:
     """Score a fit to most of the recording on the rest, then fit all of it. `twin.record` holds the results."""
-    robot, settings = robot or load_robot(recording.names, command=recording.command), settings or FitSettings()
+    robot, settings = robot or robot_of(recording), settings or FitSettings()
+    recording = long_enough(recording)
     joint_map = infer_joint_map(recording, settings.calibration)
-    record = _examine(recording, robot, joint_map) | {"saw": {**recording.provenance(), "settings": settings}}
+    record = examine(recording, robot, joint_map) | {"saw": {**recording.provenance(), "settings": settings}}
     fit_dynamics = fit_servos if robot.command == "position" else fit_torques
     with threadpool_limits(1):  # The matrices are small: more threads only spin.
         if settings.hold_out and record["servos_fitted"]:
-            seen, unseen = split(recording, settings.hold_out)
+            seen, unseen, lead = split(recording, settings.hold_out)
             stock = _geometry(seen, robot, joint_map, record)
             trial = fit_dynamics(stock, stock.episodes_of(seen), settings.seed, "Fitting for the held-out score", False)
-            record |= _score(trial, replace(stock, table=None), seen, unseen)
+            record |= _score(trial, replace(stock, table=None), seen, unseen, lead)
         twin = _geometry(recording, robot, joint_map, record)
         if record["servos_fitted"]:
             twin = fit_dynamics(twin, twin.episodes_of(recording), settings.seed, "Fitting all episodes", True)
         elif twin.table is None:
             raise GroundtripError(f"{COPIED.message} There are no grasps to fit the geometry to either.")
-    return replace(twin, ranges={**OBJECT_PRIORS, **settings.ranges}, record=storage.plain(twin.record))
-
-
-def _examine(recording: Recording, robot: Robot, joint_map: JointMap) -> dict[str, Any]:
-    """Refuse what cannot be fitted, and begin the twin's record."""
-    if (robot.command, len(robot.joints)) != (recording.command, len(recording.names)):
-        raise GroundtripError(
-            "The robot is not the recording's. Make it with load_robot(recording.names, command=...)."
-        )
-    episodes, positions = joint_map.episodes(recording), robot.command == "position"
-    moves = np.ptp(np.vstack([episode.state for episode in episodes]), axis=0).max() > 0.01
-    if recording.frames < MIN_SECONDS * recording.fps or not moves:
-        raise GroundtripError(f"The robot moves for less than {MIN_SECONDS:g} s in this recording. Record more motion.")
-    faulty = stuck_joints(episodes) if positions else []
-    if set(robot.scored) <= set(faulty):
-        raise GroundtripError(
-            "No joint follows its command. Check the robot's power, and the channels' order and units."
-        )
-    return {
-        "episode_digests": [episode.digest() for episode in recording.episodes],
-        "units": joint_map.units,
-        "findings": [*recording.findings, *(audit(episodes, recording.names, recording.fps) if positions else ())],
-        "faulty_joints": [robot.joints[j] for j in faulty],
-        "servos_fitted": not copies_state(episodes),
-        "window_s": None if positions else WINDOW_S,
-        "rmse_deg": dict.fromkeys(("twin", "stock", "filter")),
-    }
+    twin = with_ranges(twin, settings.ranges)
+    return replace(twin, record=storage.plain(twin.record))
 
 
 def fit_summary(twin: Twin) -> dict[str, Any]:
@@ -102,23 +75,26 @@ def held_back(count: int, share: float) -> set[int]:
     return {(k + 1) * count // kept - 1 for k in range(kept)}
 
 
-def split(recording: Recording, share: float) -> tuple[Recording, Recording]:
-    """Keep back evenly spaced episodes, or the end of a lone one."""
-    episodes = recording.episodes
+def split(recording: Recording, share: float) -> tuple[Recording, Recording, int]:
+    """Keep back evenly spaced episodes, or the end of a lone one.
+
+    That end is predicted from the episode's start, so the number of frames before it is returned too.
+    """
+    episodes, cut = recording.episodes, 0
     if len(episodes) == 1:
-        cut = round(len(episodes[0]) * (1 - max(share, 0.1)))
-        seen, unseen = [episodes[0].cut(0, cut)], [episodes[0].cut(cut, len(episodes[0]))]
+        cut = round(len(episodes[0]) * (1 - np.clip(share, 0.1, 0.6)))
+        seen, unseen = [episodes[0].cut(0, cut)], [episodes[0]]
     else:
         back = held_back(len(episodes), share)
         seen, unseen = ([e for k, e in enumerate(episodes) if (k in back) == side] for side in (False, True))
-    return replace(recording, episodes=tuple(seen)), replace(recording, episodes=tuple(unseen))
+    return replace(recording, episodes=tuple(seen)), replace(recording, episodes=tuple(unseen)), cut
 
 
 def ungrounded(recording: Recording, robot: Robot | None = None, calibration: Path | None = None) -> Twin:
     """Stock servos, with the units, zeros and table that the recording shows. It takes no time to make."""
     return _geometry(
         recording,
-        robot or load_robot(recording.names, command=recording.command),
+        robot or robot_of(recording),
         infer_joint_map(recording, calibration),
         {},
     )
@@ -138,18 +114,21 @@ def _geometry(recording: Recording, robot: Robot, joint_map: JointMap, record: M
     )
 
 
-def _score(twin: Twin, stock: Twin, seen: Recording, unseen: Recording) -> dict[str, Any]:
+def _score(twin: Twin, stock: Twin, seen: Recording, unseen: Recording, lead: int) -> dict[str, Any]:
     episodes, joints = twin.episodes_of(unseen), scored_joints(twin)
     predictions = {"twin": predict(twin, episodes), "stock": predict(stock, episodes)}
     if twin.robot.command == "position":
         baseline = fit_filter(twin.episodes_of(seen), twin.fps)
         predictions["filter"] = [baseline.predict(episode) for episode in episodes]
+    predictions["export"] = play_plain(twin, episodes)
+    predictions = {name: [rows[lead:] for rows in predicted] for name, predicted in predictions.items()}
+    episodes = [episode.cut(lead, len(episode)) for episode in episodes]
     scores = {name: rmse_deg(predicted, episodes, joints) for name, predicted in predictions.items()}
     frames = slice(0, None, 1 + len(episodes[0]) // 400)
     curves = {"real": episodes[0].state, "twin": predictions["twin"][0], "stock": predictions["stock"][0]}
     return {
-        "rmse_deg": scores | {"filter": scores.get("filter")},
-        "export_rmse_deg": rmse_deg(play_plain(twin, episodes), episodes, joints),
+        "rmse_deg": {name: scores.get(name) for name in ("twin", "stock", "filter")},
+        "export_rmse_deg": scores["export"],
         "held_out_episodes": [episode.index for episode in episodes],
         "example": {
             "seconds": (np.arange(len(episodes[0])) / twin.fps)[frames].round(3),

@@ -70,6 +70,8 @@ def fit_object(
     settings = settings or FitSettings()
     if len(tracks) < 3 or np.ptp([track.fps for track in tracks]) > 0.01 * tracks[0].fps:
         raise GroundtripError("Fitting an object needs at least 3 tracks, all at one rate. Record more tosses.")
+    if settings.ranges:
+        raise GroundtripError("An object's twin has no worlds to draw. Leave out --randomize.")
     stock = stock_object(model, tracks)
     record: dict[str, Any] = {"tracks": len(tracks), "errors": None}
     point, width = np.zeros(len(PRIORS)), 1.0

@@ -14,22 +14,26 @@ from groundtrip.sim import servo
 from groundtrip.sim.events import free_joints
 from groundtrip.sim.twin import Twin
 from groundtrip.world import spread
-from groundtrip.world.servo_search import BY_INERTIA, CORE, MIN_GAIN, Space, descend, peak_torque, select
-from groundtrip.world.surrogate import Track, make_track
+from groundtrip.world.servo_search import BY_INERTIA, CORE, MIN_GAIN, PRIORS, Space, descend, noise_of, peak_torque, select
+from groundtrip.world.surrogate import Track, errors, make_track
 from groundtrip.world.table import table_by_contact
 
 FOLDS = 4
 PIECE_S = 40.0
+LEAD_S = 1.5  # A piece starts at rest, so it runs this long before its errors count.
 SELECTION_S = 200.0  # Of motion: enough to choose terms and widths. The final values see everything.
 
 
 def fit_servos(twin: Twin, episodes: Sequence[Episode], seed: int, label: str, with_spread: bool) -> Twin:
     """`twin` with fitted servos, the table's height refined by them, and if asked the worlds around them."""
-    robot, faulty = twin.robot, stuck_joints(episodes)
+    robot, faulty = twin.robot, stuck_joints(episodes, twin.robot.slides)
     groups = [tracks_of(twin, episode, faulty, max(1, -(-FOLDS // len(episodes)))) for episode in episodes]
     tracks = [track for group in groups for track in group]
     folds = _folds(groups if len(groups) >= FOLDS - 1 else [[track] for track in tracks], SELECTION_S * twin.fps)
-    selection = select(_space(twin, tracks), folds, [j for j in robot.scored if j not in faulty], label)
+    scored = [j for j in robot.scored if j not in faulty]
+    selection = select(
+        _better_start(twin, _space(twin, tracks), [fold[0] for fold in folds], scored), folds, scored, label
+    )
     if sum(map(len, folds)) < len(tracks):
         selection = replace(selection, point=descend(selection.space, selection.point, tracks, 6))
     space = selection.space
@@ -58,9 +62,16 @@ def tracks_of(twin: Twin, episode: Episode, faulty: Sequence[int] = (), least: i
     """The episode in at least `least` pieces, none very long."""
     free = free_joints(twin.robot, episode)
     free[:, list(faulty)] = False
-    count = min(max(least, round(len(episode) / (PIECE_S * twin.fps))), len(episode) // 2)
-    edges = np.linspace(0, len(episode), count + 1).astype(int)
-    return [make_track(twin.robot, episode.cut(a, b), free[a:b], twin.fps, a / twin.fps) for a, b in pairwise(edges)]
+    count = max(min(max(least, round(len(episode) / (PIECE_S * twin.fps))), len(episode) // 5), 1)
+    tracks = []
+    for start, stop in pairwise(np.linspace(0, len(episode), count + 1).astype(int)):
+        first = max(start - round(LEAD_S * twin.fps), 0)
+        tracks.append(
+            make_track(
+                twin.robot, episode.cut(first, stop), free[first:stop], twin.fps, first / twin.fps, start - first
+            )
+        )
+    return tracks
 
 
 def _torque_bound(twin: Twin, values: Array, tracks: Sequence[Track]) -> Array:
@@ -92,6 +103,25 @@ def _space(twin: Twin, tracks: Sequence[Track]) -> Space:
     fastest = max(np.abs(np.diff(track.state, axis=0)).max() for track in tracks) * twin.fps
     scales = dict.fromkeys(BY_INERTIA, np.full(joints, max(inertia, 0.03)))
     return Space(fixed, {**scales, "speed": np.full(joints, max(fastest, 0.1))})
+
+
+def _better_start(twin: Twin, usual: Space, tracks: Sequence[Track], scored: list[int]) -> Space:
+    """Priors around the file's own values, if they lead to a better fit. A hobby servo's stated gain is far off."""
+    stated, inertia = twin.servos, np.concatenate([track.inertia for track in tracks]).mean(axis=0)
+    kp = stated[servo.KP]
+    centres = {
+        "kp": kp,
+        "damping": np.maximum(stated[servo.DAMPING] + stated[servo.KV], 0.002 * kp),
+        "armature": np.maximum(stated[servo.ARMATURE], 0.02 * inertia),
+        "friction": np.maximum(stated[servo.FRICTION], 0.001 * kp),
+    }
+    if min(values.min() for values in centres.values()) <= 0:
+        return usual
+    own = replace(usual, scales={**usual.scales, **{name: v / PRIORS[name].centre for name, v in centres.items()}})
+    points = [descend(space, space.centre(), tracks, 15) for space in (usual, own)]
+    left = [noise_of(errors(tracks, s.values(p)))[scored].mean() for s, p in zip((usual, own), points, strict=True)]
+    as_stated = noise_of(errors(tracks, stated))[scored].mean()
+    return own if left[1] < 0.8 * left[0] or as_stated < 1.5 * left[0] else usual
 
 
 def _clamp(tracks: Sequence[Track], j: int, side: int) -> float:

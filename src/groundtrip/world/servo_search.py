@@ -123,7 +123,7 @@ def slopes(space: Space, point: Array, track: Track, step: float) -> tuple[Array
     points = np.concatenate([point[None], point + np.diag(steps)[:, :, None]])
     angles = track.predict(space.values(points))
     change = (angles[:, 1:] - angles[:, :1]) / steps[:, None]
-    return (angles[:, 0] - track.state) * track.free, change * track.free[:, None]
+    return (angles[:, 0] - track.state) * track.counted, change * track.counted[:, None]
 
 
 def information(
@@ -158,7 +158,7 @@ def descend(space: Space, point: Array, tracks: Sequence[Track], iterations: int
         steps = [np.linalg.solve(hessian + precision + damping * scale, -gradient) for damping in _DAMPINGS]
         points = point + np.array([0 * gradient, *steps, steps[0] / 2, 2 * steps[0]]).reshape(-1, *point.shape)
         values = space.values(points)
-        error = np.concatenate([(t.predict(values) - t.state[:, None]) * t.free[:, None] for t in tracks])
+        error = np.concatenate([(t.predict(values) - t.state[:, None]) * t.counted[:, None] for t in tracks])
         away = (points - centre).reshape(len(points), -1)
         costs = OUTLIER**2 * (np.hypot(1, error / (OUTLIER * noise)) - 1).sum(axis=(0, 2)) / (MEMORY_S * tracks[0].fps)
         costs = np.nan_to_num(costs, nan=np.inf) + 0.5 * np.einsum("vi,ij,vj->v", away, precision, away)

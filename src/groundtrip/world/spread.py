@@ -82,15 +82,16 @@ def draw_worlds(
     space, shape = selection.space, selection.point.shape
     covariance = np.linalg.inv(precision + np.linalg.inv(space.covariance()))
     scatter = (even_normals(rng, len(covariance)) @ np.linalg.cholesky(covariance).T).reshape(WORLDS, *shape)
+    unknown = remaining_width(space, precision) >= WEAKLY  # These keep their prior's width.
     shifts, lags = even_normals(rng, shape[1]), even_normals(rng, shape[1])
     tracks = [(track, point) for fold, point in zip(folds, selection.fold_points, strict=True) for track in fold]
     scatter = _plausible(space, selection.point, scatter, [track for track, _ in tracks])
     noise = sensor_noise([track for track, _ in tracks], np.abs(joint_map.state_step * joint_map.scale))
     state = np.concatenate([track.state for track, _ in tracks])
-    weight = np.concatenate([track.weight[:, None] * track.free for track, _ in tracks]) + 1e-9
+    weight = np.concatenate([track.weight[:, None] * track.counted for track, _ in tracks]) + 1e-9
 
     def worlds(point: Array, offset: Array, latency: Array, trust: Array) -> Array:
-        values = space.values(point + scatter * trust)
+        values = space.values(point + scatter * np.where(unknown, 1, trust))
         values[:, servo.OFFSET] += offset * shifts
         values[:, servo.DELAY] = np.clip(values[:, servo.DELAY] + latency * lags, 0, servo.MAX_DELAY)
         values[:, servo.NOISE] = noise
@@ -115,7 +116,7 @@ def _plausible(space: Space, point: Array, scatter: Array, tracks: Sequence[Trac
     """The law is not linear, so some draws fit the recordings far worse than their Gaussian says. Pull those in."""
     for _ in range(4):
         values = space.values(point + np.concatenate([0 * scatter[:1], scatter]))
-        misses = np.concatenate([(t.predict(values) - t.state[:, None]) * t.free[:, None] for t in tracks])
+        misses = np.concatenate([(t.predict(values) - t.state[:, None]) * t.counted[:, None] for t in tracks])
         error = noise_of(misses.transpose(1, 0, 2))
         scatter = scatter * np.where(error[1:] > 1.3 * error[0], 0.6, 1.0)[:, None]
     return scatter

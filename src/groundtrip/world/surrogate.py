@@ -33,6 +33,7 @@ class Track:
     stops: Array  # (J,) the lowest angle each joint can reach.
     weight: Array  # (T,) how many recorded frames each row stands for.
     fps: float
+    counted: Array  # Where errors count: the joint is free, and the piece has had time to get going.
     age: float  # How many seconds into its episode it begins.
 
     def __len__(self) -> int:
@@ -46,7 +47,7 @@ class Track:
         return angles.reshape(len(self), -1, len(variants)).transpose(0, 2, 1)
 
 
-def make_track(robot: Robot, episode: Episode, free: Array, fps: float, age: float = 0.0) -> Track:
+def make_track(robot: Robot, episode: Episode, free: Array, fps: float, age: float = 0.0, lead: int = 0) -> Track:
     kept = _without_long_rests(episode, fps)
     action, state, free = episode.action[kept], episode.state[kept], free[kept]
     model, dofs = robot.model, robot.dofs
@@ -73,7 +74,19 @@ def make_track(robot: Robot, episode: Episode, free: Array, fps: float, age: flo
         stops[arm.gripper] = arm.closed
     arrays = (action, state, free, own - model.dof_armature[dofs], load[:, dofs], coupling)
     action, state, free, inertia, load, coupling = map(np.ascontiguousarray, arrays)
-    return Track(action, state, free, inertia, load, coupling, stops, np.diff(kept, append=len(episode)), fps, age)
+    return Track(
+        action,
+        state,
+        free,
+        inertia,
+        load,
+        coupling,
+        stops,
+        np.diff(kept, append=len(episode)),
+        fps,
+        free & (kept >= lead)[:, None],
+        age,
+    )
 
 
 def _without_long_rests(episode: Episode, fps: float) -> Array:
@@ -87,7 +100,7 @@ def _without_long_rests(episode: Episode, fps: float) -> Array:
 
 def errors(tracks: Sequence[Track], values: Array) -> Array:
     """Predicted minus measured angles, (frames of all tracks, J)."""
-    return np.concatenate([(t.predict(values[None])[:, 0] - t.state) * t.free for t in tracks])
+    return np.concatenate([(t.predict(values[None])[:, 0] - t.state) * t.counted for t in tracks])
 
 
 @njit(cache=True, nogil=True, fastmath={"contract", "arcp", "nsz", "reassoc"}, error_model="numpy")

@@ -139,32 +139,47 @@ def fit_torques(twin: Twin, episodes: Sequence[Episode], seed: int, label: str, 
     point = problem.descend(np.mean(points, axis=0), free, windows, 10)
     result = problem.fitted(point)
     if with_spread:
-        samples = _worlds(problem, point, list(zip(points, halves[::-1], strict=True)), stream(seed, "spread"))
-        parameters = _describe(problem, point, free, problem.information(point, free, windows)[0])
+        precision, rng = problem.information(point, free, windows)[0], stream(seed, "spread")
+        samples = _worlds(problem, point, free, precision, list(zip(points, halves[::-1], strict=True)), rng)
+        parameters = _describe(problem, point, free, precision, samples)
         result = replace(result, samples=samples, record={**twin.record, "terms": terms, "parameters": parameters})
     progress.advance(label, 1, 1)
     return result
 
 
-def _worlds(problem: _Problem, point: Array, folds: list[tuple[Array, Windows]], rng: np.random.Generator) -> Array:
-    """Worlds differ in a steady torque on each joint, as wide as it takes to cover windows that were left out."""
-    row, shifts = NAMES.index("offset"), np.zeros((spread.WORLDS, *point.shape))
-    shifts[:, row] = spread.even_normals(rng, point.shape[1])
+def _worlds(
+    problem: _Problem,
+    point: Array,
+    free: Array,
+    precision: Array,
+    folds: list[tuple[Array, Windows]],
+    rng: np.random.Generator,
+) -> Array:
+    """The joints' values are drawn given the fitted links. Each world also gets a steady torque on each joint, as
+    wide as it takes to cover windows that were left out.
+    """
+    shifts, scatter = np.zeros((2, spread.WORLDS, *point.shape))
+    shifts[:, NAMES.index("offset")] = spread.even_normals(rng, point.shape[1])
+    drawn = free & ~np.isin(NAMES, list(LINK_UNITS))[:, None]
+    covariance = np.linalg.inv((precision + np.eye(len(precision)))[np.ix_(drawn[free], drawn[free])])
+    scatter[:, drawn] = spread.even_normals(rng, len(covariance)) @ np.linalg.cholesky(covariance).T
     narrow, wide = -3.0, 4.0
     for _ in range(6):
         scale = np.exp(middle := (narrow + wide) / 2)
         errors = np.concatenate(
-            [problem.errors(p + scale * shifts, part[np.arange(0, len(part), 2)]) for p, part in folds], 1
+            [problem.errors(p + scatter + scale * shifts, part[np.arange(0, len(part), 2)]) for p, part in folds], 1
         )
         low, high = spread.band(errors, axis=0)
         narrow, wide = (middle, wide) if np.mean((low < 1e-5) & (high > -1e-5)) < spread.COVERAGE else (narrow, middle)
-    return np.array([problem.servos(point + scale * shift) for shift in shifts])
+    return np.array([problem.servos(one) for one in point + scatter + scale * shifts])
 
 
-def _describe(problem: _Problem, point: Array, free: Array, precision: Array) -> list[dict[str, Any]]:
+def _describe(problem: _Problem, point: Array, free: Array, precision: Array, samples: Array) -> list[dict[str, Any]]:
     left, pull = np.ones(point.shape), np.zeros(point.shape)
     left[free], pull[free] = np.sqrt(np.diag(np.linalg.inv(precision + np.eye(len(precision))))), np.diag(precision)
     value, *ends = (problem.amounts(point + 1.645 * side * left * free) for side in (0, -1, 1))
+    for end, values in zip(ends, spread.band(samples, axis=0), strict=True):
+        end |= {name: values[servo.ROW[name]] for name in NAMES if name in servo.ROW}
     units = {name: unit for name, (unit, _) in servo.PARAMETERS.items()} | LINK_UNITS | {"offset": "N m"}
     return [
         {"name": name, "joint": joint, "unit": units[name], "value": value[name][j]}

@@ -1,0 +1,75 @@
+"""A pinhole camera with radial distortion. Its x points right, y down and z ahead."""
+
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numba import njit
+
+from groundtrip.arrays import Array
+
+NEAR = 0.005
+
+
+@dataclass(frozen=True, eq=False)
+class Camera:
+    position: Array  # In the base's frame, or in the tool's if it rides on an `arm`.
+    rotation: Array  # Its axes, as columns, in that frame.
+    focal: float  # Pixels.
+    size: tuple[int, int]  # Width and height.
+    distortion: float = 0.0  # k1
+    latency: float = 0.0  # Seconds by which its pictures trail the joint readings.
+    arm: int | None = None
+
+    @staticmethod
+    def looking(eye: Array, target: Array, focal: float, size: tuple[int, int]) -> "Camera":
+        ahead = (target - eye) / np.linalg.norm(target - eye)
+        right = np.cross(ahead, [0, 0, 1]) / np.linalg.norm(ahead[:2])
+        return Camera(eye, np.column_stack([right, np.cross(ahead, right), ahead]), focal, size)
+
+    @staticmethod
+    def from_json(stored: dict[str, Any]) -> "Camera":
+        arrays = {name: np.array(stored[name], float) for name in ("position", "rotation")}
+        return replace(
+            Camera(**stored), position=arrays["position"], rotation=arrays["rotation"], size=tuple(stored["size"])
+        )
+
+    @property
+    def lens(self) -> Array:
+        """What the compiled loops need: focal length, centre and distortion."""
+        return np.array([self.focal, self.size[0] / 2, self.size[1] / 2, self.distortion])
+
+    def resized(self, size: tuple[int, int]) -> "Camera":
+        return replace(self, focal=self.focal * size[0] / self.size[0], size=size)
+
+    def carried(self, position: Array, rotation: Array) -> "Camera":
+        """Where this camera is when the tool that it rides on has the given pose."""
+        return replace(self, position=position + rotation @ self.position, rotation=rotation @ self.rotation, arm=None)
+
+    def project(self, points: Array) -> Array:
+        """Column, row and depth of (..., 3) points. A pixel's centre lies at a half."""
+        local = (points - self.position) @ self.rotation
+        flat = local[..., :2] / np.maximum(local[..., 2:], NEAR)
+        bent = flat * (1 + self.distortion * np.minimum((flat**2).sum(axis=-1, keepdims=True), 1.0))
+        return np.concatenate([self.focal * bent + np.array(self.size) / 2, local[..., 2:]], axis=-1)
+
+    def rays(self) -> Array:
+        """(H, W, 3) each pixel's direction in the camera's frame, at a depth of one."""
+        return _rays(self.focal, self.size, self.distortion)
+
+
+@lru_cache(maxsize=8)
+def _rays(focal: float, size: tuple[int, int], distortion: float) -> Array:
+    bent = flat = (np.dstack(np.meshgrid(*map(np.arange, size))) + 0.5 - np.array(size) / 2) / focal
+    for _ in range(6):
+        flat = bent / (1 + distortion * np.minimum((flat**2).sum(axis=-1, keepdims=True), 1.0))
+    return np.dstack([flat, np.ones(flat.shape[:2])])
+
+
+@njit(cache=True, nogil=True, inline="always", error_model="numpy")
+def to_pixel(x: float, y: float, z: float, lens: Array) -> tuple[float, float]:
+    """`Camera.project` for one point in the camera's frame."""
+    x, y = x / max(z, NEAR), y / max(z, NEAR)
+    scale = lens[0] * (1 + lens[3] * min(x * x + y * y, 1.0))
+    return lens[1] + scale * x, lens[2] + scale * y
