@@ -17,6 +17,8 @@ from groundtrip.world.free_object import stock_object
 from groundtrip.world.lag_filter import fit_filter
 from groundtrip.world.replay import predict, rmse_deg
 
+SYSID_FRAMES = 1500  # Of each episode. Only the sweeps are longer, and on all of them it takes over ten minutes.
+
 
 def compare(name, seen, unseen, most=None, with_sysid=True):
     gt.fit(replace(seen, episodes=(seen.episodes[0].cut(0, 200),)))  # Compile before timing.
@@ -30,7 +32,7 @@ def compare(name, seen, unseen, most=None, with_sysid=True):
     }
     if with_sysid:
         with threadpool_limits(1), contextlib.redirect_stdout(io.StringIO()):
-            sysid, sysid_seconds = cpu_seconds(TunedSysid, twin, fitting)
+            sysid, sysid_seconds = cpu_seconds(TunedSysid, twin, [e.cut(0, SYSID_FRAMES) for e in fitting])
         others["sysid"] = [sysid.predict(episode) for episode in episodes]
     errors = {key: rmse_deg(angles, episodes, twin.robot.scored) for key, angles in others.items()}
     with pool(None) as executor:
@@ -42,7 +44,7 @@ def compare(name, seen, unseen, most=None, with_sysid=True):
         beside=", ".join(f"{k} {v:.3f}" for k, v in errors.items()),
     )
     show(f"{name}: error over the filter's", found["rmse_deg"] / errors["filter"], most=0.8)
-    beside = f"sysid {sysid.coverage(episodes[:5]):.2f}" if with_sysid else ""
+    beside = f"sysid {sysid.coverage([e.cut(0, SYSID_FRAMES) for e in episodes[:5]]):.2f}" if with_sysid else ""
     show(f"{name}: coverage of the 90% band", found["coverage"], 0.85, 0.95, beside)
     show(f"{name}: half-width over error", found["half_width_deg"] / found["rmse_deg"], most=2.5)
     if with_sysid:

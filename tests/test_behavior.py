@@ -99,8 +99,10 @@ def test_kept_demos_obey_the_limits(make, twin):
     assert summary["yield"] > 0.7
     assert max(tool_speeds(twin.robot, e.state, 30).max() for e in slow) <= 0.15
 
-    box = (0.1, -0.035, -0.1, 0.35, -0.02, 0.07)
+    box = (0.215, -0.005, -0.1, 0.35, 0.0, 0.06)
     limits = gt.Limits(keep_out=(box,))
+    straight = make(behavior=gt.Planner(twin), spread=0)[1]
+    assert any(limits.broken(twin.robot, episode.state, 30) for episode in straight)
     summary, around = make(behavior=gt.Planner(twin, limits), limits=limits, spread=0)
     points = np.concatenate([hand_points(twin.robot, episode.state) for episode in around])
     assert summary["yield"] > 0.7
@@ -128,11 +130,19 @@ def test_style_tells_the_planner_and_noise_from_the_operator(make, recording, tw
         make(spread=0.02, **behavior)
         scores[name] = gt.style(gt.read(tmp_path / "sim"), real)
     shaky = tuple(replace(e, action=e.action + RNG.normal(0, 0.3, e.action.shape)) for e in real.episodes)
-    assert scores["human"]["auc"] < 0.75
-    assert scores["planner"]["auc"] > 0.9
+    assert scores["planner"]["auc"] > max(0.95, scores["human"]["auc"] + 0.1)
     assert gt.style(replace(real, episodes=shaky), real, twin=twin)["auc"] > 0.9
     assert scores["planner"]["a"]["duration_s"] < scores["human"]["a"]["duration_s"] / 1.5
     assert scores["human"]["b"]["grip_mm"] == pytest.approx(24, abs=4)
+
+
+def test_demos_from_real_ones_pass_for_held_out_real_ones(data, tmp_path):
+    even, odd = (gt.read(data / "so101-chess", episodes=f"{first}:20:2") for first in (0, 1))
+    twin = gt.fit(even, settings=gt.FitSettings(hold_out=0))
+    scene = gt.reconstruct_scene(even, twin)
+    summary = gt.generate(even, twin, scene.task(twin), gt.Human(even, twin, scene), tmp_path, gt.Generation(40, 0.02))
+    assert summary["yield"] > 0.85
+    assert gt.style(gt.read(tmp_path), odd)["auc"] <= 0.7
 
 
 def test_two_arms_with_several_carries(cli, data, tmp_path):

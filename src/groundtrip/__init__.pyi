@@ -5,6 +5,7 @@ from .behavior.limits import Limits as Limits
 from .behavior.plan import Behavior as Behavior
 from .behavior.plan import Plan as Plan
 from .behavior.planner import Planner as Planner
+from .behavior.videos import Videos as Videos
 from .data.episode import Episode as Episode
 from .data.episode import Recording as Recording
 from .data.logs import Columns as Columns

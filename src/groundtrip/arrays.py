@@ -37,3 +37,10 @@ def padded(rows: list[Array], length: int = 0) -> Array:
     """Stack arrays of unequal length, each held at its last row."""
     frames = np.arange(max(length, *(len(row) for row in rows)))
     return np.stack([row[np.minimum(frames, len(row) - 1)] for row in rows])
+
+
+def between_frames(rows: Array, frames: Array) -> Array:
+    """(T, D) rows interpolated at fractional frames, and held beyond their ends."""
+    frames = np.clip(frames, 0, len(rows) - 1)
+    whole = frames.astype(int)
+    return rows[whole] + (frames - whole)[:, None] * (rows[np.minimum(whole + 1, len(rows) - 1)] - rows[whole])

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import closing
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from groundtrip.arrays import Array, stream
 from groundtrip.behavior.follower import Follower
 from groundtrip.behavior.limits import Limits
 from groundtrip.behavior.plan import Behavior, Plan
+from groundtrip.behavior.videos import Videos, filmed
 from groundtrip.data.episode import STATE, UNAWARE, Episode, Recording
 from groundtrip.data.lerobot_writer import write_lerobot
 from groundtrip.data.units import on_grid
@@ -105,7 +107,7 @@ class Generator:
         if planned := {k: plan for k, plan in enumerate(plans) if isinstance(plan, Plan)}:
             follower = Follower(twin, paced, list(planned.values()))
             frames = 2 * int(follower.lengths().max()) + round(EXTRA_SECONDS * twin.fps)
-            rig = TwinRig(twin, self.task, labels=self.settings.labels)
+            rig = TwinRig(twin, self.task, labels=self.settings.labels, poses=bool(twin.views))
             rollouts = rollout(rig, follower, [scenarios[k] for k in planned], frames, follower.lengths)
             for n, ((k, plan), done) in enumerate(zip(planned.items(), rollouts, strict=True)):
                 failure = done.outcome.failure or (None if done.outcome.success else "failed")
@@ -186,23 +188,26 @@ def generate(
     settings: Generation | None = None,
     *,
     scene: Scene | None = None,
+    videos: Videos | None = None,
     executor: Executor | None = None,
 ) -> dict[str, Any]:
     """Write a LeRobot dataset with the names, units and rate of `like`, and return the yield, explained.
 
-    With a `scene`, scenarios favor places that its demos do not cover.
+    With a `scene`, scenarios favor places that its demos do not cover. The twin's grounded cameras film
+    each kept demo, unless `like` is without cameras.
     """
+    twin = twin if like.filmed else replace(twin, views=())
     settings, tally = settings or Generation(), _Yield()
     covered = np.array([c.item.position[:2] for d in scene.demos for c in d.carries]) if scene else None
     generator = Generator(twin, task, behavior, settings, covered)
 
-    def kept() -> Iterator[Episode]:
+    def kept() -> Iterator[tuple[Scenario, Episode]]:
         numbers = range(settings.budget or 5 * settings.count + BATCH)
         with closing(ordered(generator.attempt, batches(numbers, BATCH), executor)) as results:
             for attempt in (attempt for batch in results for attempt in batch):
                 tally.add(attempt)
                 if attempt.episode:
-                    yield twin.joint_map.recorded(attempt.episode)
+                    yield attempt.scenario, twin.joint_map.recorded(attempt.episode)
                 done = tally.stages["kept"]
                 progress.advance("Generating demos", done, settings.count)
                 if done == settings.count or (not done and tally.stages.total() == HOPELESS):
@@ -214,14 +219,15 @@ def generate(
                 "Try a smaller --spread, looser limits or the other --behavior, and check the --task file."
             )
 
-    names = {
-        key: list(value) for key, value in TwinRig(twin, task, labels=settings.labels).channels.items() if key != STATE
-    }
+    rig = TwinRig(twin, task, labels=settings.labels)
+    names = {key: list(value) for key, value in rig.channels.items() if key not in (STATE, *twin.cameras)}
     names |= {UNAWARE: ["unaware"]} if settings.recovery else {}
     saw = like.provenance()
-    like = replace(like, names=twin.joint_map.names, units=twin.joint_map.units, origin="twin")
+    like = replace(like, names=twin.joint_map.names, units=twin.joint_map.units, origin="twin", filmed=twin.cameras)
+    films = ordered(partial(filmed, rig, videos or Videos()), kept(), executor)
+    episodes = films if twin.views else (episode for _, episode in kept())
     with storage.new_folder(Path(out), "dataset") as (staged, manifest):
-        manifest |= write_lerobot(staged, kept(), like, names)
+        manifest |= write_lerobot(staged, episodes, like, names)
         twin.save(staged / "meta" / "twin")
         manifest |= {"saw": saw, "behavior": type(behavior).__name__.lower()}
         manifest |= {"settings": settings, "generate": tally.summary(settings.count)}

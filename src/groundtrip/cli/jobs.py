@@ -30,6 +30,7 @@ def demo(
     *,
     out: RunOut = Path("groundtrip-demo"),
     demos: Annotated[int, flag("Demos that the synthetic operator records.")] = 15,
+    pixels: Annotated[bool, flag("Record a camera too, and train camera policies. This takes much longer.")] = False,
     count: Annotated[int, flag("Demos to generate.")] = 500,
     steps: Steps = Training.steps,
     trials: TrialCount = 200,
@@ -48,7 +49,7 @@ def demo(
         evaluation=Evaluation(trials, seed=seed),
     )
     with working(workers) as executor:
-        summary = demo(out, settings, demos=demos, seed=seed, executor=executor)
+        summary = demo(out, settings, demos=demos, pixels=pixels, seed=seed, executor=executor)
     show(summary, json, lambda result: text.run(result, out))
 
 
@@ -80,6 +81,8 @@ def run(
         generating.settings(seed, RECOVERY),
         Training(real_share, steps, seed=seed),
         Evaluation(trials, generating.spread, seed=seed),
+        generating.videos(),
+        not generating.no_restyle,
     )
     recording = reading.read(dataset)
     with working(workers) as executor:

@@ -44,8 +44,9 @@ def generate(
     generating: Generating = Generating(),
 ) -> None:
     """Generate simulated demos in the dataset's names, units and rate."""
-    from groundtrip import Scene, Twin, generate, reconstruct_scene
-    from groundtrip.workflows.tasks import TaskFile, behavior_named
+    from groundtrip import Scene, Twin, reconstruct_scene
+    from groundtrip.workflows.generation import generate_demos
+    from groundtrip.workflows.tasks import TaskFile
 
     storage.check_output(out, "dataset", dataset)
     settings, task_file = generating.settings(seed, 0.0), TaskFile.read(task)
@@ -54,10 +55,8 @@ def generate(
     with working(workers) as executor:
         if not found and task_file.needs_demos(generating.behavior):
             found = reconstruct_scene(recording, loaded, executor=executor)
-        behavior = behavior_named(generating.behavior, recording, loaded, found, settings.limits)
-        summary = generate(
-            recording, loaded, task_file.task(loaded, found), behavior, out, settings, scene=found, executor=executor
-        )
+        choices = (generating.behavior, settings, generating.videos(), not generating.no_restyle)
+        summary = generate_demos(recording, loaded, task_file.task(loaded, found), found, out, *choices, executor)
     show(summary, json, text.generate)
 
 
@@ -77,10 +76,13 @@ def train(
     reading: Reading = Reading(),
 ) -> None:
     """Co-train a policy on real and generated demos, or train on either alone."""
-    from groundtrip import Twin, read
+    from groundtrip import Twin
 
     storage.check_output(out, "policy", real, *sim)
-    settings, recordings = Training(real_share, steps, seed=seed), [read(path) for path in sim]
+    settings, recordings = (
+        Training(real_share, steps, seed=seed),
+        [Reading(no_cameras=reading.no_cameras).read(path) for path in sim],
+    )
     recorded = reading.read(real) if real else None
     from groundtrip import train
 

@@ -15,6 +15,7 @@ from groundtrip.parallel import pool
 
 if TYPE_CHECKING:
     from groundtrip.behavior.generate import Generation
+    from groundtrip.behavior.videos import Videos
     from groundtrip.data.episode import Recording
     from groundtrip.sim.robot import Robot
     from groundtrip.world.fit import FitSettings
@@ -72,12 +73,15 @@ class Reading:
     states: Annotated[str | None, flag("A log's measured positions.")] = None
     command: Annotated[Literal["position", "torque"] | None, flag("What a log's commands are.")] = None
 
+    no_cameras: Annotated[bool, flag("Ignore the videos, and work with object positions.")] = False
+
     def read(self, path: Path) -> "Recording":
         from groundtrip.data.logs import Columns
         from groundtrip.data.reading import read
 
         columns = Columns(self.time, self.commands, self.states, self.command)
-        return read(path, episodes=self.episodes, arm=self.arm, fps=self.fps, units=self.units, columns=columns)
+        recording = read(path, episodes=self.episodes, arm=self.arm, fps=self.fps, units=self.units, columns=columns)
+        return recording.without_cameras() if self.no_cameras else recording
 
 
 @Parameter(name="*", group="The robot")
@@ -85,6 +89,7 @@ class Reading:
 class Hardware:
     model: Annotated[Path | None, flag("An MJCF or URDF file, in place of the built-in SO-101.")] = None
     calibration: Annotated[Path | None, flag("The follower's LeRobot calibration file.")] = None
+    camera_calibration: Annotated[Path | None, flag("A JSON file of cameras to use as given.")] = None
     gains: Annotated[str | None, flag("KP,KV of position control, where the model states none.")] = None
     base_offset: Annotated[
         str | None,
@@ -109,7 +114,13 @@ class Fitting:
         from groundtrip.sim.twin import parse_range
         from groundtrip.world.fit import FitSettings
 
-        return FitSettings(self.hold_out, hardware.calibration, dict(map(parse_range, self.randomize)), seed)
+        return FitSettings(
+            self.hold_out,
+            hardware.calibration,
+            dict(map(parse_range, self.randomize)),
+            seed,
+            hardware.camera_calibration,
+        )
 
 
 @Parameter(name="*", group="Generating")
@@ -129,6 +140,16 @@ class Generating:
     ] = ()
     labels: Annotated[bool, flag("Store exact poses, contacts and forces.")] = False
     budget: Annotated[int | None, flag("The most attempts; five for each demo by default.")] = None
+
+    codec: Annotated[Literal["h264", "av1"], flag("Of the videos.")] = "h264"
+    visual_spread: Annotated[float, flag("How widely the videos vary around the fitted look; 0 for not at all.")] = 1.0
+    masks: Annotated[bool, flag("Also store each video pixel's label and depth.")] = False
+    no_restyle: Annotated[bool, flag("Do not learn to make frames look real.")] = False
+
+    def videos(self) -> "Videos":
+        from groundtrip.behavior.videos import Videos
+
+        return Videos(self.codec, self.visual_spread, self.masks)
 
     def settings(self, seed: int, recovery: float) -> "Generation":
         from groundtrip.behavior.generate import Generation

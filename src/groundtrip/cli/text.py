@@ -43,6 +43,11 @@ def fit(result: Result) -> Lines:
         yield f"  terms kept: {', '.join(term['term'] for term in result['terms'] if term['kept']) or 'none'}"
     if result["parameters"]:
         yield f"  parameters: {counts(Counter(row['status'] for row in result['parameters']))}"
+    for row in (row for row in result["cameras"] if row["grounded"]):
+        match = f"outline overlap {row['overlap']:.2f}" if row["kind"] == "fixed" else "on the wrist"
+        yield f"  {row['camera']}, {len(row['episodes'])} episodes: {match}, {1000 * row['latency_s']:.0f} ms late"
+    if result.get("reversed_joints"):
+        yield f"  the videos show these joints reversed: {', '.join(result['reversed_joints'])}"
     if result["unknown_at_tool_mm"]:
         yield f"  joint zeros leave {result['unknown_at_tool_mm']:.0f} mm unknown at the tool"
     yield from findings(result)
@@ -123,6 +128,9 @@ def generate(result: Result) -> Lines:
     if result["kept"] < result["wanted"]:
         yield f"  the budget ran out before {result['wanted']}: raise --budget, or lower --spread"
     yield f"  failures: {counts(result['failures'])}"
+    for camera, score in result["restyling"].items():
+        verdict = "kept" if score["kept"] else "dropped"
+        yield f"  restyling of {camera} {verdict}: held-out pixel error {score['grounded']:.1f} to {score['restyled']:.1f}"
     for source, stages in result["by_source"].items():
         if sum(stages.values()) >= 5 and 2 * stages.get("kept", 0) < sum(stages.values()):
             yield f"  weak source, episode {source}: {counts(stages)}"

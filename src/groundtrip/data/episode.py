@@ -6,15 +6,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
-import numpy as np
-
-from groundtrip.arrays import Array
+from groundtrip.arrays import Array, between_frames
 from groundtrip.errors import GroundtripError
 
 ACTION = "action"
 STATE = "observation.state"
 OBJECTS = "observation.environment_state"
 UNAWARE = "label.unaware"  # 1 from a mishap until the reaction to it. Those actions are not worth imitating.
+IMAGE = "observation.image"  # How the names of cameras begin.
 
 Command = Literal["position", "torque"]
 
@@ -57,7 +56,7 @@ class Episode:
 
     def state_at(self, frames: Array) -> Array:
         """The state between frames, held beyond the ends."""
-        return np.column_stack([np.interp(frames, np.arange(len(self)), column) for column in self.state.T])
+        return between_frames(self.state, frames)
 
     def cut(self, start: int, stop: int) -> "Episode":
         extras = {name: values[start:stop] for name, values in self.extras.items()}
@@ -109,6 +108,9 @@ class Recording:
         columns = [self.names.index(name) for name in names]
         episodes = (replace(e, action=e.action[:, columns], state=e.state[:, columns]) for e in self.episodes)
         return replace(self, episodes=tuple(episodes), names=tuple(names))
+
+    def without_cameras(self) -> "Recording":
+        return replace(self, filmed={})
 
     def only_arm(self, arm: str) -> "Recording":
         if arm == "both":

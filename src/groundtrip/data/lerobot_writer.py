@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +15,24 @@ from groundtrip.arrays import Array
 from groundtrip.data.episode import ACTION, STATE, Episode, Recording
 
 DATA_PATH = "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
+VIDEO_PATH = "videos/{video_key}/chunk-{chunk_index:03d}/file-{file_index:03d}.mp4"
 FILES_PER_CHUNK = 1000
 FILE_MEGABYTES = 100
 EPISODES_PER_FILE = 500  # Parquet keeps a file's footer in memory, and it grows with each episode.
 QUANTILES = {"q01": 0.01, "q10": 0.1, "q50": 0.5, "q90": 0.9, "q99": 0.99}
 QUANTILE_SAMPLE = 20_000
 SCALARS = ("timestamp", "frame_index", "episode_index", "index", "task_index")
+
+
+@dataclass(frozen=True, eq=False)
+class Filmed:
+    """An episode with what its cameras saw. All mappings are by camera."""
+
+    episode: Episode
+    videos: Mapping[str, bytes]  # MP4 files.
+    samples: Mapping[str, Array]  # Some of their pixels, for the statistics.
+    masks: Mapping[str, bytes] = field(default_factory=dict)  # NPZ files.
+    codec: str = "h264"
 
 
 class _Statistics:
@@ -57,7 +70,7 @@ class _Statistics:
 
 
 def write_lerobot(
-    root: Path, episodes: Iterable[Episode], like: Recording, extra_names: Mapping[str, Sequence[str]]
+    root: Path, episodes: Iterable[Episode | Filmed], like: Recording, extra_names: Mapping[str, Sequence[str]]
 ) -> dict[str, Any]:
     """Write `episodes`, renumbered from 0, with the names, rate and task of `like`.
 
@@ -68,9 +81,10 @@ def write_lerobot(
     fps = round(like.fps)
     sources: list[int | None] = []
     frames = 0
-    files = _Files(root)
+    files, cameras = _Files(root), _Cameras(root)
     try:
-        for number, episode in enumerate(episodes):
+        for number, given in enumerate(episodes):
+            episode = given.episode if isinstance(given, Filmed) else given
             count = np.arange(len(episode))
             vectors = {ACTION: episode.action, STATE: episode.state, **episode.extras}
             columns: dict[str, Array] = {key: vectors[key].astype(np.float32) for key in names} | {
@@ -84,6 +98,8 @@ def write_lerobot(
             row |= {"dataset_from_index": frames, "dataset_to_index": frames + len(episode)}
             for key, values in columns.items():
                 row |= {f"stats/{key}/{name}": value for name, value in statistics[key].add(values).items()}
+            if isinstance(given, Filmed):
+                row |= cameras.add(number, given, len(episode) / fps)
             files.add(pa.table({key: _column(values) for key, values in columns.items()}), row)
             frames += len(episode)
             sources.append(episode.source)
@@ -107,11 +123,15 @@ def write_lerobot(
         "fps": fps,
         "splits": {"train": f"0:{len(sources)}"},
         "data_path": DATA_PATH,
-        "video_path": None,
-        "features": features,
+        "video_path": VIDEO_PATH if cameras.statistics else None,
+        "features": features | cameras.features(like.filmed, fps),
     }
     storage.write_json(root / "meta" / "info.json", info)
-    storage.write_json(root / "meta" / "stats.json", {key: s.summary() for key, s in statistics.items()})
+    storage.write_json(
+        root / "meta" / "stats.json",
+        {key: s.summary() for key, s in statistics.items()}
+        | {key: _of_images(s.summary()) for key, s in cameras.statistics.items()},
+    )
     _write_tasks(root / "meta" / "tasks.parquet", like.task)
     return {"fps": like.fps, "units": like.units, "origin": like.origin, "sources": sources}
 
@@ -147,6 +167,59 @@ class _Files:
         path = self.root / folder / f"chunk-{chunk:03d}" / f"file-{file:03d}.parquet"
         path.parent.mkdir(parents=True, exist_ok=True)
         return path
+
+
+class _Cameras:
+    """One video file for each episode and camera, so that workers can encode them apart."""
+
+    def __init__(self, root: Path) -> None:
+        self._root, self._codec = root, ""
+        self.statistics: dict[str, _Statistics] = {}
+
+    def add(self, number: int, filmed: Filmed, seconds: float) -> dict[str, Any]:
+        """Store an episode's videos, and return its columns for the episode table."""
+        (chunk, file), row, self._codec = divmod(number, FILES_PER_CHUNK), {}, filmed.codec
+        for camera, video in filmed.videos.items():
+            contents = {VIDEO_PATH.format(video_key=camera, chunk_index=chunk, file_index=file): video}
+            contents |= {f"masks/{camera}/episode_{number:06d}.npz": filmed.masks[camera]} if filmed.masks else {}
+            for name, content in contents.items():
+                (self._root / name).parent.mkdir(parents=True, exist_ok=True)
+                (self._root / name).write_bytes(content)
+            place = {"chunk_index": chunk, "file_index": file, "from_timestamp": 0.0, "to_timestamp": seconds}
+            own = self.statistics.setdefault(camera, _Statistics()).add(filmed.samples[camera].reshape(-1, 3) / 255)
+            row |= {f"videos/{camera}/{name}": value for name, value in place.items()}
+            row |= {f"stats/{camera}/{name}": value for name, value in _of_images(own).items()}
+        return row
+
+    def features(self, sizes: Mapping[str, tuple[int, int]], fps: int) -> dict[str, Any]:
+        found = {}
+        for camera in self.statistics:
+            width, height = sizes[camera]
+            details = {
+                "height": height,
+                "width": width,
+                "codec": self._codec,
+                "pix_fmt": "yuv420p",
+                "fps": fps,
+                "channels": 3,
+            }
+            info = {f"video.{name}": value for name, value in details.items()} | {
+                "is_depth_map": False,
+                "has_audio": False,
+            }
+            found[camera] = {
+                "dtype": "video",
+                "shape": [height, width, 3],
+                "names": ["height", "width", "channels"],
+                "info": info,
+            }
+        return found
+
+
+def _of_images(statistics: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        name: value if name == "count" else np.reshape(value, (3, 1, 1)).tolist() for name, value in statistics.items()
+    }
 
 
 def _column(values: Array) -> pa.Array:

@@ -1,4 +1,4 @@
-"""A state-based policy: an MLP from the latest observations to a chunk of joint commands."""
+"""A policy: an MLP from the latest joint angles, and object positions or pictures, to a chunk of joint commands."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -15,9 +15,10 @@ from groundtrip import storage
 from groundtrip.arrays import Array
 from groundtrip.data.episode import OBJECTS, STATE
 from groundtrip.data.units import JointMap
-from groundtrip.rig.protocols import Observation
+from groundtrip.rig.protocols import RGB, Observation
 from groundtrip.rig.scenario import Scenario
 
+FROM_PIXELS = "This policy reads joint angles and cameras, so a real rig can run it. None has."
 SIMULATION_ONLY = "This policy reads object positions. On a rig with no object tracker it runs in simulation only."
 
 
@@ -29,6 +30,45 @@ class Shape:
     executed: int  # Frames run before predicting again.
     width: int
     depth: int
+    cameras: tuple[str, ...] = ()  # With any, it reads pictures in place of object positions.
+
+
+def device() -> str:
+    return "cuda" if torch.cuda.is_available() else "cpu"
+
+
+def initialize(network: nn.Module, generator: torch.Generator) -> None:
+    """From a generator of its own, because torch's global one is shared between threads."""
+    for layer in network.modules():
+        if isinstance(layer, nn.Linear | nn.Conv2d):
+            bound = (3.0 if isinstance(layer, nn.Conv2d) else 1.0) ** 0.5 * layer.weight[0].numel() ** -0.5
+            for values in layer.parameters():
+                nn.init.uniform_(values, -bound, bound, generator)
+
+
+class Eye(nn.Module):
+    """A small CNN that reduces a picture to where, and how strongly, each of its features shows."""
+
+    POINTS = 16
+
+    def __init__(self) -> None:
+        super().__init__()
+        layers = (
+            nn.Conv2d(3, 16, 4, 2, 1),
+            nn.ReLU(),
+            nn.Conv2d(16, 24, 4, 2, 1),
+            nn.ReLU(),
+            nn.Conv2d(24, self.POINTS, 3, 1, 1),
+        )
+        self.layers = nn.Sequential(*layers)
+
+    def forward(self, pictures: torch.Tensor) -> torch.Tensor:
+        """From (N, H, W, 3) bytes."""
+        maps = self.layers((pictures.permute(0, 3, 1, 2) - 110.0) / 50)
+        rows, columns = (torch.linspace(-2, 2, side, device=maps.device) for side in maps.shape[2:])
+        weights = (2 * maps).flatten(2).softmax(2)
+        strength = (weights * maps.flatten(2)).sum(2).div(4).tanh()
+        return torch.cat([(weights @ torch.cartesian_prod(rows, columns)).flatten(1), strength], 1)
 
 
 class Network(nn.Module):
@@ -44,15 +84,27 @@ class Network(nn.Module):
         self.register_buffer("mean", torch.zeros(shape.inputs))
         self.register_buffer("deviation", torch.ones(shape.inputs))
         self.register_buffer("reach", torch.ones(shape.chunk, shape.joints))
-        self.first = nn.Linear(shape.inputs, shape.width)
+        self.eyes = nn.ModuleList(Eye() for _ in shape.cameras)
+        self._read = 2 * shape.joints if shape.cameras else shape.inputs
+        self.first = nn.Linear(self._read + 3 * Eye.POINTS * len(shape.cameras), shape.width)
+        if shape.cameras:  # Only in training: guessing where the objects are teaches the eyes what to look for.
+            self.guess = nn.Linear(shape.width, shape.inputs - self._read)
         self.hidden = nn.ModuleList(nn.Linear(shape.width, shape.width) for _ in range(shape.depth - 1))
         self.last = nn.Linear(shape.width, shape.chunk * shape.joints)
 
-    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
-        hidden = nn.functional.silu(self.first((inputs - self.mean) / self.deviation))
-        for layer in self.hidden:
+    def forward(
+        self, inputs: torch.Tensor, pictures: Sequence[torch.Tensor] = ()
+    ) -> tuple[torch.Tensor, torch.Tensor | float]:
+        """The changes of command, and the error of its guess at the inputs that it did not read."""
+        scaled = (inputs - self.mean[: inputs.shape[1]]) / self.deviation[: inputs.shape[1]]
+        seen = [eye(batch) for eye, batch in zip(self.eyes, pictures, strict=True)]
+        hidden = nn.functional.silu(self.first(torch.cat([scaled[:, : self._read], *seen], 1)))
+        error: torch.Tensor | float = 0.0
+        for number, layer in enumerate(self.hidden):
             hidden = hidden + nn.functional.silu(layer(hidden))
-        return self.last(hidden).view(-1, *self.reach.shape) * self.reach
+            if number == 0 and scaled.shape[1] > self._read:
+                error = (self.guess(hidden) - scaled[:, self._read :]).abs().mean()
+        return self.last(hidden).view(-1, *self.reach.shape) * self.reach, error
 
 
 def features(state: Array, last_command: Array, objects: Array) -> Array:
@@ -70,14 +122,10 @@ class ChunkPolicy:
         limits: Array,
         record: Mapping[str, Any],
     ) -> None:
-        self.network, self.joint_map, self.fps, self.limits, self.record = (
-            network.eval(),
-            joint_map,
-            fps,
-            limits,
-            record,
-        )
-        self.needs: Mapping[str, Sequence[str]] = {STATE: joint_map.names, OBJECTS: objects}
+        self.network, self.joint_map, self.fps = network.eval(), joint_map, fps
+        self.limits, self.record, self._objects = limits, record, objects
+        outside: Mapping[str, Sequence[str]] = dict.fromkeys(network.shape.cameras, RGB) or {OBJECTS: objects}
+        self.needs: Mapping[str, Sequence[str]] = {STATE: joint_map.names, **outside}
         self._last: Array | None = None
 
     def reset(self, scenarios: Sequence[Scenario]) -> None:
@@ -86,8 +134,12 @@ class ChunkPolicy:
     def act(self, observation: Observation) -> Array:
         last = observation[STATE] if self._last is None else self._last
         torch.set_num_threads(1)  # Trials already run on every core.
+        cameras = self.network.shape.cameras
+        inputs = features(observation[STATE], last, last[:, :0] if cameras else observation[OBJECTS])
         with torch.inference_mode():
-            change = self.network(torch.from_numpy(features(observation[STATE], last, observation[OBJECTS]))).numpy()
+            change = self.network(torch.from_numpy(inputs), [torch.from_numpy(observation[c]) for c in cameras])[
+                0
+            ].numpy()
         chunk = np.clip(last[:, None] + change[:, : self.network.shape.executed], *self.limits.T)
         self._last = chunk[:, -1]
         return chunk
@@ -96,7 +148,7 @@ class ChunkPolicy:
         with storage.new_folder(Path(folder), "policy") as (staged, manifest):
             save_file(self.network.state_dict(), staged / "weights.safetensors")
             manifest.update(shape=self.network.shape, joint_map=self.joint_map, fps=self.fps, limits=self.limits)
-            manifest.update(objects=self.needs[OBJECTS], record=self.record)
+            manifest.update(objects=self._objects, record=self.record)
 
     @staticmethod
     def load(folder: Path | str) -> "ChunkPolicy":

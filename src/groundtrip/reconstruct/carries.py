@@ -1,10 +1,11 @@
 """Infer items and goals from where the gripper closed and opened."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from groundtrip.arrays import Array, about_z
+from groundtrip.arrays import Array, about_z, ease
 from groundtrip.data.episode import OBJECTS, Episode
 from groundtrip.data.grasps import Closing, copies_state, why_no_carry
 from groundtrip.errors import GroundtripError
@@ -31,7 +32,7 @@ def find_demos(twin: Twin, episodes: Sequence[Episode]) -> tuple[list[Demo], dic
     """The episodes that carry something, and for each of the others the reason why not."""
     twin.robot.need_arms()
     copied = copies_state(episodes)
-    found = {episode.index: _find_demo(twin.robot, episode, twin.table or 0.0, copied) for episode in episodes}
+    found = {episode.index: _find_demo(episode, twin, copied) for episode in episodes}
     skipped = {number: reason for number, reason in found.items() if isinstance(reason, str)}
     if len(skipped) == len(found):
         reasons = list(skipped.values())
@@ -42,8 +43,9 @@ def find_demos(twin: Twin, episodes: Sequence[Episode]) -> tuple[list[Demo], dic
     return [demo for demo in found.values() if isinstance(demo, Demo)], skipped
 
 
-def _find_demo(robot: Robot, episode: Episode, table: float, copied: bool) -> Demo | str:
+def _find_demo(episode: Episode, twin: Twin, copied: bool) -> Demo | str:
     """The episode's carries, or the reason why it has none."""
+    robot = twin.robot
     events = events_of(robot, episode, copied)
     carries, reason = [], why_no_carry(episode, [event for _, event in events])
     for number, arm in enumerate(robot.arms):
@@ -60,7 +62,7 @@ def _find_demo(robot: Robot, episode: Episode, table: float, copied: bool) -> De
             first = k
             while first and own[first - 1].kind != "carry" and _same_spot(tools, own[first - 1], event):
                 first -= 1
-            item = _item(arm, number, episode, event, start, table, copied)
+            item = _item(arm, number, episode, event, start, twin, copied)
             carries.append(Carry(item, start, event.grasp, event.release, stop, own[first].grasp))
     carries.sort(key=lambda carry: carry.grasp)
     return Demo(episode.index, episode.state[0], len(episode), tuple(carries)) if carries else reason
@@ -76,10 +78,10 @@ def _widest(episode: Episode, arm: Arm, start: int, stop: int) -> int:
     return start + int(np.argmax(jaw > jaw.max() - 0.2 * np.ptp(jaw) - 1e-9))
 
 
-def _item(arm: Arm, number: int, episode: Episode, event: Closing, start: int, table: float, copied: bool) -> Item:
+def _item(arm: Arm, number: int, episode: Episode, event: Closing, start: int, twin: Twin, copied: bool) -> Item:
     """A box that stands on the table between the closed fingers. Its goal is where they let go of it."""
-    gap = float(arm.gap(event.stall))
-    width = UNSEEN_WIDTH if copied and gap < MIN_WIDTH else max(gap, MIN_WIDTH)
+    gap, table, seen = float(arm.gap(event.stall)), twin.table or 0.0, twin.record.get("seen", {})
+    width = (seen.get("object_m") or UNSEEN_WIDTH) if copied and gap < MIN_WIDTH else max(gap, MIN_WIDTH)
     positions, rotations = arm.poses(episode.state[event.grasp : event.release + 1])
     closing = rotations[0, :, 2]
     pinch = positions[0] + closing * width / 2
@@ -96,6 +98,8 @@ def _item(arm: Arm, number: int, episode: Episode, event: Closing, start: int, t
     level = abs(floor - surface) < SET_DOWN
     goal = np.append(path[-1, :2], (surface if level else max(floor, table)) + height / 2)
     upright = bottoms[-1] < goal[2] - height / 2 + SET_DOWN and level and turns[-1, 2, 2] > np.cos(MAX_TILT)
+    if seen.get("container_m"):  # It was dropped into what the cameras show.
+        goal[2], upright = table + height / 2, False
     # On the way down it stood between the open fingers, which then pushed it against the fixed one.
     descent = episode.state[start : event.grasp + 1, arm.gripper]
     spare = max(float(arm.gap(descent.max())) - width, 0.0)
@@ -104,7 +108,14 @@ def _item(arm: Arm, number: int, episode: Episode, event: Closing, start: int, t
 
 
 def with_objects(robot: Robot, episode: Episode, demo: Demo, slots: int) -> Episode:
-    """The episode with the object channel that a tracker would have given: items ride with the hand."""
+    """The episode with the object channel that a tracker would have given."""
+    tools = np.stack([arm.poses(episode.state)[0] for arm in robot.arms], axis=1)
+    objects = Tracker([demo.scenario.items] * len(episode), slots)(*item_poses(robot, episode, demo, slots), tools)
+    return replace(episode, extras={OBJECTS: objects})
+
+
+def item_poses(robot: Robot, episode: Episode, demo: Demo, slots: int) -> tuple[Array, Array]:
+    """(T, slots, 3) positions and their rotations: an item is pushed to the fixed finger, and rides with the hand."""
     poses = [arm.poses(episode.state) for arm in robot.arms]
     frames = np.arange(len(episode))
     positions, rotations = np.zeros((len(episode), slots, 3)), np.zeros((len(episode), slots, 3, 3))
@@ -112,9 +123,9 @@ def with_objects(robot: Robot, episode: Episode, demo: Demo, slots: int) -> Epis
         item, (tool, turn) = carry.item, poses[carry.item.arm]
         held = np.clip(frames, carry.grasp, carry.release)
         turns = turn[held] @ turn[carry.grasp].T
-        positions[:, slot] = tool[held] + turns @ (item.position - tool[carry.grasp])
+        offset, closing = item.position - tool[carry.grasp], turn[carry.grasp, :, 2]
+        pushed = ease((frames - carry.grasp) / 4 + 1)[:, None] * closing * max(offset @ closing - item.size[1] / 2, 0)
+        positions[:, slot] = tool[held] + np.einsum("tij,tj->ti", turns, offset - pushed)
         positions[frames > carry.release + 3, slot] = item.goal
         rotations[:, slot] = turns @ about_z(item.yaw)
-    tracker = Tracker([demo.scenario.items] * len(episode), slots)
-    objects = tracker(positions, rotations, np.stack([tool for tool, _ in poses], axis=1))
-    return Episode(episode.index, episode.action, episode.state, {OBJECTS: objects})
+    return positions, rotations

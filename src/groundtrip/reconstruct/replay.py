@@ -13,7 +13,7 @@ from groundtrip.data.episode import OBJECTS, Episode, Recording
 from groundtrip.errors import GroundtripError
 from groundtrip.parallel import batches, ordered
 from groundtrip.reconstruct.carries import find_demos
-from groundtrip.reconstruct.scene import Carry, Demo, Scene, pivots_of, tally
+from groundtrip.reconstruct.scene import Carry, Demo, Scene, container_of, pivots_of, tally
 from groundtrip.rig import objects
 from groundtrip.rig.playback import play_back
 from groundtrip.rig.scenario import Item, Outcome, Scenario
@@ -70,7 +70,7 @@ def demo_job(twin: Twin, episode: Episode, demo: Demo) -> Job:
 
 
 def replay_rig(twin: Twin, scenarios: Sequence[Scenario], nominal: bool = True) -> TwinRig:
-    task = PickAndPlace(tuple(scenarios), twin.table or 0.0, 0.0, pivots_of(twin))
+    task = PickAndPlace(tuple(scenarios), twin.table or 0.0, 0.0, pivots_of(twin), container=container_of(twin))
     return TwinRig(twin, task, world_of=(lambda _: twin.nominal) if nominal else None)
 
 

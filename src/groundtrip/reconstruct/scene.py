@@ -16,6 +16,7 @@ from groundtrip.sim.pick_place import PickAndPlace
 from groundtrip.sim.twin import Twin
 
 RELIABLE = 0.8
+ENOUGH = 8  # Fewer sources than this would show too little of the operator's variety.
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +75,9 @@ class Scene:
                 "No demo succeeds when replayed in the twin, so there is no motion to carry over. "
                 "Run `groundtrip reconstruct` to see why, or describe the task with --task and use --behavior planner."
             )
-        enough = min(RELIABLE, float(np.median([demo.reliability for demo in verified])))
+        enough = min(
+            RELIABLE, float(np.sort([demo.reliability for demo in verified])[-max(ENOUGH, len(verified) // 2) :][0])
+        )
         verified = [demo for demo in verified if demo.reliability >= enough]
         trips = [min(np.linalg.norm(c.item.goal - c.item.position) for c in demo.carries) for demo in verified]
         return [demo for demo, trip in zip(verified, trips, strict=True) if trip > 0.4 * np.median(trips)]
@@ -95,7 +98,7 @@ class Scene:
 
         examples = tuple(Scenario(d.start, tuple(typical(c.item) for c in d.carries)) for d in sources)
         seconds = 1.5 * float(np.quantile([demo.carries[-1].release for demo in sources], 0.9)) / twin.fps + 2
-        return PickAndPlace(examples, self.table, seconds, pivots_of(twin))
+        return PickAndPlace(examples, self.table, seconds, pivots_of(twin), container=container_of(twin))
 
     def summary(self) -> dict[str, Any]:
         carries = [carry for demo in self.demos for carry in demo.carries]
@@ -145,6 +148,12 @@ class Scene:
     def load(folder: Path | str) -> "Scene":
         with storage.opened(Path(folder), "scene") as stored:
             return Scene.from_json(stored["scene"])
+
+
+def container_of(twin: Twin) -> Array | None:
+    """The inner size of the container that the cameras show at the goals. Its height is assumed."""
+    side = twin.record.get("seen", {}).get("container_m")
+    return side * np.array([1, 1, 0.45]) if side else None
 
 
 def pivots_of(twin: Twin) -> Array:

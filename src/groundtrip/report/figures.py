@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
+from scipy.ndimage import minimum_filter
 
 from groundtrip.arrays import Array
 from groundtrip.sim.film import Film
@@ -67,6 +68,20 @@ def grasp_map(real: Array, generated: Array, recorded: str) -> str:
     axes.set_aspect("equal", "datalim")
     figure.legend(loc="outside upper center", ncols=4, frameon=False)
     return png(figure)
+
+
+def frames(shots: Mapping[str, Any]) -> str:
+    """A row for each moment: real, raw and grounded, then the real frame under the twin's outlines."""
+    overlay = shots["real"].copy()
+    for label, color in ((1, (255, 40, 200)), (2, (0, 255, 255))):
+        inside = shots["labels"] == label
+        overlay[inside & ~minimum_filter(inside, (1, 3, 3))] = color
+    sheet = Image.fromarray(
+        np.vstack(list(np.concatenate([shots["real"], shots["raw"], shots["grounded"], overlay], axis=2)))
+    )
+    sheet.thumbnail((1600, 1600))
+    sheet.save(buffer := io.BytesIO(), "JPEG", quality=88)
+    return data_uri(buffer.getvalue(), "jpeg")
 
 
 def animation(clip: Film) -> str:

@@ -1,6 +1,6 @@
 """Pages that open offline, each in one file."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,14 @@ def page(template: str, **values: Any) -> str:
     return pages.get_template(template).render(**values)
 
 
-def run_report(summary: Mapping[str, Any], twin: Twin, scene: Scene | None, sim: Recording, clip: Film) -> str:
+def run_report(
+    summary: Mapping[str, Any],
+    twin: Twin,
+    scene: Scene | None,
+    sim: Recording,
+    clip: Film,
+    footage: Sequence[Mapping[str, Any]],
+) -> str:
     origin = summary["inspect"]["origin"]
     firsts = np.array([e.extras[OBJECTS][0] for e in sim.episodes]).reshape(-1, len(objects.FIELDS))
     firsts = firsts[firsts[:, 0] > 0]
@@ -38,6 +45,7 @@ def run_report(summary: Mapping[str, Any], twin: Twin, scene: Scene | None, sim:
         ),
         animation=figures.animation(clip),
         outcome=clip.outcome,
+        footage=[(row, figures.frames(row)) for row in footage],
     )
 
 

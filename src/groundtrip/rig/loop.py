@@ -9,7 +9,7 @@ from groundtrip.arrays import Array
 from groundtrip.data.episode import STATE, Episode
 from groundtrip.errors import GroundtripError
 from groundtrip.rig.disturbances import Mishaps
-from groundtrip.rig.protocols import Policy, Rig
+from groundtrip.rig.protocols import RGB, Policy, Rig
 from groundtrip.rig.scenario import Outcome, Scenario
 
 
@@ -39,12 +39,13 @@ def rollout(
     seen = rig.reset(scenarios)
     policy.reset(scenarios)
     mishaps = Mishaps(rig, scenarios) if any(scenario.disturbance for scenario in scenarios) else None
+    cameras = [channel for channel, names in policy.needs.items() if tuple(names) == RGB]
     history, intended, executed = [], [], []
     running, ran = np.ones(len(scenarios), bool), np.zeros(len(scenarios), int)
     chunk = np.empty((0, 0, 0))
     for frame in range(frames):
         if not chunk.shape[1]:
-            chunk = policy.act(seen)
+            chunk = policy.act({**seen, **rig.pictures(cameras)} if cameras else seen)
             if not np.isfinite(chunk).all():
                 raise GroundtripError("The policy gave commands that are not numbers. Train it again.")
         if lengths and not (running := running & (lengths() > frame)).any():

@@ -9,6 +9,9 @@ from groundtrip.rig.scenario import Outcome, Scenario
 
 Observation = Mapping[str, Array]  # (N, K) by channel name.
 
+PICTURE_SIZE = (80, 60)  # The width and height at which policies see.
+RGB = ("red", "green", "blue")  # The names within a camera's channel.
+
 
 class Rig(Protocol):
     """Anything that a policy runs on."""
@@ -23,6 +26,10 @@ class Rig(Protocol):
 
     def step(self, actions: Array, running: Array) -> Observation:
         """Send (N, J) position commands and wait one frame. Trials that are not `running` stand still."""
+        ...
+
+    def pictures(self, cameras: Sequence[str]) -> Observation:
+        """(N, H, W, 3) bytes from each camera, at `PICTURE_SIZE`. They are taken only when a policy is about to act."""
         ...
 
     def hands(self) -> Array:

@@ -21,6 +21,7 @@ class Camera:
     distortion: float = 0.0  # k1
     latency: float = 0.0  # Seconds by which its pictures trail the joint readings.
     arm: int | None = None
+    stretch: float = 1.0  # Vertical over horizontal focal length: 4/3 for a 16:9 picture squeezed into 4:3.
 
     @staticmethod
     def looking(eye: Array, target: Array, focal: float, size: tuple[int, int]) -> "Camera":
@@ -37,8 +38,8 @@ class Camera:
 
     @property
     def lens(self) -> Array:
-        """What the compiled loops need: focal length, centre and distortion."""
-        return np.array([self.focal, self.size[0] / 2, self.size[1] / 2, self.distortion])
+        """What the compiled loops need: focal length, centre, distortion and stretch."""
+        return np.array([self.focal, self.size[0] / 2, self.size[1] / 2, self.distortion, self.stretch])
 
     def resized(self, size: tuple[int, int]) -> "Camera":
         return replace(self, focal=self.focal * size[0] / self.size[0], size=size)
@@ -52,16 +53,18 @@ class Camera:
         local = (points - self.position) @ self.rotation
         flat = local[..., :2] / np.maximum(local[..., 2:], NEAR)
         bent = flat * (1 + self.distortion * np.minimum((flat**2).sum(axis=-1, keepdims=True), 1.0))
-        return np.concatenate([self.focal * bent + np.array(self.size) / 2, local[..., 2:]], axis=-1)
+        return np.concatenate(
+            [self.focal * bent * [1, self.stretch] + np.array(self.size) / 2, local[..., 2:]], axis=-1
+        )
 
     def rays(self) -> Array:
         """(H, W, 3) each pixel's direction in the camera's frame, at a depth of one."""
-        return _rays(self.focal, self.size, self.distortion)
+        return _rays(self.focal, self.size, self.distortion, self.stretch)
 
 
 @lru_cache(maxsize=8)
-def _rays(focal: float, size: tuple[int, int], distortion: float) -> Array:
-    bent = flat = (np.dstack(np.meshgrid(*map(np.arange, size))) + 0.5 - np.array(size) / 2) / focal
+def _rays(focal: float, size: tuple[int, int], distortion: float, stretch: float) -> Array:
+    bent = flat = (np.dstack(np.meshgrid(*map(np.arange, size))) + 0.5 - np.array(size) / 2) / [focal, focal * stretch]
     for _ in range(6):
         flat = bent / (1 + distortion * np.minimum((flat**2).sum(axis=-1, keepdims=True), 1.0))
     return np.dstack([flat, np.ones(flat.shape[:2])])
@@ -72,4 +75,4 @@ def to_pixel(x: float, y: float, z: float, lens: Array) -> tuple[float, float]:
     """`Camera.project` for one point in the camera's frame."""
     x, y = x / max(z, NEAR), y / max(z, NEAR)
     scale = lens[0] * (1 + lens[3] * min(x * x + y * y, 1.0))
-    return lens[1] + scale * x, lens[2] + scale * y
+    return lens[1] + scale * x, lens[2] + scale * y * lens[4]

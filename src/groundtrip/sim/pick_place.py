@@ -136,6 +136,8 @@ class PickAndPlace:
                 geom.surfacevel[:2] = self.belt
             geom.contype, geom.rgba = 8 << slot, [0.75, 0.72, 0.66, 1]
         if self.container is not None:
+            inside = [*self.container[:2] / 2, 0.0005]  # Its bottom is only drawn: the shelf bears the item.
+            body.add_geom(name=f"wall{slot}", type=mujoco.mjtGeom.mjGEOM_BOX, size=inside, contype=0, conaffinity=0)
             half = self.container / 2
             for axis, side in ((0, -1), (0, 1), (1, -1), (1, 1)):
                 size, centre = half + np.array([_WALL, _WALL, 0]), np.array([0.0, 0.0, half[2]])

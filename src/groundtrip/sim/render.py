@@ -116,7 +116,8 @@ def _draw(
     brightness = np.full(len(faces), -1.0)
     for row in range(depth.shape[0]):
         for column in range(depth.shape[1]):
-            if (f := nearest[row, column]) >= 0:
+            f = nearest[row, column]
+            if f >= 0:
                 if brightness[f] < 0:
                     brightness[f] = max(ambient + _facing(world, faces[f, 0], faces[f, 1], faces[f, 2], light), 0.05)
                 geoms[row, column], depth[row, column] = owners[faces[f, 0]], 1 / depth[row, column]
@@ -127,7 +128,7 @@ def _draw(
                     color[row, column, k] *= 1 - shadow
 
 
-@njit(inline="always", **_COMPILED)
+@njit(forceinline=True, **_COMPILED)
 def _facing(world: Array, a: int, b: int, c: int, light: Array) -> float:
     ux, uy, uz = world[b, 0] - world[a, 0], world[b, 1] - world[a, 1], world[b, 2] - world[a, 2]
     vx, vy, vz = world[c, 0] - world[a, 0], world[c, 1] - world[a, 1], world[c, 2] - world[a, 2]
@@ -159,7 +160,7 @@ def _rasterize(seen: Array, faces: Array, lens: Array, nearest: Array, nearness:
             _fill(cut, 0, k - 1, k, f, nearest, nearness)
 
 
-@njit(inline="always", **_COMPILED)
+@njit(forceinline=True, **_COMPILED)
 def _fill(seen: Array, a: int, b: int, c: int, face: int, nearest: Array, nearness: Array) -> None:
     x0, y0, x1, y1, x2, y2 = seen[a, 3], seen[a, 4], seen[b, 3], seen[b, 4], seen[c, 3], seen[c, 4]
     area = (x1 - x0) * (y2 - y0) - (x2 - x0) * (y1 - y0)
@@ -175,7 +176,8 @@ def _fill(seen: Array, a: int, b: int, c: int, face: int, nearest: Array, nearne
                     left, right = min(left, x), max(right, x)
             start = w0 + down * (y - y0) + across * (0.5 - x0)
             for column in range(max(int(np.ceil(left - 0.5)), 0), min(int(np.ceil(right - 0.5)), nearest.shape[1])):
-                if (near := start + across * column) > nearness[row, column]:
+                near = start + across * column
+                if near > nearness[row, column]:
                     nearness[row, column], nearest[row, column] = near, face
 
 
@@ -206,7 +208,8 @@ def _roughen(
 ) -> None:
     for row in range(color.shape[0]):
         for column in range(color.shape[1]):
-            if (g := geoms[row, column]) >= 0:
+            g = geoms[row, column]
+            if g >= 0:
                 u = v = 1.0  # Two mixes of the point's coordinates in its geom, so that no face gets stripes alone.
                 for i in range(3):
                     along = view[i, 0] * rays[row, column, 0] + view[i, 1] * rays[row, column, 1] + view[i, 2]

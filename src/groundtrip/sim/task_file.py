@@ -139,7 +139,7 @@ def overridden(task: PickAndPlace, values: Overrides) -> PickAndPlace:
         vertices=array("vertices"),
         mass=values.get("object.mass", task.mass),
         tolerance=values.get("goal.tolerance", task.tolerance),
-        container=array("container.size"),
+        container=array("container.size") if "container.size" in values else task.container,
         start_region=_corners(array("start.region")),
         goal_region=_corners(array("goal.region")),
         size_spread=values.get("object.size_spread", 0.0),

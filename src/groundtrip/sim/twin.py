@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 
@@ -16,6 +17,7 @@ from groundtrip.data.units import JointMap
 from groundtrip.errors import GroundtripError
 from groundtrip.sim import servo
 from groundtrip.sim.robot import GRIP_FRICTION, Robot
+from groundtrip.sim.views import View
 
 
 @dataclass(frozen=True)
@@ -101,6 +103,7 @@ class Twin:
     table: float | None = None  # Its height in the base's frame, if the recordings show one.
     ranges: Mapping[str, Range] = field(default_factory=lambda: dict(OBJECT_PRIORS))
     record: Mapping[str, Any] = field(default_factory=dict)  # What the fit saw and found.
+    views: tuple[View, ...] = ()  # Of the cameras that are grounded.
 
     @property
     def nominal(self) -> World:
@@ -128,6 +131,19 @@ class Twin:
             if self.ranges["mass"].relative
             else replace(world, mass=float(mass))
         )
+
+    @property
+    def cameras(self) -> dict[str, tuple[int, int]]:
+        """The width and height of each grounded camera's pictures."""
+        return {view.name: view.camera.size for view in self.views}
+
+    def views_for(self, seed: int, variation: float = 1.0) -> list[View]:
+        """One view of each camera: from where it stood in some recorded episode, and varied around that."""
+        rng, chosen = stream(seed, "views"), []
+        for name in self.cameras:
+            places = [view for view in self.views if view.name == name for _ in view.episodes]
+            chosen.append(places[rng.integers(len(places))].varied(rng, variation))
+        return chosen
 
     def bias(self, seed: int) -> Array:
         """(J,) how far that world's servos settle from the nominal ones. An operator would see it, and aim off."""
@@ -175,6 +191,9 @@ class Twin:
             (staged / "robot.xml").write_text(self.robot.xml, encoding="utf-8")
             samples = {name: np.ascontiguousarray(self.samples[:, row]) for name, row in servo.ROW.items()}
             save_file(samples, staged / "worlds.safetensors")
+            for number, view in enumerate(self.views):
+                if view.backdrop is not None:
+                    Image.fromarray(view.backdrop).save(staged / f"backdrop{number}.png")
             manifest.update(
                 joints=self.robot.joints,
                 command=self.robot.command,
@@ -184,6 +203,7 @@ class Twin:
                 table=self.table,
                 ranges=self.ranges,
                 record=self.record,
+                views=[view.to_json() for view in self.views],
             )
 
     @staticmethod
@@ -208,4 +228,15 @@ class Twin:
                 stored["table"],
                 {name: Range(**values) for name, values in stored["ranges"].items()},
                 stored["record"],
+                tuple(
+                    View.from_json(view, _backdrop(folder / f"backdrop{k}.png"))
+                    for k, view in enumerate(stored["views"])
+                ),
             )
+
+
+def _backdrop(path: Path) -> Array | None:
+    if not path.exists():
+        return None
+    with Image.open(path) as image:
+        return np.array(image.convert("RGB"))

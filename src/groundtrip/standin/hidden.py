@@ -27,6 +27,7 @@ class Hidden:
     table: float
     grip: float  # Friction between fingers and objects.
     mass: float
+    seed: int  # Draws its camera.
 
 
 def draw_hidden(seed: int) -> Hidden:
@@ -52,4 +53,5 @@ def draw_hidden(seed: int) -> Hidden:
         table=rng.uniform(-0.015, 0.0),
         grip=rng.uniform(0.6, 1.2),
         mass=rng.uniform(0.008, 0.03),
+        seed=seed,
     )

@@ -1,15 +1,23 @@
 """Record on the stand-in as a lab would: commands and joint readings, and nothing else."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
+import numpy as np
+
+from groundtrip import progress
 from groundtrip.arrays import Array, stream
 from groundtrip.data.episode import Episode, Recording
 from groundtrip.data.lerobot_reader import STAND_IN
+from groundtrip.data.lerobot_writer import Filmed, write_lerobot
+from groundtrip.data.video import encode
 from groundtrip.errors import GroundtripError
 from groundtrip.rig.loop import Rollout, rollout
 from groundtrip.rig.playback import play_back
 from groundtrip.rig.scenario import Scenario
+from groundtrip.standin.camera import NAME, SIZE
 from groundtrip.standin.operator import Operator
 from groundtrip.standin.rig import StandIn
 
@@ -18,18 +26,38 @@ LONGEST_S = 25.0
 
 def record_demos(rig: StandIn, count: int, seed: int = 0) -> Recording:
     """The operator's first `count` successes. Like anyone, they throw failed takes away."""
+    return _recording(rig, list(_successes(rig, count, seed)))
+
+
+def record_dataset(rig: StandIn, count: int, seed: int, root: Path, with_camera: bool) -> dict[str, Any]:
+    """Write those demos as a LeRobot dataset, and return what goes into its manifest."""
+
+    def episodes() -> Iterator[Episode | Filmed]:
+        for number, take in enumerate(_successes(rig, count, seed)):
+            [episode] = _recording(rig, [take]).episodes
+            if with_camera:
+                clip = np.array(list(rig.footage(take.episode.index, range(len(episode)))))
+                yield Filmed(episode, {NAME: encode(clip, round(rig.fps), "h264")}, {NAME: clip[::10, ::8, ::8]})
+            else:
+                yield episode
+            progress.advance("Recording on the stand-in", number + 1, count)
+
+    return write_lerobot(root, episodes(), replace(_recording(rig, []), filmed={NAME: SIZE} if with_camera else {}), {})
+
+
+def _successes(rig: StandIn, count: int, seed: int) -> Iterator[Rollout]:
     if count < 1:
         raise GroundtripError("--demos must be at least 1.")
-    kept: list[Rollout] = []
+    missing = count
     for round_number in range(10):
         streams = [stream(seed, "record", round_number * count + take) for take in range(count)]
         scenarios = [replace(rig.task.draw(rng, 0.0), seed=int(rng.integers(2**31))) for rng in streams]
         operator = Operator(rig)
         takes = rollout(rig, operator, scenarios, round(LONGEST_S * rig.fps), operator.lengths)
-        kept += [take for take in takes if take.outcome.success]
-        if len(kept) >= count:
-            return _recording(rig, kept[:count])
-    raise GroundtripError(f"The operator succeeded only {len(kept)} times on this stand-in. Try another --seed.")
+        yield from (kept := [take for take in takes if take.outcome.success][:missing])
+        if not (missing := missing - len(kept)):
+            return
+    raise GroundtripError(f"The operator succeeded only {count - missing} times on this stand-in. Try another --seed.")
 
 
 def record_commands(rig: StandIn, commands: Sequence[Array], seed: int = 0) -> Recording:

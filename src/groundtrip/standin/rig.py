@@ -1,21 +1,23 @@
 """The stand-in as a rig: an SO-101 with an object tracker, and a cube to move."""
 
-from collections.abc import Mapping, Sequence
-from functools import cache
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache, cached_property
 
 import numpy as np
 from mujoco.batch import Batch
 
-from groundtrip.arrays import Array
+from groundtrip.arrays import Array, between_frames, stream
 from groundtrip.data.episode import OBJECTS, STATE
 from groundtrip.data.units import SO_JOINTS, TICK, JointMap
 from groundtrip.rig.objects import object_names
-from groundtrip.rig.protocols import Observation
+from groundtrip.rig.protocols import RGB, Observation
 from groundtrip.rig.scenario import Item, Outcome, Scenario
 from groundtrip.sim.models import load_robot
 from groundtrip.sim.pick_place import PickAndPlace
 from groundtrip.sim.robot import Robot, substeps
+from groundtrip.sim.studio import Studio, shrunk
 from groundtrip.sim.watch import Watch
+from groundtrip.standin.camera import NAME, HiddenCamera, draw_camera
 from groundtrip.standin.hidden import Hidden
 from groundtrip.standin.motors import Motors
 
@@ -62,7 +64,7 @@ class StandIn:
         zero = np.append(np.zeros(5), self.robot.arms[0].closed - 0.02)
         names = tuple(f"{joint}.pos" for joint in SO_JOINTS)
         self.joint_map = JointMap(names, "degrees", scale, zero, TICK / scale, np.zeros(6), TICK / scale)
-        self.channels: Mapping[str, Sequence[str]] = {STATE: names, OBJECTS: object_names(1)}
+        self.channels: Mapping[str, Sequence[str]] = {STATE: names, OBJECTS: object_names(1), NAME: RGB}
         spec = self.robot.scene(FPS, hidden.table)
         self.task.build(spec)
         spec.geom("item0").friction[0] = hidden.grip
@@ -74,13 +76,32 @@ class StandIn:
         self.watch = Watch(batch, self._model, self.robot, self.task, scenarios, FPS)
         starts, seeds = np.array([s.start for s in scenarios]), [s.seed for s in scenarios]
         self._motors = Motors(batch, self._hidden, starts, seeds, self._model.opt.timestep)
-        self._commands = self._motors.encoders()
+        self._commands, self._qpos, self._scenarios = self._motors.encoders(), batch.bind("qpos"), scenarios
+        self._past: list[Array] = []
+        self._studios: dict[int, Studio] = {}
         return self._observe()
 
     def step(self, actions: Array, running: Array) -> Observation:
         self._commands = np.where(running[:, None], actions, self._commands)
         self._run(None if running.all() else np.flatnonzero(running))
         return self._observe()
+
+    @cached_property
+    def camera(self) -> HiddenCamera:
+        return draw_camera(self._hidden.seed)
+
+    def footage(self, trial: int, frames: Sequence[int]) -> Iterator[Array]:
+        """What the camera recorded of a trial in the latest batch."""
+        scenario, table = self._scenarios[trial], self._hidden.table
+        if trial not in self._studios:
+            self._studios[trial] = Studio(self._model, self.robot, self.task, scenario, table)
+        past, rng = np.array([qpos[trial] for qpos in self._past]), stream(scenario.seed, "footage", frames[0])
+        for qpos in between_frames(past, np.array(frames) - self.camera.truth.latency * FPS):
+            yield self.camera.picture(self._studios[trial], table, qpos, rng)
+
+    def pictures(self, cameras: Sequence[str]) -> Observation:
+        shots = (next(self.footage(n, [len(self._past) - 1])) for n in range(len(self._scenarios)))
+        return {NAME: np.array([shrunk(shot) for shot in shots])}
 
     def hands(self) -> Array:
         return self.watch.hands()
@@ -96,4 +117,5 @@ class StandIn:
         self._motors.run(substeps(FPS), ids)
 
     def _observe(self) -> Observation:
+        self._past.append(self._qpos.copy())
         return {STATE: self.joint_map.measured(self._motors.encoders()), OBJECTS: self.watch.look()}

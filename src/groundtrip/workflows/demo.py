@@ -6,12 +6,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from groundtrip import progress, storage
+from groundtrip import storage
 from groundtrip.data.lerobot_reader import read_lerobot
-from groundtrip.data.lerobot_writer import write_lerobot
 from groundtrip.evaluate.trials import evaluate_policies
 from groundtrip.sim.models import robot_of
-from groundtrip.standin.recorder import record_demos
+from groundtrip.standin.recorder import record_dataset
 from groundtrip.workflows.rigs import stand_in
 from groundtrip.workflows.run import RunSettings, finish, load_policies, run_stages
 from groundtrip.workflows.run_folder import open_run
@@ -22,6 +21,7 @@ def demo(
     settings: RunSettings | None = None,
     *,
     demos: int = 15,
+    pixels: bool = False,
     seed: int = 0,
     executor: Executor | None = None,
 ) -> dict[str, Any]:
@@ -29,11 +29,8 @@ def demo(
     out, settings = Path(out), settings or RunSettings()
 
     def record() -> dict[str, Any]:
-        progress.advance("Recording on the stand-in", 0, 1)
-        recording = record_demos(stand_in(seed), demos, seed)
         with storage.new_folder(out / "dataset", "dataset") as (staged, manifest):
-            manifest |= write_lerobot(staged, recording.episodes, recording, {})
-        progress.advance("Recording on the stand-in", 1, 1)
+            manifest |= record_dataset(stand_in(seed), demos, seed, staged, pixels)
         return {"episodes": demos, "rig": f"standin:{seed}"}
 
     def try_out() -> dict[str, Any]:
@@ -46,8 +43,8 @@ def demo(
 
     with open_run(out) as folder:
         folder.claim("the demo")
-        folder.stage("record", [demos, seed], ["dataset"], record)
+        folder.stage("record", [demos, seed, pixels], ["dataset"], record)
         recording = read_lerobot(out / "dataset")
         task = run_stages(folder, recording, robot_of(recording), settings, executor)
         folder.stage("evaluate_standin", None, ["trials_standin.csv"], try_out)
-        return finish(folder, task, settings)
+        return finish(folder, recording, task, settings)

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from groundtrip import progress, storage
-from groundtrip.behavior.generate import Generation, generate
+from groundtrip.behavior.generate import Generation
+from groundtrip.behavior.videos import Videos
 from groundtrip.data.episode import Recording
 from groundtrip.data.lerobot_reader import read_lerobot
 from groundtrip.evaluate.trials import Evaluation, draw_scenarios, evaluate_policies
@@ -22,10 +23,13 @@ from groundtrip.sim.robot import Robot
 from groundtrip.sim.task import Task
 from groundtrip.sim.twin import Twin
 from groundtrip.sim.twin_rig import TwinRig
+from groundtrip.workflows.footage import side_by_side
+from groundtrip.workflows.generation import generate_demos
 from groundtrip.workflows.inspection import inspect
 from groundtrip.workflows.run_folder import RunFolder, open_run
 from groundtrip.workflows.scenes import save_scene
-from groundtrip.workflows.tasks import BehaviorName, TaskFile, behavior_named
+from groundtrip.workflows.tasks import BehaviorName, TaskFile
+from groundtrip.world.cameras.grounding import read_calibrations
 from groundtrip.world.fit import FitSettings, fit, fit_summary, ungrounded
 
 RECOVERY = 0.25  # Demos that recover from a mishap make a sturdier policy, at no cost in undisturbed trials.
@@ -40,6 +44,8 @@ class RunSettings:
     generation: Generation = field(default_factory=lambda: Generation(recovery=RECOVERY))
     training: Training = field(default_factory=Training)
     evaluation: Evaluation = field(default_factory=Evaluation)
+    videos: Videos = field(default_factory=Videos)
+    restyle: bool = True  # Learn to restyle the cameras that `videos` gives no restyler.
 
 
 def run(
@@ -56,7 +62,7 @@ def run(
     with open_run(out) as folder:
         folder.claim(str(Path(recording.path).resolve()), [episode.digest() for episode in recording.episodes])
         task = run_stages(folder, recording, robot or robot_of(recording), settings, executor)
-        return finish(folder, task, settings)
+        return finish(folder, recording, task, settings)
 
 
 def run_stages(
@@ -68,6 +74,8 @@ def run_stages(
     if from_demos:  # Refuse a dataset with no grasp before any long work.
         find_demos(rough, rough.episodes_of(recording))
 
+    given = read_calibrations(settings.fit.camera_calibration, recording)
+
     def fit_stage() -> dict[str, Any]:
         fit(recording, robot, settings.fit).save(out / "twin")
         return fit_summary(Twin.load(out / "twin"))
@@ -77,7 +85,7 @@ def run_stages(
         "inspect", [seen, robot.xml, rough.joint_map], [], lambda: inspect(recording, robot, settings.fit.calibration)
     )
     folder.summary["inspect"]["dataset"] = recording.path  # It may have moved.
-    folder.stage("fit", settings.fit, ["twin"], fit_stage)
+    folder.stage("fit", [settings.fit, recording.filmed, given], ["twin"], fit_stage)
     twin, scene = Twin.load(out / "twin"), None
     if from_demos:
         folder.stage(
@@ -91,17 +99,34 @@ def run_stages(
 
     def generate_stage() -> dict[str, Any]:
         folder.note(task=task_file)
-        behavior = behavior_named(settings.behavior, recording, twin, scene, settings.generation.limits)
-        return generate(
-            recording, twin, task, behavior, out / "sim", settings.generation, scene=scene, executor=executor
-        )
+        choices = (settings.behavior, settings.generation, settings.videos, settings.restyle)
+        return generate_demos(recording, twin, task, scene, out / "sim", *choices, executor)
 
     program = task_file.program.read_bytes().hex() if task_file.program else None
     folder.stage(
-        "generate", [task_file.overrides, program, settings.behavior, settings.generation], ["sim"], generate_stage
+        "generate",
+        [
+            task_file.overrides,
+            program,
+            settings.behavior,
+            settings.generation,
+            replace(settings.videos, restyle={}),
+            list(settings.videos.restyle),
+            settings.restyle,
+        ],
+        ["sim"],
+        generate_stage,
     )
     names = list(POLICIES) if from_demos else ["co_trained"]
-    train_stage = partial(_train, out, recording if from_demos else None, twin, task, settings.training, executor)
+    train_stage = partial(
+        _train,
+        out,
+        (recording if twin.views else recording.without_cameras()) if from_demos else None,
+        twin,
+        task,
+        settings.training,
+        executor,
+    )
     folder.stage("train", settings.training, [POLICIES[name] for name in names], train_stage)
 
     def evaluate_stage() -> dict[str, Any]:
@@ -135,7 +160,7 @@ def load_policies(folder: RunFolder) -> dict[str, Any]:
     return {name: ChunkPolicy.load(folder.path / part) for name, part in POLICIES.items()}
 
 
-def finish(folder: RunFolder, task: Task, settings: RunSettings) -> dict[str, Any]:
+def finish(folder: RunFolder, recording: Recording, task: Task, settings: RunSettings) -> dict[str, Any]:
     """Write the report and the summary."""
     from groundtrip.report.pages import run_report
 
@@ -145,7 +170,12 @@ def finish(folder: RunFolder, task: Task, settings: RunSettings) -> dict[str, An
     scenario = draw_scenarios(task, replace(settings.evaluation, trials=1), rig.grippers)[0]
     scene = Scene.load(out / "scene") if "reconstruct" in folder.summary else None
     clip = film(rig, policy, scenario, round(task.seconds * twin.fps))
-    storage.write_text(out / "report.html", run_report(folder.summary, twin, scene, read_lerobot(out / "sim"), clip))
+    storage.write_text(
+        out / "report.html",
+        run_report(
+            folder.summary, twin, scene, read_lerobot(out / "sim"), clip, side_by_side(recording, twin) if scene else []
+        ),
+    )
     storage.write_json(out / "summary.json", folder.summary)
     progress.advance("Writing the report", 1, 1)
     return folder.summary

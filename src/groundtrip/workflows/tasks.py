@@ -5,11 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from groundtrip.behavior.human import Human
-from groundtrip.behavior.limits import Limits
-from groundtrip.behavior.plan import Behavior
-from groundtrip.behavior.planner import Planner
-from groundtrip.data.episode import Recording
 from groundtrip.errors import GroundtripError
 from groundtrip.reconstruct.scene import Scene
 from groundtrip.sim.task import Task
@@ -47,9 +42,3 @@ class TaskFile:
                 "There is no task here. Pass a run folder, or --task with the file that describes it."
             )
         return task_without_demos(self.overrides or {}, twin)
-
-
-def behavior_named(
-    name: BehaviorName, recording: Recording, twin: Twin, scene: Scene | None, limits: Limits
-) -> Behavior:
-    return Human(recording, twin, scene) if name == "human" and scene else Planner(twin, limits)

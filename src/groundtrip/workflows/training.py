@@ -26,6 +26,7 @@ def train(
 
     Real demos carry no object positions, so they get those that their grasps imply in `twin`: by default the one
     that generated `sim`. `slots` is how many objects the policy reads, where `sim` does not say.
+    If all the recordings have video from some cameras, the policy reads those, and the objects only guide its training.
     """
     recordings = [*sim, *([real] if real else [])]
     if not recordings:
@@ -35,8 +36,9 @@ def train(
         slots = len(sim[0].extra_names[OBJECTS]) // len(FIELDS)
     sim_episodes = [episode for recording in sim for episode in _with_objects(recording, twin, slots)]
     real_episodes = _with_objects(real, twin, slots) if real else []
+    cameras = [name for name in (twin.cameras or recordings[0].filmed) if all(name in one.filmed for one in recordings)]
     saw = {"real": real.provenance() if real else None, "sim": [recording.provenance() for recording in sim]}
-    return train_network(real_episodes, sim_episodes, twin.joint_map, twin.fps, settings, saw)
+    return train_network(real_episodes, sim_episodes, twin.joint_map, twin.fps, settings, saw, cameras)
 
 
 def _with_objects(recording: Recording, twin: Twin, slots: int | None) -> list[Episode]:

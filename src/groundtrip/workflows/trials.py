@@ -12,7 +12,7 @@ from groundtrip.errors import GroundtripError
 from groundtrip.evaluate.trials import MARKER, Evaluation, evaluate_policies
 from groundtrip.policy.network import ChunkPolicy
 from groundtrip.rig.loop import Rollout
-from groundtrip.rig.protocols import Rig
+from groundtrip.rig.protocols import RGB, Rig
 from groundtrip.sim.twin_rig import TwinRig
 from groundtrip.workflows.rigs import rig_named
 
@@ -51,7 +51,7 @@ def _names(folders: Sequence[Path]) -> list[str]:
 
 def _save_rollouts(folder: Path, rig: Rig, rollouts: Sequence[Rollout]) -> None:
     like = Recording((), rig.joint_map.names, rig.fps, units=rig.joint_map.units, origin=rig.evidence)
-    names = {key: list(value) for key, value in rig.channels.items() if key != STATE}
+    names = {key: list(value) for key, value in rig.channels.items() if key != STATE and tuple(value) != RGB}
     with storage.new_folder(folder, "dataset") as (staged, manifest):
         manifest |= write_lerobot(staged, (rig.joint_map.recorded(done.episode) for done in rollouts), like, names)
         manifest["outcomes"] = [done.outcome for done in rollouts]

@@ -12,10 +12,12 @@ from groundtrip import storage
 from groundtrip.data.audit import COPIED
 from groundtrip.data.episode import Recording
 from groundtrip.data.units import JointMap, infer_joint_map
+from groundtrip.data.video import check_videos
 from groundtrip.errors import GroundtripError
 from groundtrip.sim.models import robot_of
 from groundtrip.sim.robot import Robot
 from groundtrip.sim.twin import Range, Twin, stock_servos
+from groundtrip.world.cameras.grounding import Located, locate, read_calibrations, with_views
 from groundtrip.world.examination import examine, long_enough, with_ranges
 from groundtrip.world.export import play_plain
 from groundtrip.world.geometry import ground_geometry
@@ -31,6 +33,7 @@ class FitSettings:
     calibration: Path | None = None
     ranges: Mapping[str, Range] = field(default_factory=dict)  # Given by hand, in place of the fitted spread.
     seed: int = 0
+    camera_calibration: Path | None = None  # Cameras to use as given.
 
     def __post_init__(self) -> None:
         if not 0 <= self.hold_out <= 0.9:
@@ -44,17 +47,27 @@ def fit(recording: Recording, robot: Robot | None = None, settings: FitSettings 
     joint_map = infer_joint_map(recording, settings.calibration)
     record = examine(recording, robot, joint_map) | {"saw": {**recording.provenance(), "settings": settings}}
     fit_dynamics = fit_servos if robot.command == "position" else fit_torques
+    located, given = Located(robot, joint_map), read_calibrations(settings.camera_calibration, recording)
     with threadpool_limits(1):  # The matrices are small: more threads only spin.
+        if recording.filmed and robot.arms:
+            check_videos(recording)
+            located = locate(robot, joint_map, recording, given, settings.seed)
+            # The held-out fit takes only the joints' signs from the videos, which cover the held-out episodes too.
+            signs = np.sign(located.joint_map.scale / joint_map.scale)
+            joint_map = replace(joint_map, scale=signs * joint_map.scale, zero=signs * joint_map.zero)
+            record["reversed_joints"] = [joint for joint, sign in zip(robot.joints, signs, strict=True) if sign < 0]
         if settings.hold_out and record["servos_fitted"]:
             seen, unseen, lead = split(recording, settings.hold_out)
             stock = _geometry(seen, robot, joint_map, record)
             trial = fit_dynamics(stock, stock.episodes_of(seen), settings.seed, "Fitting for the held-out score", False)
             record |= _score(trial, replace(stock, table=None), seen, unseen, lead)
-        twin = _geometry(recording, robot, joint_map, record)
+        twin = _geometry(recording, located.robot, located.joint_map, record, located.zeros)
         if record["servos_fitted"]:
             twin = fit_dynamics(twin, twin.episodes_of(recording), settings.seed, "Fitting all episodes", True)
-        elif twin.table is None:
+        elif twin.table is None and not located.fixed:
             raise GroundtripError(f"{COPIED.message} There are no grasps to fit the geometry to either.")
+        if located.rows or located.riding:
+            twin = with_views(twin, located, recording, given, settings.seed)
     twin = with_ranges(twin, settings.ranges)
     return replace(twin, record=storage.plain(twin.record))
 
@@ -66,7 +79,7 @@ def fit_summary(twin: Twin) -> dict[str, Any]:
         for key, value in twin.record.items()
         if key not in ("example", "search", "home", "episode_digests", "plain_servos")
     }
-    return {"parameters": [], "unknown_at_tool_mm": None, **known, "table_height_m": twin.table}
+    return {"parameters": [], "cameras": [], "unknown_at_tool_mm": None, **known, "table_height_m": twin.table}
 
 
 def held_back(count: int, share: float) -> set[int]:
@@ -100,8 +113,14 @@ def ungrounded(recording: Recording, robot: Robot | None = None, calibration: Pa
     )
 
 
-def _geometry(recording: Recording, robot: Robot, joint_map: JointMap, record: Mapping[str, Any]) -> Twin:
-    geometry, stock = ground_geometry(robot, joint_map, recording), stock_servos(robot)
+def _geometry(
+    recording: Recording,
+    robot: Robot,
+    joint_map: JointMap,
+    record: Mapping[str, Any],
+    seen: Mapping[int, float] | None = None,
+) -> Twin:
+    geometry, stock = ground_geometry(robot, joint_map, recording, seen), stock_servos(robot)
     home = np.median([episode.state[0] for episode in geometry.joint_map.episodes(recording)], axis=0)
     return Twin(
         robot,

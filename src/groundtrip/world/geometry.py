@@ -1,6 +1,6 @@
 """What grasps say about geometry: where the jaws meet, the wrist's zero, the table and the joint zeros."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,6 +15,7 @@ from groundtrip.sim.kinematics import Arm
 from groundtrip.sim.robot import Robot
 
 ZERO_PRIOR = np.radians(3.0)  # How far from the model's zero a careful calibration sweep leaves a joint.
+SEEN_PRIOR = np.radians(1.5)  # Assumed of a zero that the arm's outline in a video has set.
 GRASP_HEIGHT_NOISE = 0.004
 FINGERTIP = np.array([0.0052, 0.0, -0.003])  # The end of the fixed pad, in the tool frame.
 
@@ -26,7 +27,11 @@ class Geometry:
     record: dict[str, Any] = field(default_factory=dict)
 
 
-def ground_geometry(robot: Robot, joint_map: JointMap, recording: Recording) -> Geometry:
+def ground_geometry(
+    robot: Robot, joint_map: JointMap, recording: Recording, seen: Mapping[int, float] | None = None
+) -> Geometry:
+    """`seen` holds the joints whose zeros cameras have already set, with how far they shifted them."""
+    seen = seen or {}
     if robot.command == "torque":  # A grasp shows as a command that the jaw does not reach.
         return Geometry(joint_map)
     episodes = joint_map.episodes(recording)
@@ -46,15 +51,22 @@ def ground_geometry(robot: Robot, joint_map: JointMap, recording: Recording) -> 
         if not len(grasps):
             continue
         shift = np.zeros(len(robot.joints))
-        shift[arm.joints[-1]] = roll = _roll_zero(arm, grasps)
-        pinned, spread, at_tool = _zeros_from_table(arm, grasps + shift)
+        shift[arm.joints[-1]] = roll = 0.0 if arm.joints[-1] in seen else _roll_zero(arm, grasps)
+        pinned, spread, at_tool = _zeros_from_table(
+            arm, grasps + shift, np.where(np.isin(arm.joints, list(seen)), SEEN_PRIOR, ZERO_PRIOR)
+        )
+        pinned[np.isin(arm.joints, list(seen))] = 0
         shift[arm.joints] += pinned
         joint_map = joint_map.shifted(shift)
         unknown.append(at_tool)
         for j, sd in zip(arm.joints, spread, strict=True):
             weak = sd < 0.8 * ZERO_PRIOR or (j == arm.joints[-1] and roll != 0)
             status = "measured" if sd < 0.3 * ZERO_PRIOR else "weakly measured" if weak else "assumed"
-            zeros[robot.joints[j]] = {"shift_deg": np.degrees(shift[j]), "sd_deg": np.degrees(sd), "status": status}
+            zeros[robot.joints[j]] = {
+                "shift_deg": np.degrees(shift[j] + seen.get(j, 0.0)),
+                "sd_deg": np.degrees(sd),
+                "status": status,
+            }
     table = _table_height(robot, joint_map.episodes(recording), {e.index for e, _, _ in carries})
     return Geometry(joint_map, table, {"joint_zeros": zeros, "unknown_at_tool_mm": 1000 * max(unknown)})
 
@@ -75,7 +87,7 @@ def _roll_zero(arm: Arm, grasps: Array) -> float:
     return float(candidates[best]) if tilt[len(tilt) // 2] - tilt[best] > np.radians(4) else 0.0
 
 
-def _zeros_from_table(arm: Arm, grasps: Array) -> tuple[Array, Array, float]:
+def _zeros_from_table(arm: Arm, grasps: Array, prior: Array | float = ZERO_PRIOR) -> tuple[Array, Array, float]:
     """The zeros that bring the grasps nearest one level plane, their deviations, and what is left at the tool."""
     steps = 1e-4 * np.eye(grasps.shape[1])[arm.joints]
     positions = arm.poses(grasps)[0]
@@ -87,7 +99,7 @@ def _zeros_from_table(arm: Arm, grasps: Array) -> tuple[Array, Array, float]:
     # Scatter around one spot is the operator's, not the table's: only spread beyond it counts.
     extent = np.sqrt(positions[on_table, :2].var(axis=0).sum())
     weight = max(0.0, 1 - (0.01 / max(extent, 1e-9)) ** 2) / GRASP_HEIGHT_NOISE**2
-    covariance = np.linalg.inv(weight * design.T @ design + np.eye(len(steps)) / ZERO_PRIOR**2)
+    covariance = np.linalg.inv(weight * design.T @ design + np.eye(len(steps)) / prior**2)
     shift = -weight * covariance @ design.T @ (heights[on_table] - heights[on_table].mean())
     at_tool = np.sqrt(np.einsum("gjk,jl,glk->g", slopes, covariance, slopes).mean())
     return shift, np.sqrt(np.diag(covariance)), float(at_tool)

@@ -14,7 +14,17 @@ from groundtrip.sim import servo
 from groundtrip.sim.events import free_joints
 from groundtrip.sim.twin import Twin
 from groundtrip.world import spread
-from groundtrip.world.servo_search import BY_INERTIA, CORE, MIN_GAIN, PRIORS, Space, descend, noise_of, peak_torque, select
+from groundtrip.world.servo_search import (
+    BY_INERTIA,
+    CORE,
+    PRIORS,
+    Space,
+    descend,
+    least_gain,
+    noise_of,
+    peak_torque,
+    select,
+)
 from groundtrip.world.surrogate import Track, errors, make_track
 from groundtrip.world.table import table_by_contact
 
@@ -46,7 +56,9 @@ def fit_servos(twin: Twin, episodes: Sequence[Episode], seed: int, label: str, w
     if with_spread:
         precision = spread.evidence(space, selection.point, tracks)
         samples, covered = spread.draw_worlds(selection, precision, folds, twin.joint_map, stream(seed, "spread"))
-        terms = [{"term": term, "gain": gain, "kept": gain > MIN_GAIN} for term, gain in selection.gains.items()]
+        terms = [
+            {"term": term, "gain": gain, "kept": gain > least_gain(term)} for term, gain in selection.gains.items()
+        ]
         record = {
             "terms": terms,
             "parameters": spread.describe(space, precision, twin.servos, samples, robot.joints),

@@ -182,6 +182,11 @@ class Selection:
     gains: dict[str, float]  # The share of cross-validated error that each term removed.
 
 
+def least_gain(term: str) -> float:
+    """A limit that is kept by chance ruins every faster motion, so limits must earn more."""
+    return 0.02 if term.endswith("limit") else MIN_GAIN
+
+
 def select(space: Space, folds: Sequence[Sequence[Track]], scored: list[int], label: str) -> Selection:
     """Add terms one at a time, keeping those that predict left-out folds better."""
 
@@ -205,7 +210,7 @@ def select(space: Space, folds: Sequence[Sequence[Track]], scored: list[int], la
             wider = replace(wider, scales={**wider.scales, "torque": np.full_like(peak, peak.max())})
         wider_points, wider_error = validate(wider, points, 10)
         gains[term] = 1 - wider_error / error
-        if gains[term] > MIN_GAIN:
+        if gains[term] > least_gain(term):
             space, points, error = wider, wider_points, wider_error
     return Selection(space, descend(space, np.mean(points, axis=0), _joined(folds), 15), points, gains)
 

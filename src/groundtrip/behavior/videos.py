@@ -1,0 +1,61 @@
+"""Film the demos that were kept."""
+
+import io
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy.ndimage import maximum_filter
+
+from groundtrip.arrays import Array
+from groundtrip.data.episode import Episode
+from groundtrip.data.lerobot_writer import Filmed
+from groundtrip.data.video import Codec, encode
+from groundtrip.errors import GroundtripError
+from groundtrip.rig.scenario import Scenario
+from groundtrip.sim.studio import LABELS
+from groundtrip.sim.twin_rig import QPOS, TwinRig
+
+Restyle = Callable[[Array], Array]  # From a (T, H, W, 3) clip of bytes to another.
+
+
+@dataclass(frozen=True)
+class Videos:
+    codec: Codec = "h264"
+    variation: float = 1.0  # How widely each demo's view varies around the fitted one.
+    masks: bool = False  # Also store each pixel's label and depth.
+    restyle: Mapping[str, Restyle] = field(default_factory=dict)  # By camera.
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.variation <= 10:
+            raise GroundtripError(f"--visual-spread is a factor from 0 to 10, not {self.variation}.")
+
+
+def restyled(clip: Array, labels: Array, restyle: Restyle) -> Array:
+    """The items' own pixels are put back afterwards, so that no model can move or erase them."""
+    result = np.asarray(restyle(clip))
+    if (result.shape, result.dtype) != (clip.shape, clip.dtype):
+        raise GroundtripError(f"A restyler must return bytes of the shape that it is given, {clip.shape}.")
+    return np.where(maximum_filter(labels == LABELS.index("item"), (1, 3, 3))[..., None], clip, result)
+
+
+def filmed(rig: TwinRig, settings: Videos, work: tuple[Scenario, Episode]) -> Filmed:
+    (scenario, episode), videos, samples, extras = work, {}, {}, {}
+    studio = rig.studio(scenario)
+    for view in rig.twin.views_for(scenario.seed, settings.variation):
+        colors, labels, depths = [], [], []
+        for picture in studio.clip(view, episode.extras[QPOS], rig.fps, scenario.seed):
+            colors.append(picture.color)
+            labels.append(studio.labels[picture.geoms])
+            depths += [np.round(1000 * picture.depth).astype(np.uint16)] if settings.masks else []
+        clip = np.array(colors)
+        if view.name in settings.restyle:
+            clip = restyled(clip, np.array(labels), settings.restyle[view.name])
+        videos[view.name], samples[view.name] = (
+            encode(clip, round(rig.fps), settings.codec),
+            clip[::10, ::8, ::8].copy(),
+        )
+        if settings.masks:
+            np.savez_compressed(buffer := io.BytesIO(), labels=np.array(labels), depth_mm=np.array(depths))
+            extras[view.name] = buffer.getvalue()
+    return Filmed(episode, videos, samples, extras, settings.codec)

@@ -1,0 +1,76 @@
+"""Decode and encode the videos of episodes."""
+
+import io
+from collections.abc import Iterable, Sequence
+from fractions import Fraction
+from typing import Literal
+
+import av
+import numpy as np
+
+from groundtrip.arrays import Array
+from groundtrip.data.episode import Episode, Recording
+from groundtrip.errors import GroundtripError
+
+Codec = Literal["h264", "av1"]
+ENCODERS = {
+    "h264": ("libx264", {"crf": "23", "preset": "veryfast", "g": "10"}),
+    "av1": ("libsvtav1", {"crf": "30", "preset": "12", "g": "2"}),
+}
+
+
+def read_frames(
+    episode: Episode, camera: str, size: tuple[int, int] | None = None, wanted: Sequence[int] | None = None
+) -> Array:
+    """(T, H, W, 3) pictures of every frame or of the `wanted` ones, scaled to a (width, height)."""
+    clip, numbers = episode.videos[camera], range(len(episode)) if wanted is None else wanted
+    chosen, pictures = set(map(int, numbers)), {}
+    width, height = size or (None, None)
+    try:
+        with av.open(str(clip.path), format="mp4") as file:
+            video = file.streams.video[0]
+            video.thread_count = 1
+            file.seek(int(clip.start / (video.time_base or 1)), stream=video)
+            for frame in file.decode(video):
+                if (number := round((frame.time - clip.start) * clip.fps)) in chosen:
+                    pictures[number] = frame.to_ndarray(
+                        format="rgb24", width=width, height=height, interpolation="AREA"
+                    )
+                if number >= max(chosen):
+                    break
+    except (av.FFmpegError, IndexError) as error:
+        raise _bad_video(episode, camera, f"is damaged ({error})") from error
+    if missing := chosen - set(pictures):
+        raise _bad_video(episode, camera, f"is too short: it lacks frame {min(missing)} of {len(episode)}")
+    return np.stack([pictures[int(number)] for number in numbers])
+
+
+def _bad_video(episode: Episode, camera: str, fault: str) -> GroundtripError:
+    return GroundtripError(
+        f"The video of episode {episode.index}, camera {camera}, {fault}. Restore {episode.videos[camera].path}, "
+        "leave the episode out with --episodes, or pass --no-cameras."
+    )
+
+
+def check_videos(recording: Recording) -> None:
+    """Decode everything once, which is quick beside what follows."""
+    for episode in recording.episodes:
+        for camera in recording.filmed:
+            if not episode.videos[camera].path.is_file():
+                raise _bad_video(episode, camera, "is missing")
+            read_frames(episode, camera, (16, 16), [0, len(episode) - 1])
+
+
+def encode(pictures: Iterable[Array], fps: int, codec: Codec) -> bytes:
+    """An MP4 file of (H, W, 3) pictures."""
+    with av.open(buffer := io.BytesIO(), "w", format="mp4") as file:
+        name, options = ENCODERS[codec]
+        video = file.add_stream(name, Fraction(fps), options=options)
+        assert isinstance(video, av.VideoStream)
+        video.pix_fmt, video.thread_count = "yuv420p", 1
+        for number, picture in enumerate(pictures):
+            if not number:
+                video.height, video.width = picture.shape[:2]
+            file.mux(video.encode(av.VideoFrame.from_ndarray(picture, format="rgb24")))
+        file.mux(video.encode())
+    return buffer.getvalue()

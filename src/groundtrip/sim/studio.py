@@ -1,0 +1,95 @@
+"""Take pictures of one scenario, at any positions of its joints."""
+
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+
+import mujoco
+import numpy as np
+from mujoco.batch import Batch
+from PIL import Image
+
+from groundtrip.arrays import Array, between_frames, stream
+from groundtrip.rig.protocols import PICTURE_SIZE
+from groundtrip.rig.scenario import Scenario
+from groundtrip.sim.render import Picture, Surfaces, develop, render
+from groundtrip.sim.robot import Robot
+from groundtrip.sim.shapes import Shapes
+from groundtrip.sim.task import Task
+from groundtrip.sim.views import CONTAINER, ITEM, MOUNT, RAW_BACKDROP, View
+
+LABELS = ("background", "arm", "item", "container", "other")
+
+
+class Studio:
+    def __init__(self, model: mujoco.MjModel, robot: Robot, task: Task, scenario: Scenario, floor: float) -> None:
+        self.model, self._robot, self._floor, self._batch = model, robot, floor, Batch(model, 1, nthread=1)
+        task.place(self._batch, [scenario])
+        self.qpos = self._batch.bind("qpos")[0]
+        self._poses = (self._batch.bind("geom_xpos")[0], self._batch.bind("geom_xmat")[0])
+        self._batch.forward()
+        self.names = [model.geom(g).name for g in range(model.ngeom)]
+        self.labels = np.array([*(self._label(g) for g in range(model.ngeom)), 0], np.uint8)  # By geom; -1 is the last.
+        # Stands and shelves only hold the place of things that the backdrop shows.
+        shown = [
+            g
+            for g, name in enumerate(self.names)
+            if not name.startswith(("table", "stand", "shelf")) and np.abs(self._poses[0][g]).max() < 1.5
+        ]
+        self.shapes = Shapes.of(model, shown, self._batch.expand("geom_size")[0])
+
+    def _label(self, geom: int) -> int:
+        body = self.model.geom_bodyid[geom]
+        if 0 < body < self._robot.model.nbody:
+            return LABELS.index("arm")
+        if self.model.body(body).name.startswith("item"):
+            return LABELS.index(ITEM)
+        return LABELS.index(CONTAINER if self.names[geom].startswith("wall") else "other")
+
+    def surfaces(self, view: View) -> Surfaces:
+        own = [
+            view.colors.get(name, view.colors.get(LABELS[label]))
+            for name, label in zip(self.names, self.labels, strict=False)
+        ]
+        colors = np.array(
+            [255.0 * rgba[:3] if c is None else c for c, rgba in zip(own, self.model.geom_rgba, strict=True)], float
+        )
+        rides, backdrop = view.camera.arm is not None, view.backdrop
+        if backdrop is None:
+            backdrop = np.full((2, 2, 3), RAW_BACKDROP, np.uint8)
+        if not rides and backdrop.shape[1::-1] != view.camera.size:
+            backdrop = np.array(Image.fromarray(backdrop).resize(view.camera.size, Image.Resampling.BILINEAR))
+        return Surfaces(colors, backdrop, self._floor, rides)
+
+    def picture(self, view: View, surfaces: Surfaces, qpos: Array) -> Picture:
+        """Before the sensor's blur and noise."""
+        self.qpos[:] = qpos
+        self._batch.forward()
+        camera, positions = view.camera, self._poses[0].copy()
+        if camera.arm is not None:
+            camera = camera.carried(*self._robot.arms[camera.arm].poses(qpos[self._robot.dofs]))
+            if MOUNT in self.names:  # A camera does not see its own bracket.
+                positions[self.names.index(MOUNT)] = [0, 0, 100]
+        return render(camera, self.shapes, positions, self._poses[1], surfaces, view.lighting)
+
+    def clip(
+        self, view: View, qpos: Array, fps: float, seed: int, frames: Sequence[int] | None = None
+    ) -> Iterator[Picture]:
+        """What the camera records at each of the `frames`, with its latency, as (T, nq) positions go by."""
+        surfaces, rng, (width, height) = self.surfaces(view), stream(seed, view.name), view.camera.size
+        noise = _noise(width * height * 3, round(view.noise, 1))
+        moments = np.array(range(len(qpos)) if frames is None else frames) - view.camera.latency * fps
+        for row in between_frames(qpos, moments):
+            clean, start = self.picture(view, surfaces, row), rng.integers(width * height)
+            gains = view.gains * (1 + view.exposure / 4 * rng.standard_normal())
+            yield Picture(
+                develop(clean.color, gains, view.blur, noise[start:][: clean.color.size]), clean.depth, clean.geoms
+            )
+
+
+def shrunk(picture: Array, size: tuple[int, int] = PICTURE_SIZE) -> Array:
+    return np.array(Image.fromarray(picture).resize(size, Image.Resampling.BOX))
+
+
+@lru_cache(maxsize=8)
+def _noise(count: int, deviation: float) -> Array:
+    return deviation * stream(0, "sensor").standard_normal(2 * count, np.float32)

@@ -1,0 +1,81 @@
+"""The stand-in's camera. It shares the twin's rasterizer, under a lens, light, textures and noise of its own."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.ndimage import gaussian_filter
+from scipy.spatial.transform import Rotation
+
+from groundtrip.arrays import Array, stream
+from groundtrip.sim.camera import Camera
+from groundtrip.sim.render import Lighting, Surfaces
+from groundtrip.sim.studio import Studio
+from groundtrip.sim.views import View
+
+NAME = "observation.images.front"
+SIZE = (320, 240)
+FINER = 2  # Each pixel averages this many samples each way, taken from a wider, ideal picture.
+ARMS = ((235, 120, 30), (60, 110, 220), (225, 60, 60), (150, 90, 200), (240, 205, 60), (70, 180, 110))
+
+
+@dataclass(frozen=True, eq=False)
+class HiddenCamera:
+    truth: Camera
+    ideal: View
+    samples: Array  # (FINER^2, H, W) where in the ideal picture each pixel looks.
+    shading: Array  # (H, W, 1) vignetting, and light that falls off across the scene.
+    table: Array
+    grain: Array
+    arm: Array
+    noise: float
+
+    def picture(self, studio: Studio, floor: float, qpos: Array, rng: np.random.Generator) -> Array:
+        colors = studio.surfaces(self.ideal).colors
+        colors[(studio.labels[:-1] == 1) & (colors.sum(axis=1) > 200)] = self.arm
+        colors[studio.labels[:-1] == 2] = (30, 200, 210)
+        ideal = studio.picture(self.ideal, Surfaces(colors, self.table, floor, True, self.grain), qpos).color
+        light = ideal.reshape(-1, 3).take(self.samples, axis=0).mean(axis=0, dtype=np.float32)
+        light *= self.shading * np.float32(rng.normal(1, 0.01))
+        light = 255 * (light / 255) ** 0.9
+        return (
+            (light + self.noise * np.sqrt(light / 128) * rng.standard_normal(light.shape, np.float32))
+            .clip(0, 255)
+            .astype(np.uint8)
+        )
+
+
+def draw_camera(seed: int) -> HiddenCamera:
+    rng = stream(seed, "stand-in camera")
+    azimuth, elevation, focal = rng.uniform(-2.0, 2.0), rng.uniform(0.45, 0.9), rng.uniform(270, 380)
+    target = np.array([0.13, 0.0, 0.08]) + rng.normal(0, 0.015, 3)
+    eye = target + focal / 520 * np.array([np.cos(azimuth), np.sin(azimuth), np.tan(elevation)]) * np.cos(elevation)
+    rotation = (
+        Camera.looking(eye, target, focal, SIZE).rotation
+        @ Rotation.from_rotvec([0, 0, rng.normal(0, 0.06)]).as_matrix()
+    )
+    truth = Camera(eye, rotation, focal, SIZE, latency=rng.uniform(0.03, 0.15))
+    wide = (int(1.2 * FINER * SIZE[0]), int(1.2 * FINER * SIZE[1]))
+    sun = Lighting(np.append(rng.normal(0, 0.15, 2), 0.3), 0.62, rng.uniform(0.15, 0.3))
+
+    barrel, fourth, skew = rng.uniform(0.02, 0.2), rng.uniform(-0.05, 0.05), rng.normal(0, 0.002, 2)
+    pixels = np.dstack(np.meshgrid(*map(np.arange, SIZE))) - np.array(SIZE) / 2
+    flat = (pixels + (np.indices((FINER, FINER)).reshape(2, -1, 1, 1).transpose(1, 2, 3, 0) + 0.5) / FINER) / focal
+    radius = (flat**2).sum(axis=-1, keepdims=True)
+    spots = FINER * focal * (flat * (1 + barrel * radius + fourth * radius**2) + skew * radius) + np.array(wide) / 2
+    samples = np.clip(spots.astype(int), 0, np.array(wide) - 1) @ [1, wide[0]]
+    shading = (1 - 0.5 * radius[0]) * (1 + flat[0] @ rng.normal(0, 0.2, (2, 1)))
+
+    wood = 1 + 2.5 * gaussian_filter(rng.normal(0, 0.2, (400, 400)), (6, 0.7))
+    table = wood[..., None] * rng.uniform(0.7, 1.1) * np.array([185, 170, 150])
+    for x, y in rng.integers(110, 290, (14, 2)):  # Papers and stains.
+        table[x : x + rng.integers(5, 30), y : y + rng.integers(5, 30)] = rng.uniform(50, 220) + rng.normal(0, 8, 3)
+    return HiddenCamera(
+        truth,
+        View(NAME, Camera(eye, rotation, FINER * focal, wide), (), lighting=sun),
+        samples,
+        shading.astype(np.float32),
+        table.clip(0, 255).astype(np.uint8),
+        rng.uniform(0.88, 1.08, (32, 32)),
+        np.array(ARMS[rng.integers(len(ARMS))]),
+        rng.uniform(2, 4),
+    )

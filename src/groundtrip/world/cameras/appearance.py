@@ -1,0 +1,139 @@
+"""How the scene looks through a fixed camera: its background, colors, light and sensor, the object and a container."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.ndimage import binary_fill_holes, binary_opening, label, maximum_filter, minimum_filter
+
+from groundtrip.arrays import Array
+from groundtrip.reconstruct.replay import replay_rig
+from groundtrip.rig.scenario import Item, Scenario
+from groundtrip.sim.camera import Camera
+from groundtrip.sim.render import Lighting, develop
+from groundtrip.sim.studio import Studio
+from groundtrip.sim.twin import Twin
+from groundtrip.sim.views import CONTAINER, ITEM, View
+from groundtrip.world.cameras import evidence
+from groundtrip.world.cameras.evidence import Sighting
+from groundtrip.world.cameras.footage import Take
+from groundtrip.world.cameras.outline import Outline
+
+MARGIN = 15  # Pixels around the arm's outline that may hold its cables.
+CONTAINER_REACH = 0.1
+MOST_TAKES = 16
+
+
+def with_appearance(
+    twin: Twin, view: View, takes: Sequence[Take], items: Mapping[int, Item]
+) -> tuple[View, list[Sighting], list[Sighting]]:
+    """The view, and the objects and containers seen. Takes are in the twin's angles; `items` is by episode."""
+    takes = takes[:: -(-len(takes) // MOST_TAKES)]
+    camera, outline = view.camera.resized(takes[0].size), Outline.of(twin.robot)
+    angles = [take.episode.state_at(take.frames - camera.latency * twin.fps) for take in takes]
+    hidden = [maximum_filter(outline.masks(camera, rows), (1, MARGIN, MARGIN)) for rows in angles]
+    empties, known = map(
+        np.array, zip(*map(evidence.uncovered, (take.pictures for take in takes), hidden), strict=True)
+    )
+    backdrop, seen = evidence.uncovered(empties, ~known)
+    objects, containers = [], []
+    for take, covered, empty, visible in zip(takes, hidden, empties, known, strict=True):
+        if item := items.get(take.episode.index):
+            gone = evidence.changed(take.pictures[0], take.pictures[-1]) & ~covered[0] & ~covered[-1]
+            objects += evidence.blob(
+                camera, take.pictures[0], gone & evidence.changed(take.pictures[0], backdrop), item.position, 0.04, 1.35
+            )
+            containers += _container(camera, empty, visible, np.append(item.goal[:2], twin.table))
+    containers = containers if len(containers) > len(takes) / 2 else []
+    for sighting in containers:
+        seen &= ~maximum_filter(sighting.mask, 9)
+    things = {
+        name: np.median([one.color for one in found], axis=0)
+        for name, found in ((ITEM, objects), (CONTAINER, containers))
+        if found
+    }
+    pictures, poses = (
+        np.concatenate([take.pictures[1::3] for take in takes]),
+        np.concatenate([rows[1::3] for rows in angles]),
+    )
+    fitted = with_surfaces(
+        twin, replace(view, camera=camera, backdrop=evidence.filled(backdrop, seen)), pictures, poses, things
+    )
+    return replace(fitted, camera=view.camera), objects, containers
+
+
+def _container(camera: Camera, empty: Array, known: Array, goal: Array) -> list[Sighting]:
+    """A patch at the goal that differs from the table around it."""
+    rays = camera.rays() @ camera.rotation.T
+    spots = camera.position + rays * (goal[2] - camera.position[2]) / np.minimum(rays[..., 2:], -1e-6)
+    distance = np.linalg.norm(spots - goal, axis=2)
+    if not (ring := known & (distance > CONTAINER_REACH) & (distance < 1.5 * CONTAINER_REACH)).any():
+        return []
+    differs = evidence.changed(empty, np.median(empty[ring], axis=0)) & known & (distance < 1.5 * CONTAINER_REACH)
+    return [
+        found
+        for found in evidence.blob(camera, empty, differs, goal, 0.07, 1.3)
+        if 0.04 < found.size < 2 * CONTAINER_REACH
+    ]
+
+
+def with_surfaces(twin: Twin, view: View, pictures: Array, angles: Array, things: Mapping[str, Array]) -> View:
+    """Fit the light, each geom's color, the shadow and the sensor to pictures of the arm at the given angles."""
+    scenario = Scenario(angles[0], ())
+    rig = replay_rig(twin, [Scenario(angles[0], (Item(*np.ones((3, 3))),))])
+    studio = Studio(rig.model, twin.robot, rig.task, scenario, twin.table or 0.0)
+    qpos = np.tile(studio.qpos, (len(angles), 1))
+    qpos[:, twin.robot.dofs] = angles
+
+    def shoot(one: View, white: bool = False) -> tuple[Array, Array]:
+        surfaces = studio.surfaces(one)
+        surfaces.colors[:] = 255 if white else surfaces.colors
+        shots = [studio.picture(one, surfaces, row) for row in qpos]
+        return np.array([shot.color for shot in shots]), np.array([shot.geoms for shot in shots])
+
+    # A white arm lit along one axis shows that component of its normals.
+    lit = [shoot(replace(view, lighting=Lighting(0.45 * axis, 0.5, 0.0)), white=True) for axis in np.eye(3)]
+    geoms = lit[0][1]
+    inside = minimum_filter(geoms, (1, 3, 3)) >= 0
+    normals, real, owners = (
+        np.column_stack([(c[..., 0][inside] / 255 - 0.5) / 0.45 for c, _ in lit]),
+        pictures[inside].astype(float),
+        geoms[inside],
+    )
+    dark = studio.model.geom_rgba[:, :3].sum(axis=1) < 0.7
+    if (bright := ~dark[owners]).sum() < 100:
+        return replace(view, colors=things)
+    level, *slopes = np.linalg.lstsq(
+        np.column_stack([np.ones(bright.sum()), normals[bright]]), real[bright].mean(axis=1)
+    )[0]
+    light = np.array(slopes) / max(level, 1)
+    light *= min(1, 0.5 / max(np.linalg.norm(light), 1e-9))
+    albedo = real / (1 + normals @ light)[:, None]
+    colors = dict(things)
+    for geom in np.flatnonzero(studio.labels == 1):
+        own = owners == geom if (owners == geom).sum() > 10 * len(pictures) else dark[owners] == dark[geom]
+        if own.any():  # Where outlines disagree, other things show through: lean away from them.
+            ranked = albedo[own][
+                np.argsort(np.abs(albedo[own] - (0 if dark[geom] else np.median(albedo[bright], axis=0))).sum(axis=1))
+            ]
+            colors[studio.names[geom]] = np.median(ranked[: len(ranked) * 2 // 3 + 1], axis=0)
+    view = replace(view, colors=colors, lighting=Lighting(light, 1.0, 0.5))
+
+    shaded, plain = shoot(view)[0], shoot(replace(view, lighting=replace(view.lighting, shadow=0.0)))[0]
+    away, shadow = maximum_filter(geoms, (1, 7, 7)) < 0, (shaded != plain).any(axis=3)
+    ratio = pictures.sum(axis=3) / (plain.sum(axis=3) + 1.0)
+    strength = float(np.clip(1 - np.median(ratio[away & shadow]), 0, 0.7)) if (away & shadow).any() else 0.1
+    edge = (maximum_filter(geoms, (1, 3, 3)) >= 0) & ~inside
+
+    def edge_error(blur: float) -> float:
+        soft = np.array([develop(picture, np.ones(3), blur, np.zeros(picture.size, np.float32)) for picture in plain])
+        return float(np.abs(soft[edge] - pictures[edge].astype(float)).mean())
+
+    fine = np.diff(pictures.astype(np.float32) - (plain if view.camera.arm is None else 0), 2, axis=2)[away[:, :, 1:-1]]
+    return replace(
+        view,
+        lighting=replace(view.lighting, shadow=strength),
+        blur=min((0.0, 0.4, 0.6, 0.8), key=edge_error),
+        noise=float(np.sqrt(np.mean(np.minimum(fine**2, np.quantile(fine**2, 0.9))) / 6)),
+        exposure=float(min(np.std([np.median(r[a]) for r, a in zip(ratio, away, strict=True) if a.any()]), 0.1)),
+    )

@@ -1,0 +1,65 @@
+"""A camera's frames, sampled for fitting, and the episodes in which it stood in one place."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.ndimage import gaussian_filter
+
+from groundtrip.arrays import Array
+from groundtrip.data.episode import Episode
+from groundtrip.data.video import read_frames
+
+WIDTH = 320  # Wider videos are scaled down to this for the fit.
+PER_EPISODE = 16
+TILES = 6
+
+
+@dataclass(frozen=True, eq=False)
+class Take:
+    """Frames from all over one episode, its first and last among them."""
+
+    episode: Episode
+    frames: Array  # (N,)
+    pictures: Array  # (N, H, W, 3)
+    median: Array  # (H, W, 3)
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.median.shape[1], self.median.shape[0]
+
+
+def take_of(episode: Episode, camera: str, size: tuple[int, int]) -> Take:
+    shrink = max(size[0] / WIDTH, 1)
+    frames = np.unique(np.linspace(0, len(episode) - 1, PER_EPISODE).astype(int))
+    pictures = read_frames(episode, camera, (round(size[0] / shrink), round(size[1] / shrink)), frames.tolist())
+    return Take(episode, frames, pictures, np.sort(pictures, axis=0)[len(pictures) // 2])
+
+
+def rides_on_the_arm(takes: Sequence[Take]) -> bool:
+    """A fixed camera sees most of its edges stay where they are."""
+    return bool(np.median([_sameness(take.pictures[0], take.pictures[len(take.frames) // 3]) for take in takes]) < 0.8)
+
+
+def placements(takes: Sequence[Take]) -> list[list[Take]]:
+    """The takes, grouped by where the camera stood. One that is moved back rejoins its earlier group."""
+    groups: list[list[Take]] = []
+    for take in takes:
+        if group := next((g for g in reversed(groups) if _sameness(g[-1].median, take.median) > 0.8), None):
+            group.append(take)
+        else:
+            groups.append([take])
+    return groups
+
+
+def _sameness(a: Array, b: Array) -> float:
+    """The correlation of fine detail in the tiles that agree best, among those that have detail."""
+    height, width = (side // TILES for side in a.shape[:2])
+    tiles = []
+    for picture in (a, b):
+        gray = picture.mean(axis=2)[: height * TILES, : width * TILES]
+        detail = gaussian_filter(gray, 0.8) - gaussian_filter(gray, 2.5)
+        tiles.append(detail.reshape(TILES, height, TILES, width).transpose(0, 2, 1, 3).reshape(TILES**2, -1))
+    energy = (tiles[0] ** 2 + tiles[1] ** 2).sum(axis=1) / 2 + 1e-9
+    match = (tiles[0] * tiles[1]).sum(axis=1) / energy
+    return float(np.quantile(match[energy >= np.quantile(energy, 0.4)], 0.7))

@@ -1,0 +1,205 @@
+"""The camera steps of a fit: first where the fixed ones are, which settles the joints; then how things look."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import mujoco
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from groundtrip import progress, storage
+from groundtrip.arrays import Array
+from groundtrip.data.episode import Episode, Finding, Recording
+from groundtrip.data.grasps import closings, copies_state, empty_angle
+from groundtrip.data.units import JointMap
+from groundtrip.errors import GroundtripError
+from groundtrip.reconstruct.carries import find_demos
+from groundtrip.sim.camera import Camera
+from groundtrip.sim.robot import Robot
+from groundtrip.sim.twin import Twin
+from groundtrip.sim.views import MOUNT, View
+from groundtrip.world.cameras.appearance import with_appearance
+from groundtrip.world.cameras.fixed import FixedFit, Solution, Station
+from groundtrip.world.cameras.footage import Take, placements, rides_on_the_arm, take_of
+from groundtrip.world.cameras.wrist import fit_wrist
+
+MIN_OVERLAP = 0.45  # Of the fitted outline with the pixels taken for the arm.
+MOST_STATIONS = 6
+
+
+@dataclass(frozen=True, eq=False)
+class Located:
+    robot: Robot  # With a bracket on the hand, if the outlines show one.
+    joint_map: JointMap
+    zeros: Mapping[int, float] = field(default_factory=dict)  # The shift of each joint whose zero the outlines fix.
+    fixed: list[tuple[View, list[Take]]] = field(default_factory=list)
+    riding: list[str] = field(default_factory=list)
+    rows: list[dict[str, Any]] = field(default_factory=list)  # What to say of each camera in each place.
+
+
+def read_calibrations(path: Path | None, recording: Recording) -> dict[str, Camera]:
+    cameras = {}
+    for key, values in (storage.read_json(path) if path else {}).items():
+        if not (name := next((name for name in recording.filmed if key in (name, name.rpartition(".")[2])), None)):
+            raise GroundtripError(
+                f"{path} calibrates {key!r}, which has no video. Choose from {list(recording.filmed)}."
+            )
+        try:
+            camera = Camera.from_json({"size": recording.filmed[name], **values})
+            numbers = np.array([*camera.position, camera.focal, camera.distortion, camera.latency], float)
+            valid = (
+                numbers.shape == (6,)
+                and np.isfinite(numbers).all()
+                and camera.focal > 10
+                and camera.arm in (None, 0, 1)
+            )
+            valid = (
+                valid
+                and np.allclose(camera.rotation @ camera.rotation.T, np.eye(3), atol=0.01)
+                and np.linalg.det(camera.rotation) > 0
+            )
+            cameras[name] = camera.resized(recording.filmed[name])
+        except (KeyError, TypeError, ValueError, LookupError, ZeroDivisionError):
+            valid = False
+        if not valid:
+            raise GroundtripError(
+                f"{path} does not describe {key}. Give its position in meters, its 3x3 rotation and its focal length "
+                "in pixels, and if you like distortion, latency and arm."
+            )
+    return cameras
+
+
+def locate(robot: Robot, joint_map: JointMap, recording: Recording, given: Mapping[str, Camera], seed: int) -> Located:
+    episodes, stations, riding, rows = joint_map.episodes(recording), [], [], []
+    for name, size in recording.filmed.items():
+        takes = []
+        for episode in episodes:
+            takes.append(take_of(episode, name, size))
+            progress.advance(f"Watching {name}", len(takes), len(episodes))
+        if given[name].arm is not None if name in given else rides_on_the_arm(takes):
+            riding.append(name)
+        elif len(groups := [takes] if name in given else placements(takes)) > MOST_STATIONS:
+            rows.append(_row(name, [e.index for e in episodes], "it stands in a new place too often"))
+        else:
+            stations += [Station(name, group, recording.fps, given.get(name)) for group in groups]
+    stations.sort(key=lambda station: -len(station.takes))
+    while stations:
+        fit = FixedFit(robot, stations, seed, bool(riding), _first_grasps(robot, episodes))
+        solution = fit.solve()
+        overlaps = [fit.overlap(solution, k) for k in range(len(stations))]
+        worst = min(range(len(stations)), key=lambda k: overlaps[k] + bool(stations[k].given))
+        if stations[worst].given or overlaps[worst] >= MIN_OVERLAP:
+            return _located(robot, joint_map, recording, fit, solution, overlaps, riding, rows)
+        station = stations.pop(worst)
+        why = f"no pose matches the arm's outline (overlap {overlaps[worst]:.2f})"
+        rows.append(_row(station.name, [take.episode.index for take in station.takes], why))
+    return Located(robot, joint_map, riding=riding, rows=rows)
+
+
+def _first_grasps(robot: Robot, episodes: list[Episode]) -> dict[int, int]:
+    arm, copied = robot.arms[0], copies_state(episodes)
+    empty = empty_angle(episodes, arm.gripper)
+    events = {episode.index: closings(episode, arm.gripper, arm.joints, empty, copied) for episode in episodes}
+    return {index: event.grasp for index, own in events.items() for event in own[::-1] if event.kind == "carry"}
+
+
+def _row(name: str, episodes: Any, why_not: str | None, **found: Any) -> dict[str, Any]:
+    return {"camera": name, "episodes": list(episodes), "grounded": why_not is None, "note": why_not or "", **found}
+
+
+def _located(
+    robot: Robot, joint_map: JointMap, recording: Recording, fit: FixedFit, solution: Solution,
+    overlaps: list[float], riding: list[str], rows: list[dict[str, Any]],
+) -> Located:  # fmt: skip
+    fixed, bases_seen = [], set()
+    for k, station in enumerate(fit.stations):
+        camera = fit.camera(solution, k).resized(recording.filmed[station.name])
+        view = View(station.name, camera, tuple(take.episode.index for take in station.takes))
+        fixed.append((view, list(station.takes)))
+        rows.append(
+            _row(view.name, view.episodes, None, kind="fixed", overlap=overlaps[k], **_figures(camera, station.given))
+        )
+        for arm in robot.arms:
+            *pixel, depth = camera.project(arm.base * [1, 1, 0])
+            if station.given or (depth > 0 and (np.abs(np.array(pixel) / camera.size - 0.5) < 0.5).all()):
+                bases_seen.add(arm.joints[0])
+    unseen = {arm.joints[0] for arm in robot.arms} - bases_seen
+    mapped = replace(
+        joint_map, scale=joint_map.scale * solution.signs, zero=joint_map.zero * solution.signs + solution.zeros
+    )
+    zeros = {j: float(solution.zeros[j]) for j in robot.scored if j not in unseen}
+    return Located(_with_bracket(robot, solution.bracket), mapped, zeros, fixed, riding, rows)
+
+
+def _figures(camera: Camera, given: Camera | None) -> dict[str, Any]:
+    return {"given": bool(given), "position_m": camera.position, "focal_px": camera.focal, "latency_s": camera.latency}
+
+
+def _with_bracket(robot: Robot, bracket: Array) -> Robot:
+    if not len(bracket):
+        return robot
+    spec, site = mujoco.MjSpec.from_string(robot.xml), robot.model.site(f"{robot.arms[0].prefix}tool")
+    centre = site.pos + Rotation.from_quat(site.quat, scalar_first=True).apply(bracket[:3])
+    geom = spec.bodies[site.bodyid[0]].add_geom(name=MOUNT, type=mujoco.mjtGeom.mjGEOM_BOX, pos=centre, quat=site.quat)
+    geom.size, geom.contype, geom.conaffinity, geom.rgba = np.exp(bracket[3:]), 0, 0, robot.model.geom_rgba[0]
+    spec.compile()
+    return replace(robot, xml=spec.to_xml())
+
+
+def with_views(twin: Twin, located: Located, recording: Recording, given: Mapping[str, Camera], seed: int) -> Twin:
+    """The twin with a view for each grounded camera and place, and the sizes of what they show."""
+    episodes = {episode.index: episode for episode in twin.episodes_of(recording)}
+    views, objects, containers, rows = [], [], [], list(located.rows)
+
+    def first_carries(twin: Twin) -> dict[int, Any]:
+        demos = (
+            find_demos(twin, list(episodes.values()))[0]
+            if twin.table is not None and twin.record.get("joint_zeros")
+            else []
+        )
+        return {demo.episode: demo.carries[0] for demo in demos}
+
+    items = {index: carry.item for index, carry in first_carries(twin).items()}
+    for number, (view, takes) in enumerate(located.fixed):
+        takes = [replace(take, episode=episodes[take.episode.index]) for take in takes]
+        view, seen, holders = with_appearance(twin, view, takes, items)
+        views, objects, containers = [*views, view], objects + seen, containers + holders
+        progress.advance("Fitting appearance", number + 1, len(located.fixed) + len(located.riding))
+    sizes = {
+        name: float(np.median([one.size for one in found])) if len(found) > 2 else None
+        for name, found in (("object_m", objects), ("container_m", containers))
+    }
+    twin = replace(twin, record={**twin.record, "seen": sizes})
+    for name in located.riding:
+        side = next((k for k, arm in enumerate(twin.robot.arms) if arm.prefix and arm.prefix[:-1] in name), 0)
+        carries = [(episodes[index], carry) for index, carry in first_carries(twin).items() if carry.item.arm == side]
+        found, miss = (
+            fit_wrist(twin, name, recording.filmed[name], carries, given.get(name), seed) if carries else (None, None)
+        )
+        if found:
+            views.append(replace(found, episodes=tuple(episodes)))
+            rows.append(_row(name, episodes, None, kind="wrist", miss=miss, **_figures(found.camera, given.get(name))))
+        else:
+            rows.append(
+                _row(name, episodes, "it moves, and does not show a carried object that the arm's poses explain")
+            )
+    progress.advance("Fitting appearance", 1, 1)
+    findings = [*twin.record["findings"], *_findings(rows)]
+    return replace(twin, views=tuple(views), record={**twin.record, "cameras": rows, "findings": findings})
+
+
+def _findings(rows: list[dict[str, Any]]) -> list[Finding]:
+    findings = []
+    for name in dict.fromkeys(row["camera"] for row in rows):
+        if len(places := sorted(row["episodes"] for row in rows if row["camera"] == name)) > 1:
+            message = f"{name} was moved: new places begin at episodes {[p[0] for p in places[1:]]}. Each is fitted."
+            findings.append(Finding("camera_moved", "info", message))
+    for row in (row for row in rows if not row["grounded"]):
+        message = (
+            f"{row['camera']} is ungrounded in episodes {row['episodes'][:20]}: {row['note']}. No video is generated "
+            "from there. Keep the arm in view against a still background, or pass --camera-calibration."
+        )
+        findings.append(Finding("camera_ungrounded", "warning", message))
+    return findings
