@@ -13,6 +13,7 @@ from groundtrip.data.lerobot_writer import Filmed
 from groundtrip.data.video import Codec, encode
 from groundtrip.errors import GroundtripError
 from groundtrip.rig.scenario import Scenario
+from groundtrip.sim.opengl import backend
 from groundtrip.sim.studio import LABELS
 from groundtrip.sim.twin_rig import QPOS, TwinRig
 
@@ -25,8 +26,11 @@ class Videos:
     variation: float = 1.0  # How widely each demo's view varies around the fitted one.
     masks: bool = False  # Also store each pixel's label and depth.
     restyle: Mapping[str, Restyle] = field(default_factory=dict)  # By camera.
+    opengl: bool = False  # Draw with MuJoCo's renderer in place of the built-in one.
 
     def __post_init__(self) -> None:
+        if self.opengl:
+            backend()
         if not 0 <= self.variation <= 10:
             raise GroundtripError(f"--visual-spread is a factor from 0 to 10, not {self.variation}.")
 
@@ -44,7 +48,7 @@ def filmed(rig: TwinRig, settings: Videos, work: tuple[Scenario, Episode]) -> Fi
     studio = rig.studio(scenario)
     for view in rig.twin.views_for(scenario.seed, settings.variation):
         colors, labels, depths = [], [], []
-        for picture in studio.clip(view, episode.extras[QPOS], rig.fps, scenario.seed):
+        for picture in studio.clip(view, episode.extras[QPOS], rig.fps, scenario.seed, opengl=settings.opengl):
             colors.append(picture.color)
             labels.append(studio.labels[picture.geoms])
             depths += [np.round(1000 * picture.depth).astype(np.uint16)] if settings.masks else []

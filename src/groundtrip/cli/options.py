@@ -144,12 +144,13 @@ class Generating:
     codec: Annotated[Literal["h264", "av1"], flag("Of the videos.")] = "h264"
     visual_spread: Annotated[float, flag("How widely the videos vary around the fitted look; 0 for not at all.")] = 1.0
     masks: Annotated[bool, flag("Also store each video pixel's label and depth.")] = False
+    opengl: Annotated[bool, flag("Draw with MuJoCo's OpenGL renderer, if it works here.")] = False
     no_restyle: Annotated[bool, flag("Do not learn to make frames look real.")] = False
 
     def videos(self) -> "Videos":
         from groundtrip.behavior.videos import Videos
 
-        return Videos(self.codec, self.visual_spread, self.masks)
+        return Videos(self.codec, self.visual_spread, self.masks, opengl=self.opengl)
 
     def settings(self, seed: int, recovery: float) -> "Generation":
         from groundtrip.behavior.generate import Generation

@@ -130,7 +130,7 @@ def generate(result: Result) -> Lines:
     yield f"  failures: {counts(result['failures'])}"
     for camera, score in result["restyling"].items():
         verdict = "kept" if score["kept"] else "dropped"
-        yield f"  restyling of {camera} {verdict}: held-out pixel error {score['grounded']:.1f} to {score['restyled']:.1f}"
+        yield f"  restyling of {camera} {verdict}: " + "pixel error {grounded:.1f} to {restyled:.1f}".format(**score)
     for source, stages in result["by_source"].items():
         if sum(stages.values()) >= 5 and 2 * stages.get("kept", 0) < sum(stages.values()):
             yield f"  weak source, episode {source}: {counts(stages)}"

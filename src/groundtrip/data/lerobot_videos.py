@@ -37,7 +37,7 @@ def with_videos(
 
 
 def _episode_rows(root: Path) -> dict[int, dict[str, Any]]:
-    rows = {}
+    rows: dict[int, dict[str, Any]] = {}
     for path in sorted(root.glob("meta/episodes/*/*.parquet")):
         try:
             columns = [name for name in pq.read_schema(path).names if name.startswith(("videos/", "episode_index"))]

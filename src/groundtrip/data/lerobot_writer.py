@@ -178,7 +178,8 @@ class _Cameras:
 
     def add(self, number: int, filmed: Filmed, seconds: float) -> dict[str, Any]:
         """Store an episode's videos, and return its columns for the episode table."""
-        (chunk, file), row, self._codec = divmod(number, FILES_PER_CHUNK), {}, filmed.codec
+        (chunk, file), self._codec = divmod(number, FILES_PER_CHUNK), filmed.codec
+        row: dict[str, Any] = {}
         for camera, video in filmed.videos.items():
             contents = {VIDEO_PATH.format(video_key=camera, chunk_index=chunk, file_index=file): video}
             contents |= {f"masks/{camera}/episode_{number:06d}.npz": filmed.masks[camera]} if filmed.masks else {}

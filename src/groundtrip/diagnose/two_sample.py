@@ -31,8 +31,8 @@ def window_features(commands: Array) -> Array:
 def auc(a: Sequence[Episode], b: Sequence[Episode], seed: int = 0) -> float | None:
     """0.5 if the two cannot be told apart and 1 if they always can; None with too few episodes to say.
 
-    Folds are split by episode. A real demo and those generated from it share a fold, since a classifier that had seen one
-    would know the others by heart, whatever their style.
+    Folds are split by episode. A real demo and those generated from it share a fold, since a classifier that
+    had seen one would know the others by heart, whatever their style.
     """
     sides = [[e for e in episodes if len(e) >= WINDOW][:MOST_EPISODES] for episodes in (a, b)]
     families = [[episode.index if episode.source is None else episode.source for episode in side] for side in sides]

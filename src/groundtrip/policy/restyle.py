@@ -21,13 +21,12 @@ class Restyler:
         generator = torch.Generator().manual_seed(seed)
         hidden = (nn.Conv2d(CHANNELS, CHANNELS, 3, padding=d, dilation=d) for d in (1, 3))
         layers = [nn.Conv2d(3, CHANNELS, 4, 2, 1), *hidden]
-        self._network = nn.Sequential(
-            *(part for layer in layers for part in (layer, nn.ReLU())), nn.Conv2d(CHANNELS, 12, 1), nn.PixelShuffle(2)
-        )
+        active = [part for layer in layers for part in (layer, nn.LeakyReLU(0.1, inplace=True))]
+        self._network = nn.Sequential(*active, nn.Conv2d(CHANNELS, 12, 1), nn.PixelShuffle(2))
         initialize(self._network, generator)
         self._network.to(device(), memory_format=torch.channels_last)  # type: ignore[call-overload]
-        optimizer = torch.optim.Adam(self._network.parameters(), 5e-3)
-        schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 1e-2, total_steps=STEPS)
+        optimizer = torch.optim.Adam(self._network.parameters())
+        schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 5e-3, total_steps=STEPS)
         crop, rng = min(CROP, *rendered.shape[1:3]) // 2 * 2, np.random.default_rng(seed)
         for _ in range(STEPS):
             corners = rng.integers(0, [len(real), real.shape[1] - crop + 1, real.shape[2] - crop + 1], (8, 3))

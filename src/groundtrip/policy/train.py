@@ -91,7 +91,7 @@ def train_network(
     widths = {episode.extras[OBJECTS].shape[1] if OBJECTS in episode.extras else 0 for episode in episodes}
     if len(widths) != 1 or 0 in widths:
         raise GroundtripError("Training needs episodes that all carry the same objects. Generate them from one scene.")
-    size = settings.batch // 4 if cameras else settings.batch
+    size = settings.batch // 8 if cameras else settings.batch
     real_count = round(size * (settings.real_share if real and sim else float(bool(real))))
     chunk, joints = max(2, round(settings.chunk_seconds * fps)), len(joint_map.names)
     counts = ((real, real_count), (sim, size - real_count))

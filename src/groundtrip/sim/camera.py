@@ -41,6 +41,11 @@ class Camera:
         """What the compiled loops need: focal length, centre, distortion and stretch."""
         return np.array([self.focal, self.size[0] / 2, self.size[1] / 2, self.distortion, self.stretch])
 
+    @property
+    def pose(self) -> Array:
+        """Its rotation, and under that its position."""
+        return np.ascontiguousarray(np.concatenate([self.rotation, self.position[None]]))
+
     def resized(self, size: tuple[int, int]) -> "Camera":
         return replace(self, focal=self.focal * size[0] / self.size[0], size=size)
 

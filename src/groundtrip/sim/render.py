@@ -38,21 +38,21 @@ class Picture:
     geoms: Array  # (H, W) which geom each pixel shows; -1 for none.
 
 
+def background(camera: Camera, surfaces: Surfaces) -> Array:
+    if not surfaces.is_floor:
+        return surfaces.backdrop.copy()
+    color = np.empty((*camera.size[::-1], 3), np.uint8)
+    _paint_floor(color, camera.rays(), camera.pose, surfaces.backdrop, surfaces.floor)
+    return color
+
+
 def render(
     camera: Camera, shapes: Shapes, positions: Array, rotations: Array, surfaces: Surfaces, lighting: Lighting
 ) -> Picture:
     """`positions` (G, 3) and `rotations` (G, 9) place each geom in the world."""
     width, height = camera.size
-    picture = Picture(
-        np.empty((height, width, 3), np.uint8),
-        np.zeros((height, width), np.float32),
-        np.full((height, width), -1, np.int16),
-    )
-    view = np.ascontiguousarray(np.vstack([camera.rotation, camera.position]))
-    if surfaces.is_floor:
-        _paint_floor(picture.color, camera.rays(), view, surfaces.backdrop, surfaces.floor)
-    else:
-        picture.color[:] = surfaces.backdrop
+    depth, geoms = np.zeros((height, width), np.float32), np.full((height, width), -1, np.int16)
+    picture, view = Picture(background(camera, surfaces), depth, geoms), camera.pose
     world = _placed(shapes.vertices, shapes.owners, positions, rotations)
     sun = (lighting.light, lighting.ambient, lighting.shadow, surfaces.floor)
     _draw(

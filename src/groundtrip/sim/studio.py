@@ -1,6 +1,7 @@
 """Take pictures of one scenario, at any positions of its joints."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import closing, nullcontext
 from functools import lru_cache
 
 import mujoco
@@ -11,7 +12,8 @@ from PIL import Image
 from groundtrip.arrays import Array, between_frames, stream
 from groundtrip.rig.protocols import PICTURE_SIZE
 from groundtrip.rig.scenario import Scenario
-from groundtrip.sim.render import Picture, Surfaces, develop, render
+from groundtrip.sim.opengl import Painter
+from groundtrip.sim.render import Picture, Surfaces, background, develop, render
 from groundtrip.sim.robot import Robot
 from groundtrip.sim.shapes import Shapes
 from groundtrip.sim.task import Task
@@ -35,7 +37,8 @@ class Studio:
             for g, name in enumerate(self.names)
             if not name.startswith(("table", "stand", "shelf")) and np.abs(self._poses[0][g]).max() < 1.5
         ]
-        self.shapes = Shapes.of(model, shown, self._batch.expand("geom_size")[0])
+        self.sizes = self._batch.expand("geom_size")[0]
+        self.shapes = Shapes.of(model, shown, self.sizes)
 
     def _label(self, geom: int) -> int:
         body = self.model.geom_bodyid[geom]
@@ -60,30 +63,38 @@ class Studio:
             backdrop = np.array(Image.fromarray(backdrop).resize(view.camera.size, Image.Resampling.BILINEAR))
         return Surfaces(colors, backdrop, self._floor, rides)
 
-    def picture(self, view: View, surfaces: Surfaces, qpos: Array) -> Picture:
-        """Before the sensor's blur and noise."""
+    def posed(self, qpos: Array) -> tuple[Array, Array]:
+        """Every geom's position and rotation."""
         self.qpos[:] = qpos
         self._batch.forward()
-        camera, positions = view.camera, self._poses[0].copy()
+        return self._poses[0].copy(), self._poses[1]
+
+    def picture(self, view: View, surfaces: Surfaces, qpos: Array, painter: Painter | None = None) -> Picture:
+        """Before the sensor's blur and noise."""
+        camera, (positions, rotations) = view.camera, self.posed(qpos)
         if camera.arm is not None:
             camera = camera.carried(*self._robot.arms[camera.arm].poses(qpos[self._robot.dofs]))
             if MOUNT in self.names:  # A camera does not see its own bracket.
                 positions[self.names.index(MOUNT)] = [0, 0, 100]
-        return render(camera, self.shapes, positions, self._poses[1], surfaces, view.lighting)
+        if painter:
+            return painter.over(
+                background(camera, surfaces), camera, positions, rotations, surfaces.colors, view.lighting
+            )
+        return render(camera, self.shapes, positions, rotations, surfaces, view.lighting)
 
     def clip(
-        self, view: View, qpos: Array, fps: float, seed: int, frames: Sequence[int] | None = None
+        self, view: View, qpos: Array, fps: float, seed: int, frames: Sequence[int] | None = None, opengl: bool = False
     ) -> Iterator[Picture]:
         """What the camera records at each of the `frames`, with its latency, as (T, nq) positions go by."""
         surfaces, rng, (width, height) = self.surfaces(view), stream(seed, view.name), view.camera.size
-        noise = _noise(width * height * 3, round(view.noise, 1))
+        noise, geoms = _noise(width * height * 3, round(view.noise, 1)), np.unique(self.shapes.owners)
         moments = np.array(range(len(qpos)) if frames is None else frames) - view.camera.latency * fps
-        for row in between_frames(qpos, moments):
-            clean, start = self.picture(view, surfaces, row), rng.integers(width * height)
-            gains = view.gains * (1 + view.exposure / 4 * rng.standard_normal())
-            yield Picture(
-                develop(clean.color, gains, view.blur, noise[start:][: clean.color.size]), clean.depth, clean.geoms
-            )
+        with closing(Painter(self.model, geoms, self.sizes, view.camera.size)) if opengl else nullcontext() as painter:
+            for row in between_frames(qpos, moments):
+                clean, start = self.picture(view, surfaces, row, painter), rng.integers(width * height)
+                gains = view.gains * (1 + view.exposure / 4 * rng.standard_normal())
+                color = develop(clean.color, gains, view.blur, noise[start:][: clean.color.size])
+                yield Picture(color, clean.depth, clean.geoms)
 
 
 def shrunk(picture: Array, size: tuple[int, int] = PICTURE_SIZE) -> Array:

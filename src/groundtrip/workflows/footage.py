@@ -1,6 +1,6 @@
 """Real frames beside the twin's of the same moments: to learn restyling from, and to check the fit by eye."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -92,7 +92,7 @@ def learn_restyling(recording: Recording, twin: Twin, seed: int = 0) -> tuple[di
     return kept, scores
 
 
-def side_by_side(recording: Recording, twin: Twin) -> list[Mapping[str, Any]]:
+def side_by_side(recording: Recording, twin: Twin) -> list[dict[str, Any]]:
     """For each view, two moments of one episode: real, raw and grounded frames, and the grounded one's labels."""
     rows = []
     for view in twin.views:

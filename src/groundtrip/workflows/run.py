@@ -11,6 +11,7 @@ from groundtrip.behavior.generate import Generation
 from groundtrip.behavior.videos import Videos
 from groundtrip.data.episode import Recording
 from groundtrip.data.lerobot_reader import read_lerobot
+from groundtrip.data.video import check_videos
 from groundtrip.evaluate.trials import Evaluation, draw_scenarios, evaluate_policies
 from groundtrip.parallel import ordered
 from groundtrip.policy.settings import Training
@@ -74,6 +75,7 @@ def run_stages(
     if from_demos:  # Refuse a dataset with no grasp before any long work.
         find_demos(rough, rough.episodes_of(recording))
 
+    check_videos(recording)
     given = read_calibrations(settings.fit.camera_calibration, recording)
 
     def fit_stage() -> dict[str, Any]:

@@ -58,7 +58,8 @@ class RunFolder:
             for output, written in stage["outputs"].items():
                 if storage.digest(self.path / output) not in (written, None):
                     raise GroundtripError(
-                        f"{self.path / output} has changed since the run wrote it. Move or delete it, and the run makes it again."
+                        f"{self.path / output} has changed since the run wrote it. "
+                        "Move or delete it, and the run makes it again."
                     )
 
 

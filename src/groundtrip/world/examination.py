@@ -27,7 +27,8 @@ def long_enough(recording: Recording) -> Recording:
     kept = replace(recording, episodes=tuple(episode for episode in recording.episodes if len(episode) >= least))
     if kept.frames < MIN_SECONDS * recording.fps:
         raise GroundtripError(
-            f"The recording holds less than {MIN_SECONDS:g} s in episodes of {SHORTEST_S} s or more. Record more motion."
+            f"The recording holds less than {MIN_SECONDS:g} s in episodes of {SHORTEST_S} s or more. "
+            "Record more motion."
         )
     note = Finding("short_episodes", "warning", f"Episodes {short[:30]} are too short to fit, and are left out.")
     return replace(kept, findings=(*recording.findings, note)) if short else kept

@@ -53,7 +53,7 @@ def ground_geometry(
         shift = np.zeros(len(robot.joints))
         shift[arm.joints[-1]] = roll = 0.0 if arm.joints[-1] in seen else _roll_zero(arm, grasps)
         pinned, spread, at_tool = _zeros_from_table(
-            arm, grasps + shift, np.where(np.isin(arm.joints, list(seen)), SEEN_PRIOR, ZERO_PRIOR)
+            arm, grasps + shift, np.array([SEEN_PRIOR if j in seen else ZERO_PRIOR for j in arm.joints])
         )
         pinned[np.isin(arm.joints, list(seen))] = 0
         shift[arm.joints] += pinned

@@ -1,10 +1,10 @@
 """How the scene looks through a fixed camera: its background, colors, light and sensor, the object and a container."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
-from scipy.ndimage import binary_fill_holes, binary_opening, label, maximum_filter, minimum_filter
+from scipy.ndimage import maximum_filter, minimum_filter
 
 from groundtrip.arrays import Array
 from groundtrip.reconstruct.replay import replay_rig
@@ -43,7 +43,7 @@ def with_appearance(
             objects += evidence.blob(
                 camera, take.pictures[0], gone & evidence.changed(take.pictures[0], backdrop), item.position, 0.04, 1.35
             )
-            containers += _container(camera, empty, visible, np.append(item.goal[:2], twin.table))
+            containers += _container(camera, empty, visible, np.append(item.goal[:2], twin.table or 0.0))
     containers = containers if len(containers) > len(takes) / 2 else []
     for sighting in containers:
         seen &= ~maximum_filter(sighting.mask, 9)
@@ -106,8 +106,8 @@ def with_surfaces(twin: Twin, view: View, pictures: Array, angles: Array, things
     level, *slopes = np.linalg.lstsq(
         np.column_stack([np.ones(bright.sum()), normals[bright]]), real[bright].mean(axis=1)
     )[0]
-    light = np.array(slopes) / max(level, 1)
-    light *= min(1, 0.5 / max(np.linalg.norm(light), 1e-9))
+    light = np.array(slopes) / np.maximum(level, 1)
+    light *= 0.5 / np.maximum(np.linalg.norm(light), 0.5)
     albedo = real / (1 + normals @ light)[:, None]
     colors = dict(things)
     for geom in np.flatnonzero(studio.labels == 1):

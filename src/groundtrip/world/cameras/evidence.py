@@ -36,7 +36,7 @@ def color_odds(bins: Array, chosen: Array, others: Array) -> Array:
 
 
 def like(color: Array, usual: Array) -> Array:
-    """For each bin, whether it is near `color`, as judged by how far that is from the `usual` one. Shade counts little."""
+    """For each bin, whether it is much nearer `color` than the `usual` one is. Shade counts little."""
 
     def hue(rgb: Array) -> Array:
         total = rgb.sum(axis=-1, keepdims=True) + 10.0

@@ -311,8 +311,9 @@ class _Matcher:
 
     def misses(self, pose: Array, lens: Array, world: Array) -> Array:
         camera = self.station.given or orbit(pose, lens, self.fit.centre, self.station.size)
-        view = np.vstack([camera.rotation, camera.position])
-        pixels = gaps(world, view, camera.lens, self.distances, self.samples, 0.03 * self.fit.reach) / self.spread
+        pixels = (
+            gaps(world, camera.pose, camera.lens, self.distances, self.samples, 0.03 * self.fit.reach) / self.spread
+        )
         return pixels / np.sqrt(np.hypot(0.15, pixels))
 
     def world(self, signs: Array, zeros: Array, latency: float) -> Array:

@@ -19,8 +19,9 @@ from groundtrip.reconstruct.carries import find_demos
 from groundtrip.sim.camera import Camera
 from groundtrip.sim.robot import Robot
 from groundtrip.sim.twin import Twin
-from groundtrip.sim.views import MOUNT, View
+from groundtrip.sim.views import CONTAINER, MOUNT, View
 from groundtrip.world.cameras.appearance import with_appearance
+from groundtrip.world.cameras.evidence import Sighting
 from groundtrip.world.cameras.fixed import FixedFit, Solution, Station
 from groundtrip.world.cameras.footage import Take, placements, rides_on_the_arm, take_of
 from groundtrip.world.cameras.wrist import fit_wrist
@@ -113,6 +114,8 @@ def _located(
     robot: Robot, joint_map: JointMap, recording: Recording, fit: FixedFit, solution: Solution,
     overlaps: list[float], riding: list[str], rows: list[dict[str, Any]],
 ) -> Located:  # fmt: skip
+    if max(overlaps) < MIN_OVERLAP:  # Only given cameras are left, and they do not show the arm where it should be.
+        solution = replace(solution, signs=solution.signs**2, zeros=0 * solution.zeros, bracket=np.empty(0))
     fixed, bases_seen = [], set()
     for k, station in enumerate(fit.stations):
         camera = fit.camera(solution, k).resized(recording.filmed[station.name])
@@ -129,7 +132,7 @@ def _located(
     mapped = replace(
         joint_map, scale=joint_map.scale * solution.signs, zero=joint_map.zero * solution.signs + solution.zeros
     )
-    zeros = {j: float(solution.zeros[j]) for j in robot.scored if j not in unseen}
+    zeros = {j: float(solution.zeros[j]) for j in robot.scored if j not in unseen and max(overlaps) >= MIN_OVERLAP}
     return Located(_with_bracket(robot, solution.bracket), mapped, zeros, fixed, riding, rows)
 
 
@@ -151,7 +154,10 @@ def _with_bracket(robot: Robot, bracket: Array) -> Robot:
 def with_views(twin: Twin, located: Located, recording: Recording, given: Mapping[str, Camera], seed: int) -> Twin:
     """The twin with a view for each grounded camera and place, and the sizes of what they show."""
     episodes = {episode.index: episode for episode in twin.episodes_of(recording)}
-    views, objects, containers, rows = [], [], [], list(located.rows)
+    views: list[View] = []
+    objects: list[Sighting] = []
+    containers: list[Sighting] = []
+    rows = list(located.rows)
 
     def first_carries(twin: Twin) -> dict[int, Any]:
         demos = (
@@ -179,7 +185,8 @@ def with_views(twin: Twin, located: Located, recording: Recording, given: Mappin
             fit_wrist(twin, name, recording.filmed[name], carries, given.get(name), seed) if carries else (None, None)
         )
         if found:
-            views.append(replace(found, episodes=tuple(episodes)))
+            shared = {CONTAINER: np.median([one.color for one in containers], axis=0)} if containers else {}
+            views.append(replace(found, episodes=tuple(episodes), colors={**found.colors, **shared}))
             rows.append(_row(name, episodes, None, kind="wrist", miss=miss, **_figures(found.camera, given.get(name))))
         else:
             rows.append(

@@ -64,7 +64,8 @@ class Outline:
             data.xanchor[ids],
             slides,
         )
-        return Outline(*map(np.concatenate, (corners, outward, links, edges)), np.cumsum([0, *map(len, edges)]), joints)
+        corners_, outward_, links_, edges_ = map(np.concatenate, (corners, outward, links, edges))
+        return Outline(corners_, outward_, links_, edges_, np.cumsum([0, *map(len, edges)]), joints)
 
     def swollen(self, meters: float) -> "Outline":
         return replace(self, corners=self.corners + meters * self.outward)

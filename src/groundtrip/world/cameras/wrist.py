@@ -14,7 +14,7 @@ from groundtrip.reconstruct.scene import Carry
 from groundtrip.sim.camera import Camera
 from groundtrip.sim.render import FLOOR_EXTENT
 from groundtrip.sim.twin import Twin
-from groundtrip.sim.views import CONTAINER, ITEM, View
+from groundtrip.sim.views import ITEM, View
 from groundtrip.world.cameras import evidence
 from groundtrip.world.cameras.appearance import with_surfaces
 from groundtrip.world.cameras.fixed import minimize
@@ -78,7 +78,7 @@ def fit_wrist(
     if given is None and (miss or 1) > MAX_MISS:
         return None, miss
     view = View(name, camera, tuple(episode.index for episode, _ in carries), _floor(twin, camera, reels, is_item))
-    things = {ITEM: np.median(holding[added], axis=0), CONTAINER: _at_release(reels, is_item)}
+    things = {ITEM: np.median(holding[added], axis=0)}
     view = with_surfaces(twin, view, empty, np.array([reel.episode.state[0] for reel in reels]), things)
     if finger.any():
         tint = np.median(holding[finger], axis=0)
@@ -175,6 +175,7 @@ def _whole_patch(mask: Array) -> list[tuple[float, float, float]]:
 def _floor(twin: Twin, camera: Camera, reels: Sequence[_Reel], is_item: Array) -> Array:
     """Each cell's median color over the pictures' pixels that fall on it. The first cell is for all beyond."""
     arm, outline, cells, colors = twin.robot.arms[camera.arm or 0], Outline.of(twin.robot), [], []
+    around_goal = 1.6 * (twin.record["seen"]["container_m"] or 0.0)  # A container is no part of the table.
     for reel in reels:
         for frame, picture in list(zip(reel.frames, reel.during(0, reel.carry.grasp), strict=False))[::3]:
             angles = reel.episode.state_at(np.array([frame - camera.latency * twin.fps]))
@@ -185,25 +186,12 @@ def _floor(twin: Twin, camera: Camera, reels: Sequence[_Reel], is_item: Array) -
             rays = placed.rays()[::2, ::2][usable] @ placed.rotation.T
             spots = placed.position + rays * ((twin.table or 0.0) - placed.position[2]) / np.minimum(rays[:, 2:], -1e-6)
             index = np.floor((spots[:, :2] / FLOOR_EXTENT + 1) * CELLS / 2).clip(-1, CELLS).astype(int)
-            cells.append(np.where(((index >= 0) & (index < CELLS)).all(axis=1), index @ [CELLS, 1], 0))
-            colors.append(picture[::2, ::2][usable])
+            away = np.linalg.norm((spots - reel.carry.item.goal)[:, :2], axis=1) > around_goal
+            cells.append(np.where(((index >= 0) & (index < CELLS)).all(axis=1), index @ [CELLS, 1], 0)[away])
+            colors.append(picture[::2, ::2][usable][away])
     cell, color = np.concatenate(cells), np.concatenate(colors)
     order, counts = np.lexsort((color.sum(axis=1), cell)), np.bincount(cell, minlength=CELLS**2)
     texture = color[order[np.minimum(np.cumsum(counts) - (counts + 1) // 2, len(order) - 1)]].reshape(CELLS, CELLS, 3)
     smooth = gaussian_filter(evidence.filled(texture, counts.reshape(CELLS, CELLS) > 5), (1.2, 1.2, 0))
     smooth[0, 0] = texture[0, 0]
     return smooth
-
-
-def _at_release(reels: Sequence[_Reel], is_item: Array) -> Array:
-    """The color that the pictures gain over the goal: a container's, if there is one."""
-    stack = np.array(
-        [
-            [reel.during(frame - 6, frame)[0] for reel in reels for frame in [getattr(reel.carry, end)]]
-            for end in ("release", "grasp")
-        ]
-    )
-    bins = evidence.color_bins(stack)
-    first = np.arange(2)[:, None, None, None] == np.zeros(bins.shape)
-    gained = first & (evidence.color_odds(bins, first, ~first)[bins] > 1.5) & ~is_item[bins]
-    return np.median(stack[gained] if gained.any() else stack[first], axis=0)
