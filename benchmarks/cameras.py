@@ -231,7 +231,9 @@ def standin(seeds=range(31, 36)):
 
 def run():
     with tempfile.TemporaryDirectory() as out:
-        output, seconds, memory = command("run", data("so100-video"), "--out", out, "--count", 200, "--json")
+        output, seconds, memory = command(
+            "run", data("so100-video"), "--out", out, "--count", 200, "--trials", 100, "--json"
+        )
     scores = {name: score["slices"] for name, score in json.loads(output)["evaluate"]["policies"].items()}
     show("run with cameras: time over 30 minutes", seconds / 1800, most=1, beside=f"{seconds:.0f} s")
     show("run with cameras: memory over 6 GB", memory / 6, most=1, beside=f"{memory:.1f} GB; {scores}")

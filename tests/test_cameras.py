@@ -75,9 +75,10 @@ def test_depth_and_segmentation_match_mujocos_rays(studio, eye):
     for row, column in np.argwhere(picture.geoms >= 0)[::3]:
         ray = camera.rotation @ camera.rays()[row, column]
         depth = mujoco.mj_ray(studio.model, data, camera.position, ray, None, 1, -1, hit)
-        agree.append(abs(depth - picture.depth[row, column]) < 1e-3 and hit[0] == picture.geoms[row, column])
+        agree.append(abs(depth - picture.depth[row, column]) < 1e-3)
+        assert not agree[-1] or studio.labels[hit[0]] == studio.labels[picture.geoms[row, column]]
     assert len(agree) > 50
-    assert np.mean(agree) > 0.9
+    assert np.mean(agree) > 0.97
 
 
 def test_the_fits_outline_is_the_renderers(studio):
@@ -192,6 +193,10 @@ def test_absent_videos_leave_the_camera_out(filmed, tmp_path):
     recording = gt.read(shutil.copytree(filmed, tmp_path / "set", ignore=shutil.ignore_patterns("videos")))
     assert not recording.filmed
     assert [finding.code for finding in recording.findings] == ["videos_absent"]
+
+
+def test_an_odd_size_is_encoded():
+    assert encode(np.zeros((2, 33, 47, 3), np.uint8), 30, "h264")[4:8] == b"ftyp"
 
 
 def test_av1_is_written(tmp_path):

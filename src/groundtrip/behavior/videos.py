@@ -40,26 +40,32 @@ def restyled(clip: Array, labels: Array, restyle: Restyle) -> Array:
     result = np.asarray(restyle(clip))
     if (result.shape, result.dtype) != (clip.shape, clip.dtype):
         raise GroundtripError(f"A restyler must return bytes of the shape that it is given, {clip.shape}.")
-    return np.where(maximum_filter(labels == LABELS.index("item"), (1, 3, 3))[..., None], clip, result)
+    result = result if result.flags.writeable else result.copy()
+    for frame, own, near in zip(result, clip, labels, strict=True):
+        np.copyto(frame, own, where=maximum_filter(near == LABELS.index("item"), 3)[..., None])
+    return result
 
 
 def filmed(rig: TwinRig, settings: Videos, work: tuple[Scenario, Episode]) -> Filmed:
     (scenario, episode), videos, samples, extras = work, {}, {}, {}
     studio = rig.studio(scenario)
     for view in rig.twin.views_for(scenario.seed, settings.variation):
-        colors, labels, depths = [], [], []
-        for picture in studio.clip(view, episode.extras[QPOS], rig.fps, scenario.seed, opengl=settings.opengl):
-            colors.append(picture.color)
-            labels.append(studio.labels[picture.geoms])
-            depths += [np.round(1000 * picture.depth).astype(np.uint16)] if settings.masks else []
-        clip = np.array(colors)
+        shape = (len(episode), *view.camera.size[::-1])
+        clip, labels = np.empty((*shape, 3), np.uint8), np.empty(shape, np.uint8)
+        depths = np.empty(shape if settings.masks else 0, np.uint16)
+        for t, picture in enumerate(
+            studio.clip(view, episode.extras[QPOS], rig.fps, scenario.seed, opengl=settings.opengl)
+        ):
+            clip[t], labels[t] = picture.color, studio.labels.take(picture.geoms)
+            if settings.masks:
+                depths[t] = np.round(1000 * picture.depth)
         if view.name in settings.restyle:
-            clip = restyled(clip, np.array(labels), settings.restyle[view.name])
+            clip = restyled(clip, labels, settings.restyle[view.name])
         videos[view.name], samples[view.name] = (
             encode(clip, round(rig.fps), settings.codec),
             clip[::10, ::8, ::8].copy(),
         )
         if settings.masks:
-            np.savez_compressed(buffer := io.BytesIO(), labels=np.array(labels), depth_mm=np.array(depths))
+            np.savez_compressed(buffer := io.BytesIO(), labels=labels, depth_mm=depths)
             extras[view.name] = buffer.getvalue()
     return Filmed(episode, videos, samples, extras, settings.codec)

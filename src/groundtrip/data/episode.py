@@ -34,6 +34,7 @@ class Clip:
     path: Path
     start: float  # Seconds into the file.
     fps: float
+    stop: float = float("inf")  # Where the next episode begins, in a shared file.
 
 
 @dataclass(frozen=True, eq=False)

@@ -49,12 +49,20 @@ def _episode_rows(root: Path) -> dict[int, dict[str, Any]]:
 
 def _clip(root: Path, info: dict[str, Any], camera: str, index: int, rows: dict[int, dict[str, Any]]) -> Clip:
     if info["codebase_version"] == "v3.0":
-        fields = {
-            name: rows[index][f"videos/{camera}/{name}"] for name in ("chunk_index", "file_index", "from_timestamp")
-        }
+        if rows and index not in rows:
+            raise GroundtripError(
+                f"meta/episodes of {root} has no row for episode {index}, so its videos are lost. Restore it."
+            )
+        names = ("chunk_index", "file_index", "from_timestamp", "to_timestamp")
+        fields = {name: rows[index][f"videos/{camera}/{name}"] for name in names}
     else:
         fields = {"episode_chunk": index // info.get("chunks_size", 1000), "episode_index": index}
     relative = Path(info["video_path"].format(video_key=camera, **fields))
     if relative.anchor or ".." in relative.parts:
         raise GroundtripError(f"The video path {relative} leaves {root}. Correct video_path in meta/info.json.")
-    return Clip(root / relative, float(fields.get("from_timestamp", 0.0)), float(info["fps"]))
+    return Clip(
+        root / relative,
+        float(fields.get("from_timestamp", 0.0)),
+        float(info["fps"]),
+        float(fields.get("to_timestamp", "inf")),
+    )

@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 from groundtrip import storage
 from groundtrip.arrays import Array
 from groundtrip.data.episode import ACTION, STATE, Episode, Recording
+from groundtrip.data.video import pixel_format
 
 DATA_PATH = "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
 VIDEO_PATH = "videos/{video_key}/chunk-{chunk_index:03d}/file-{file_index:03d}.mp4"
@@ -200,7 +201,7 @@ class _Cameras:
                 "height": height,
                 "width": width,
                 "codec": self._codec,
-                "pix_fmt": "yuv420p",
+                "pix_fmt": pixel_format(width, height, self._codec),
                 "fps": fps,
                 "channels": 3,
             }

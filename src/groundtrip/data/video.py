@@ -32,6 +32,8 @@ def read_frames(
             video.thread_count = 1
             file.seek(int(clip.start / (video.time_base or 1)), stream=video)
             for frame in file.decode(video):
+                if frame.time > clip.stop - 0.5 / clip.fps:
+                    break
                 if (number := round((frame.time - clip.start) * clip.fps)) in chosen:
                     pictures[number] = frame.to_ndarray(
                         format="rgb24", width=width, height=height, interpolation="AREA"
@@ -53,12 +55,17 @@ def _bad_video(episode: Episode, camera: str, fault: str) -> GroundtripError:
 
 
 def check_videos(recording: Recording) -> None:
-    """Decode everything once, which is quick beside what follows."""
-    for episode in recording.episodes:
+    """Decode every recorded frame once, which is quick beside what follows."""
+    for episode in recording.episodes if recording.origin != "twin" else ():
         for camera in recording.filmed:
             if not episode.videos[camera].path.is_file():
                 raise _bad_video(episode, camera, "is missing")
-            read_frames(episode, camera, (16, 16), [0, len(episode) - 1])
+            read_frames(episode, camera, (16, 16))
+
+
+def pixel_format(width: int, height: int, codec: str) -> str:
+    """H.264 cannot halve the colors of an odd size."""
+    return "yuv444p" if codec == "h264" and (width % 2 or height % 2) else "yuv420p"
 
 
 def encode(pictures: Iterable[Array], fps: int, codec: Codec) -> bytes:
@@ -67,10 +74,11 @@ def encode(pictures: Iterable[Array], fps: int, codec: Codec) -> bytes:
         name, options = ENCODERS[codec]
         video = file.add_stream(name, Fraction(fps), options=options)
         assert isinstance(video, av.VideoStream)
-        video.pix_fmt, video.thread_count = "yuv420p", 1
+        video.thread_count = 1
         for number, picture in enumerate(pictures):
             if not number:
                 video.height, video.width = picture.shape[:2]
+                video.pix_fmt = pixel_format(video.width, video.height, codec)
             file.mux(video.encode(av.VideoFrame.from_ndarray(picture, format="rgb24")))
         file.mux(video.encode())
     return buffer.getvalue()

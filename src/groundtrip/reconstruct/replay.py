@@ -13,7 +13,7 @@ from groundtrip.data.episode import OBJECTS, Episode, Recording
 from groundtrip.errors import GroundtripError
 from groundtrip.parallel import batches, ordered
 from groundtrip.reconstruct.carries import find_demos
-from groundtrip.reconstruct.scene import Carry, Demo, Scene, container_of, pivots_of, tally
+from groundtrip.reconstruct.scene import RELIABLE, Carry, Demo, Scene, container_of, pivots_of, tally
 from groundtrip.rig import objects
 from groundtrip.rig.playback import play_back
 from groundtrip.rig.scenario import Item, Outcome, Scenario
@@ -27,6 +27,7 @@ REFINEMENTS = sorted(
 )
 AFTER_RELEASE_S = 2.0
 REHEARSALS = 6
+STEADIER = ((0, -4), (4, 0), (-4, 0), (0, -7))
 NUDGE = 0.002
 
 Job = tuple[Scenario, Array]
@@ -131,10 +132,19 @@ def _verified(twin: Twin, episodes: Mapping[int, Episode], demos: list[Demo], ex
 
 
 def _rehearsed(work: tuple[Twin, Episode, Demo]) -> Demo:
-    """A verified demo with its reliability, and with each goal moved to where its item typically comes to rest."""
+    """A verified demo with its reliability. An unreliable one is tried again with its item a little elsewhere."""
     twin, episode, demo = work
-    if not demo.verified:
-        return demo
+    best = _rehearsal(twin, episode, demo) if demo.verified else demo
+    for shift in STEADIER if demo.verified and len(demo.carries) == 1 else ():
+        if best.reliability >= RELIABLE:
+            break
+        other = _rehearsal(twin, episode, replace(demo, carries=(_shifted(demo.carries[0], shift),)))
+        best = other if other.reliability > best.reliability + 0.2 else best
+    return best
+
+
+def _rehearsal(twin: Twin, episode: Episode, demo: Demo) -> Demo:
+    """The demo with its reliability, and with each goal moved to where its item typically comes to rest."""
     (scenario, commands), rng = demo_job(twin, episode, demo), stream(0, "rehearse", demo.episode)
 
     def nudged(item: Item) -> Item:

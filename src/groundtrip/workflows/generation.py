@@ -10,6 +10,7 @@ from groundtrip.behavior.human import Human
 from groundtrip.behavior.planner import Planner
 from groundtrip.behavior.videos import Videos
 from groundtrip.data.episode import Recording
+from groundtrip.data.video import check_videos
 from groundtrip.reconstruct.scene import Scene
 from groundtrip.sim.task import Task
 from groundtrip.sim.twin import Twin
@@ -23,6 +24,8 @@ def generate_demos(
 ) -> dict[str, Any]:  # fmt: skip
     behavior = Human(recording, twin, scene) if name == "human" and scene else Planner(twin, settings.limits)
     learning = restyle and scene and recording.filmed and twin.views
+    if learning:
+        check_videos(recording)
     learned, scores = learn_restyling(recording, twin, settings.seed) if learning else ({}, {})
     videos = replace(videos, restyle={**learned, **videos.restyle})
     summary = generate(recording, twin, task, behavior, out, settings, scene=scene, videos=videos, executor=executor)

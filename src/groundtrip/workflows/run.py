@@ -76,7 +76,7 @@ def run_stages(
         find_demos(rough, rough.episodes_of(recording))
 
     check_videos(recording)
-    given = read_calibrations(settings.fit.camera_calibration, recording)
+    given = read_calibrations(settings.fit.camera_calibration, recording, len(robot.arms))
 
     def fit_stage() -> dict[str, Any]:
         fit(recording, robot, settings.fit).save(out / "twin")

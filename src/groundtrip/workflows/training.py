@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from groundtrip.data.episode import OBJECTS, Episode, Recording
+from groundtrip.data.video import check_videos
 from groundtrip.errors import GroundtripError
 from groundtrip.policy.network import ChunkPolicy
 from groundtrip.policy.settings import Training
@@ -36,7 +37,10 @@ def train(
         slots = len(sim[0].extra_names[OBJECTS]) // len(FIELDS)
     sim_episodes = [episode for recording in sim for episode in _with_objects(recording, twin, slots)]
     real_episodes = _with_objects(real, twin, slots) if real else []
-    cameras = [name for name in (twin.cameras or recordings[0].filmed) if all(name in one.filmed for one in recordings)]
+    offered = twin.cameras if "cameras" in twin.record else recordings[0].filmed
+    cameras = [name for name in offered if all(name in one.filmed for one in recordings)]
+    for recording in recordings if cameras else ():
+        check_videos(recording)
     saw = {"real": real.provenance() if real else None, "sim": [recording.provenance() for recording in sim]}
     return train_network(real_episodes, sim_episodes, twin.joint_map, twin.fps, settings, saw, cameras)
 

@@ -47,7 +47,10 @@ def fit(recording: Recording, robot: Robot | None = None, settings: FitSettings 
     joint_map = infer_joint_map(recording, settings.calibration)
     record = examine(recording, robot, joint_map) | {"saw": {**recording.provenance(), "settings": settings}}
     fit_dynamics = fit_servos if robot.command == "position" else fit_torques
-    located, given = Located(robot, joint_map), read_calibrations(settings.camera_calibration, recording)
+    located, given = (
+        Located(robot, joint_map),
+        read_calibrations(settings.camera_calibration, recording, len(robot.arms)),
+    )
     with threadpool_limits(1):  # The matrices are small: more threads only spin.
         if recording.filmed and robot.arms:
             check_videos(recording)

@@ -100,6 +100,7 @@ def draw_worlds(
     error = np.concatenate([errors([track], space.values(point)) for track, point in tracks])
     speed = np.concatenate([np.gradient(track.state, axis=0) * track.fps for track, _ in tracks])
     offset, latency = np.array([_widths(*columns) for columns in zip(error.T, speed.T, weight.T, strict=True)]).T
+    ends = np.cumsum([sum(map(len, fold)) for fold in folds])[:-1]
     jitter = noise * rng.standard_normal((len(state), WORLDS, 1))
     narrow, wide = np.full(shape[1], -1.6), np.full(shape[1], 0.8)
     for _ in range(6):  # Bisect each joint's scale, in logarithms.
@@ -107,8 +108,15 @@ def draw_worlds(
         widths = (offset * scale, latency * scale, np.minimum(scale, 1))
         rollouts = np.concatenate([track.predict(worlds(point, *widths)) for track, point in tracks])
         low, high = band(joint_map.measured(rollouts + jitter), axis=1)
-        covered = np.average((state > low - 1e-5) & (state < high + 1e-5), axis=0, weights=weight)
-        narrow, wide = np.where(covered < COVERAGE, [np.log(scale), wide], [narrow, np.log(scale)])
+        inside = (state > low - 1e-5) & (state < high + 1e-5)
+        covered = np.average(inside, axis=0, weights=weight)
+        # Where folds differ much, so will the next recording: aim a standard error higher, up to four points.
+        own = [
+            np.average(a, axis=0, weights=w)
+            for a, w in zip(np.split(inside, ends), np.split(weight, ends), strict=True)
+        ]
+        aim = COVERAGE + np.minimum(np.std(own, axis=0, ddof=1) / np.sqrt(len(own)), 0.04)
+        narrow, wide = np.where(covered < aim, [np.log(scale), wide], [narrow, np.log(scale)])
     return worlds(selection.point, *widths), covered
 
 

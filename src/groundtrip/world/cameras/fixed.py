@@ -34,8 +34,11 @@ STRETCHES = np.log([1, 4 / 3, 3 / 4])  # What resizing between the usual formats
 class Station:
     """One camera in one place, with the frames that it is fitted to."""
 
-    def __init__(self, name: str, takes: Sequence[Take], fps: float, given: Camera | None = None) -> None:
+    def __init__(
+        self, name: str, episodes: tuple[int, ...], takes: Sequence[Take], fps: float, given: Camera | None = None
+    ) -> None:
         self.name, self.takes, self.fps, self.size = name, takes, fps, takes[0].size
+        self.episodes = episodes  # All that were recorded from here, of which `takes` is a sample.
         self.given = given and given.resized(self.size)
         every = [(t, k) for t, take in enumerate(takes) for k in range(len(take.frames))]
         self.chosen = [every[i] for i in np.sort(stream(0, "frames").permutation(len(every))[:FRAMES])]
@@ -46,6 +49,7 @@ class Station:
             [(starts[t] + takes[t].frames[k], starts[t], starts[t + 1] - 1) for t, k in self.chosen]
         ).T
         self.believe(evidence.from_motion(self.pictures, np.array([takes[t].median for t, _ in self.chosen])))
+        self.moved = self.mask
 
     def believe(self, values: Array) -> None:
         self.mask, self.most = values > 0, max(float(np.maximum(values, 0).sum()), 1.0)
@@ -133,9 +137,12 @@ class FixedFit:
         return self.stations[k].angles(self.camera(solution, k).latency) * solution.signs + solution.zeros
 
     def overlap(self, solution: Solution, k: int) -> float:
-        return evidence.overlap(
-            self.outline(solution).masks(self.camera(solution, k), self.angles(solution, k)), self.stations[k].mask
+        """Colors that are relearned from an outline can confirm a wrong one, so it must also match what moved."""
+        masks, station = (
+            self.outline(solution).masks(self.camera(solution, k), self.angles(solution, k)),
+            self.stations[k],
         )
+        return min(evidence.overlap(masks, station.mask), 1.6 * evidence.overlap(masks, station.moved))
 
     def search(self) -> Solution:
         """Every sign of the first four joints, from all around, in the first station; the likeliest in the others."""

@@ -38,7 +38,9 @@ def take_of(episode: Episode, camera: str, size: tuple[int, int]) -> Take:
 
 def rides_on_the_arm(takes: Sequence[Take]) -> bool:
     """A fixed camera sees most of its edges stay where they are."""
-    return bool(np.median([_sameness(take.pictures[0], take.pictures[len(take.frames) // 3]) for take in takes]) < 0.8)
+    return bool(
+        np.median([_sameness(take.pictures[0], take.pictures[len(take.pictures) // 3 + 1]) for take in takes]) < 0.8
+    )
 
 
 def placements(takes: Sequence[Take]) -> list[list[Take]]:

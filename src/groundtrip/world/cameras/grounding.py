@@ -16,6 +16,7 @@ from groundtrip.data.grasps import closings, copies_state, empty_angle
 from groundtrip.data.units import JointMap
 from groundtrip.errors import GroundtripError
 from groundtrip.reconstruct.carries import find_demos
+from groundtrip.reconstruct.scene import Carry
 from groundtrip.sim.camera import Camera
 from groundtrip.sim.robot import Robot
 from groundtrip.sim.twin import Twin
@@ -28,6 +29,7 @@ from groundtrip.world.cameras.wrist import fit_wrist
 
 MIN_OVERLAP = 0.45  # Of the fitted outline with the pixels taken for the arm.
 MOST_STATIONS = 6
+MOST_TAKES = 24
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +42,7 @@ class Located:
     rows: list[dict[str, Any]] = field(default_factory=list)  # What to say of each camera in each place.
 
 
-def read_calibrations(path: Path | None, recording: Recording) -> dict[str, Camera]:
+def read_calibrations(path: Path | None, recording: Recording, arms: int) -> dict[str, Camera]:
     cameras = {}
     for key, values in (storage.read_json(path) if path else {}).items():
         if not (name := next((name for name in recording.filmed if key in (name, name.rpartition(".")[2])), None)):
@@ -54,7 +56,10 @@ def read_calibrations(path: Path | None, recording: Recording) -> dict[str, Came
                 numbers.shape == (6,)
                 and np.isfinite(numbers).all()
                 and camera.focal > 10
-                and camera.arm in (None, 0, 1)
+                and camera.arm in (None, *range(arms))
+                and abs(camera.latency) <= 0.5
+                and 0.3 < camera.stretch < 3
+                and abs(camera.distortion) < 0.5
             )
             valid = (
                 valid
@@ -67,7 +72,7 @@ def read_calibrations(path: Path | None, recording: Recording) -> dict[str, Came
         if not valid:
             raise GroundtripError(
                 f"{path} does not describe {key}. Give its position in meters, its 3x3 rotation and its focal length "
-                "in pixels, and if you like distortion, latency and arm."
+                "in pixels, and if you like distortion, stretch, latency in seconds and arm."
             )
     return cameras
 
@@ -75,16 +80,28 @@ def read_calibrations(path: Path | None, recording: Recording) -> dict[str, Came
 def locate(robot: Robot, joint_map: JointMap, recording: Recording, given: Mapping[str, Camera], seed: int) -> Located:
     episodes, stations, riding, rows = joint_map.episodes(recording), [], [], []
     for name, size in recording.filmed.items():
-        takes = []
+        glances: list[Take] = []  # Of every episode, only what tells where the camera stood is kept.
         for episode in episodes:
-            takes.append(take_of(episode, name, size))
-            progress.advance(f"Watching {name}", len(takes), len(episodes))
-        if given[name].arm is not None if name in given else rides_on_the_arm(takes):
+            take = take_of(episode, name, size)
+            glances.append(
+                replace(
+                    take,
+                    pictures=take.pictures[[0, len(take.frames) // 3]]
+                    if len(glances) < MOST_TAKES
+                    else take.pictures[:0].copy(),
+                )
+            )
+            progress.advance(f"Watching {name}", len(glances), len(episodes))
+        if given[name].arm is not None if name in given else rides_on_the_arm(glances[:MOST_TAKES]):
             riding.append(name)
-        elif len(groups := [takes] if name in given else placements(takes)) > MOST_STATIONS:
+        elif len(groups := [glances] if name in given else placements(glances)) > MOST_STATIONS:
             rows.append(_row(name, [e.index for e in episodes], "it stands in a new place too often"))
         else:
-            stations += [Station(name, group, recording.fps, given.get(name)) for group in groups]
+            for group in groups:
+                takes = [take_of(one.episode, name, size) for one in group[:: -(-len(group) // MOST_TAKES)]]
+                stations.append(
+                    Station(name, tuple(one.episode.index for one in group), takes, recording.fps, given.get(name))
+                )
     stations.sort(key=lambda station: -len(station.takes))
     while stations:
         fit = FixedFit(robot, stations, seed, bool(riding), _first_grasps(robot, episodes))
@@ -95,7 +112,7 @@ def locate(robot: Robot, joint_map: JointMap, recording: Recording, given: Mappi
             return _located(robot, joint_map, recording, fit, solution, overlaps, riding, rows)
         station = stations.pop(worst)
         why = f"no pose matches the arm's outline (overlap {overlaps[worst]:.2f})"
-        rows.append(_row(station.name, [take.episode.index for take in station.takes], why))
+        rows.append(_row(station.name, station.episodes, why))
     return Located(robot, joint_map, riding=riding, rows=rows)
 
 
@@ -119,7 +136,7 @@ def _located(
     fixed, bases_seen = [], set()
     for k, station in enumerate(fit.stations):
         camera = fit.camera(solution, k).resized(recording.filmed[station.name])
-        view = View(station.name, camera, tuple(take.episode.index for take in station.takes))
+        view = View(station.name, camera, station.episodes)
         fixed.append((view, list(station.takes)))
         rows.append(
             _row(view.name, view.episodes, None, kind="fixed", overlap=overlaps[k], **_figures(camera, station.given))
@@ -159,13 +176,9 @@ def with_views(twin: Twin, located: Located, recording: Recording, given: Mappin
     containers: list[Sighting] = []
     rows = list(located.rows)
 
-    def first_carries(twin: Twin) -> dict[int, Any]:
-        demos = (
-            find_demos(twin, list(episodes.values()))[0]
-            if twin.table is not None and twin.record.get("joint_zeros")
-            else []
-        )
-        return {demo.episode: demo.carries[0] for demo in demos}
+    def first_carries(twin: Twin, arm: int | None = None) -> dict[int, Carry]:
+        demos = find_demos(twin, list(episodes.values()))[0] if twin.record.get("joint_zeros") else []
+        return {d.episode: carry for d in demos for carry in d.carries[::-1] if arm in (None, carry.item.arm)}
 
     items = {index: carry.item for index, carry in first_carries(twin).items()}
     for number, (view, takes) in enumerate(located.fixed):
@@ -180,10 +193,13 @@ def with_views(twin: Twin, located: Located, recording: Recording, given: Mappin
     twin = replace(twin, record={**twin.record, "seen": sizes})
     for name in located.riding:
         side = next((k for k, arm in enumerate(twin.robot.arms) if arm.prefix and arm.prefix[:-1] in name), 0)
-        carries = [(episodes[index], carry) for index, carry in first_carries(twin).items() if carry.item.arm == side]
+        side = (given[name].arm or 0) if name in given else side
+        carries = [(episodes[index], carry) for index, carry in first_carries(twin, side).items()]
         found, miss = (
             fit_wrist(twin, name, recording.filmed[name], carries, given.get(name), seed) if carries else (None, None)
         )
+        if name in given and not found:
+            found = View(name, given[name], ())
         if found:
             shared = {CONTAINER: np.median([one.color for one in containers], axis=0)} if containers else {}
             views.append(replace(found, episodes=tuple(episodes), colors={**found.colors, **shared}))
@@ -201,7 +217,9 @@ def _findings(rows: list[dict[str, Any]]) -> list[Finding]:
     findings = []
     for name in dict.fromkeys(row["camera"] for row in rows):
         if len(places := sorted(row["episodes"] for row in rows if row["camera"] == name)) > 1:
-            message = f"{name} was moved: new places begin at episodes {[p[0] for p in places[1:]]}. Each is fitted."
+            message = (
+                f"{name} was moved: new places begin at episodes {[p[0] for p in places[1:]]}. Each has its own fit."
+            )
             findings.append(Finding("camera_moved", "info", message))
     for row in (row for row in rows if not row["grounded"]):
         message = (
