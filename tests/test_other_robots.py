@@ -87,7 +87,7 @@ def test_resampling_keeps_a_steady_motion(steps):
     ("text", "flags"),
     [
         ("t,cmd.a,pos.a\n0,1.5,2.5\n0.02,1.5,2.5", {}),
-        ("\ufeffTime; a_cmd ;a_pos\r\n0;1,5;2,5\r\n0,02;1,5;2,5\r\n", {}),
+        ("\ufeffTime; a_cmd ;a_pos\r\n0;1,5;2,5\r\n \r\n0,02;1,5;2,5\r\n;;\r\n", {}),
         ("time_ms\tq1\ttarget1\tnote\n0\t2.5\t1.5\tok\n20\t2.5\t1.5\t", {}),
         ("clock,u,y\n0,1.5,2.5\n0.02,1.5,2.5", {"time": "clock", "commands": "u", "states": "y"}),
     ],

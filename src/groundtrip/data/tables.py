@@ -87,6 +87,7 @@ def _is_list(kind: pa.DataType) -> bool:
 
 def _read_csv(path: Path) -> pa.Table:
     text, separator = delimited(decoded(path))
+    text = "\n".join(line for line in text.split("\n") if line.strip(f" \t{separator}")) + "\n"
     point = "," if separator != "," and "," in text.partition("\n")[2][:5000] else "."
     return pacsv.read_csv(
         io.BytesIO(text.encode()),
