@@ -10,7 +10,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.interpolate import PchipInterpolator
-from scipy.signal import savgol_filter
 
 from groundtrip.arrays import Array, about_z, arc_length, ease, wrap
 from groundtrip.behavior.plan import Plan
@@ -31,7 +30,6 @@ class _Source:
     demo: Demo
     episode: Episode
     tools: list[tuple[Array, Array]]  # Each arm's positions and rotations.
-    unrounded: Array  # What the leader's encoders rounded away. Rounding twice would add a jitter that shows.
 
     def leaves(self, carry: Carry, frame: int, until: int) -> int:
         """Going from `frame` toward `until`, the first frame that is no longer near the tool's place at `frame`."""
@@ -50,9 +48,7 @@ class Human:
         episodes = {episode.index: episode for episode in twin.episodes_of(recording)}
         self._step = np.abs(twin.joint_map.action_step * twin.joint_map.scale)
         self._sources = [
-            _Source(
-                demo, episode, [arm.poses(episode.state) for arm in self._arms], _unrounded(episode.action, self._step)
-            )
+            _Source(demo, episode, [arm.poses(episode.state) for arm in self._arms])
             for demo in scene.sources()
             if (episode := episodes.get(demo.episode))
         ]
@@ -92,7 +88,7 @@ class Human:
                 if item.velocity.any():
                     offsets += self._pursuit(source, arm, carry, item, found[carry.grasp])
             offsets[:, columns] += _between(anchors, arc_length(episode.action[:, arm.joints]))[:, columns]
-        commands = episode.action + on_grid(offsets + source.unrounded, self._step)
+        commands = episode.action + on_grid(offsets, self._step)
         first = source.demo.carries[0]
         approach = source.leaves(first, first.first_try, 0)
         return Plan(np.clip(commands, *self._range.T), approach, first.grasp, first.release, episode.index)
@@ -147,10 +143,6 @@ class Human:
         begins = (source.leaves(carry, carry.first_try, 0) - carry.grasp) / fps
         window = ease((seconds - begins) / 0.7 + 1) - ease((seconds - 0.3) / 0.5)
         return np.outer(window * (seconds + 0.1), (angles - earlier) / 0.5)
-
-
-def _unrounded(commands: Array, step: Array) -> Array:
-    return np.clip(savgol_filter(commands, 7, 3, axis=0, mode="nearest") - commands, -0.49 * step, 0.49 * step)
 
 
 def _between(anchors: dict[int, Array], travel: Array) -> Array:
