@@ -1,6 +1,7 @@
 """Spread work over an executor without changing its result."""
 
 import os
+import sys
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
@@ -22,10 +23,12 @@ def pool(workers: int | None) -> Iterator[Executor | None]:
     if count == 1:
         yield None
         return
-    executor = ThreadPoolExecutor(count)
+    executor, interval = ThreadPoolExecutor(count), sys.getswitchinterval()
+    sys.setswitchinterval(1e-4)  # A thread needs the lock back after every physics step, and 5 ms is many steps.
     try:
         yield executor
     finally:
+        sys.setswitchinterval(interval)
         executor.shutdown(wait=False, cancel_futures=True)  # Jobs only compute, so none needs finishing.
 
 
