@@ -1,5 +1,6 @@
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -51,3 +52,15 @@ def test_a_newer_or_damaged_twin_is_refused(twin_folder, tmp_path):
     (copy / storage.MANIFEST).write_text(json.dumps({"format": "twin", "format_version": 99}))
     with pytest.raises(gt.GroundtripError, match="Upgrade"):
         gt.Twin.load(copy)
+
+
+def test_work_stored_in_format_1_still_opens_and_runs():
+    """The folders in stored/1 were made on the stand-in. Never make them again: add a folder for each new format."""
+    stored = Path(__file__).parent / "stored" / "1"
+    twin, scene = gt.Twin.load(stored / "dataset/meta/twin"), gt.Scene.load(stored / "scene")
+    found = gt.replay(gt.read(stored / "dataset"), twin).summary()
+    assert found["rmse_deg"] < 0.3
+    assert scene.summary()["replay_successes"] == 2
+    task, policies = scene.task(twin), {"old": gt.ChunkPolicy.load(stored / "policy")}
+    trials = gt.evaluate_policies(policies, lambda: gt.TwinRig(twin, task), task, gt.Evaluation(1))
+    assert trials.summary()["policies"]["old"]["failures"] == {"not lifted": 1}
