@@ -9,6 +9,12 @@ from pathlib import Path
 import groundtrip as gt
 
 QUICK_FIT = gt.FitSettings(hold_out=0)
+# A child inherits its parent's peak memory, so a small process in between does the measuring.
+MEASURER = """
+import resource, subprocess, sys
+subprocess.check_call(sys.argv[1:])
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 def data(name):
@@ -26,12 +32,11 @@ def command(*arguments):
     """Run the command line. Returns its output, its wall-clock seconds and its peak memory in gigabytes."""
     began = time.perf_counter()
     line = [sys.executable, "-m", "groundtrip", *map(str, arguments)]
-    with subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as process:
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"{' '.join(line)} failed.")
-    return output, time.perf_counter() - began, usage.ru_maxrss / (2**30 if sys.platform == "darwin" else 2**20)
+    done = subprocess.run([sys.executable, "-c", MEASURER, *line], capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(f"{' '.join(line)} failed: {done.stderr[-500:]}")
+    *output, peak = done.stdout.splitlines()
+    return "\n".join(output), time.perf_counter() - began, int(peak) / (2**30 if sys.platform == "darwin" else 2**20)
 
 
 def show(name, value, least=None, most=None, beside=""):

@@ -69,7 +69,7 @@ def shot(studio, camera):
 def test_depth_and_segmentation_match_mujocos_rays(studio, eye):
     camera = replace(Camera.looking(eye, np.array([0.15, 0, 0.1]), 90, (80, 60)), stretch=1.2)
     picture, data, hit = shot(studio, camera), mujoco.MjData(studio.model), np.zeros(1, np.int32)
-    data.qpos[:] = studio.qpos
+    data.qpos[:], studio.model.geom_size[:] = studio.qpos, studio.sizes
     mujoco.mj_forward(studio.model, data)
     agree = []
     for row, column in np.argwhere(picture.geoms >= 0)[::3]:
@@ -78,7 +78,7 @@ def test_depth_and_segmentation_match_mujocos_rays(studio, eye):
         agree.append(abs(depth - picture.depth[row, column]) < 1e-3)
         assert not agree[-1] or studio.labels[hit[0]] == studio.labels[picture.geoms[row, column]]
     assert len(agree) > 50
-    assert np.mean(agree) > 0.97
+    assert np.mean(agree) > 0.99
 
 
 def test_the_fits_outline_is_the_renderers(studio):
