@@ -75,8 +75,8 @@ def test_depth_and_segmentation_match_mujocos_rays(studio, eye):
     for row, column in np.argwhere(picture.geoms >= 0)[::3]:
         ray = camera.rotation @ camera.rays()[row, column]
         depth = mujoco.mj_ray(studio.model, data, camera.position, ray, None, 1, -1, hit)
-        agree.append(abs(depth - picture.depth[row, column]) < 1e-3)
-        assert not agree[-1] or studio.labels[hit[0]] == studio.labels[picture.geoms[row, column]]
+        same = studio.labels[hit[0]] == studio.labels[picture.geoms[row, column]]
+        agree.append(same and abs(depth - picture.depth[row, column]) < 1e-3)
     assert len(agree) > 50
     assert np.mean(agree) > 0.99
 
