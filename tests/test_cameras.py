@@ -31,9 +31,9 @@ CAMERA = Camera.looking(np.array([0.45, -0.4, 0.35]), np.array([0.15, 0, 0.1]), 
 @pytest.fixture(scope="module")
 def studio():
     rig = gt.stand_in()
-    spec = rig.robot.scene(30, 0.0)
+    spec = rig.robot.scene(30, rig.task.table)
     rig.task.build(spec)
-    return Studio(spec.compile(), rig.robot, rig.task, rig.task.draw(np.random.default_rng(0), 0), 0.0)
+    return Studio(spec.compile(), rig.robot, rig.task, rig.task.draw(np.random.default_rng(0), 0), rig.task.table)
 
 
 @pytest.fixture(scope="module")
