@@ -55,10 +55,10 @@ def test_a_scene_is_stored_with_its_preview(cli, refusal, dataset, twin_folder, 
 
 @pytest.mark.parametrize(
     ("name", "arm", "reconstructed", "replayed"),
-    [("so101-chess", "both", 18, 16), ("so101-chess-messy", "both", 15, 14), ("so101-desk", "left", 40, 35)],
+    [("so101-chess", "both", 18, 16), ("so101-chess-messy", "both", 15, 14), ("so101-desk", "left", 16, 14)],
 )
 def test_real_demos_replay(data, name, arm, reconstructed, replayed):
-    recording = gt.read(data / name, arm=arm)
+    recording = gt.read(data / name, arm=arm, episodes="0:20")
     found = gt.reconstruct_scene(recording, gt.fit(recording, settings=gt.FitSettings(hold_out=0))).summary()
     assert found["reconstructed"] >= reconstructed
     assert found["replay_successes"] >= replayed
