@@ -13,7 +13,6 @@ ACTION = "action"
 STATE = "observation.state"
 OBJECTS = "observation.environment_state"
 UNAWARE = "label.unaware"  # 1 from a mishap until the reaction to it. Those actions are not worth imitating.
-IMAGE = "observation.image"  # How the names of cameras begin.
 
 Command = Literal["position", "torque"]
 

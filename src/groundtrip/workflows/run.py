@@ -33,7 +33,7 @@ from groundtrip.workflows.tasks import BehaviorName, TaskFile
 from groundtrip.world.cameras.grounding import read_calibrations
 from groundtrip.world.fit import FitSettings, fit, fit_summary, ungrounded
 
-RECOVERY = 0.25  # Demos that recover from a mishap make a sturdier policy, at no cost in undisturbed trials.
+RECOVERY = 0.25  # Demos that recover from a mishap make a sturdier policy.
 POLICIES = {"co_trained": "policy", "real_only": "policy_real_only"}  # Each one's folder in a run.
 
 

@@ -14,7 +14,7 @@ from scipy.ndimage import binary_opening, distance_transform_edt, maximum_filter
 from scipy.optimize import least_squares
 
 from groundtrip import progress
-from groundtrip.arrays import Array, about_z, stream
+from groundtrip.arrays import Array, about_z, between_frames, stream
 from groundtrip.sim.camera import Camera
 from groundtrip.sim.kinematics import Arm
 from groundtrip.sim.robot import Robot
@@ -58,8 +58,7 @@ class Station:
     def angles(self, latency: float) -> Array:
         """The readings at the moments that the pictures show."""
         rows = np.clip(self._rows[0] - latency * self.fps, self._rows[1], self._rows[2] - 1e-6)
-        whole = rows.astype(int)
-        return self._states[whole] + (rows - whole)[:, None] * (self._states[whole + 1] - self._states[whole])
+        return between_frames(self._states, rows)
 
 
 @dataclass(frozen=True, eq=False)
