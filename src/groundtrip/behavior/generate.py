@@ -45,6 +45,7 @@ class Generation:
     labels: bool = False
     budget: int | None = None  # The most attempts; five for each demo by default.
     seed: int = 0
+    width: float = 1.0  # Of the randomization, in multiples of what the fit left uncertain.
 
     def __post_init__(self) -> None:
         check_spread(self.spread)
@@ -52,6 +53,7 @@ class Generation:
             "--count must be at least 1": self.count >= 1,
             "--budget must be at least 1": self.budget is None or self.budget >= 1,
             "--recovery is a share, from 0 to 1": 0 <= self.recovery <= 1,
+            "--width is a factor from 0 to 30": 0 <= self.width <= 30,
             "--speed must lie between 0.2 and 5": 0.2 <= self.speed <= 5,
         }
         if broken := [message for message, holds in checks.items() if not holds]:
@@ -199,7 +201,7 @@ def generate(
     twin = twin if like.filmed else replace(twin, views=())
     settings, tally = settings or Generation(), _Yield()
     covered = np.array([c.item.position[:2] for d in scene.demos for c in d.carries]) if scene else None
-    generator = Generator(twin, task, behavior, settings, covered)
+    generator = Generator(twin.widened(settings.width), task, behavior, settings, covered)
 
     def kept() -> Iterator[tuple[Scenario, Episode]]:
         numbers = range(settings.budget or 5 * settings.count + BATCH)

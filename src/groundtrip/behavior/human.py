@@ -11,8 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.interpolate import PchipInterpolator
 
-from groundtrip.arrays import Array, about_z, arc_length, ease, wrap
+from groundtrip.arrays import Array, about_z, arc_length, wrap
 from groundtrip.behavior.plan import Plan
+from groundtrip.behavior.pursuit import pursuit
 from groundtrip.data.episode import Episode, Recording
 from groundtrip.data.units import on_grid
 from groundtrip.reconstruct.scene import Carry, Demo, Scene
@@ -22,6 +23,7 @@ from groundtrip.sim.twin import Twin
 
 NEAR = 0.03  # Within this distance of an item or its goal, the hand's path moves rigidly with it.
 MAX_MISS = 0.003
+LEAD_S = 0.1  # About how far an arm trails its commands.
 CHOICES = 3  # A scenario follows one of this many most similar demos.
 
 
@@ -30,10 +32,12 @@ class _Source:
     demo: Demo
     episode: Episode
     tools: list[tuple[Array, Array]]  # Each arm's positions and rotations.
+    fps: float
 
     def leaves(self, carry: Carry, frame: int, until: int) -> int:
         """Going from `frame` toward `until`, the first frame that is no longer near the tool's place at `frame`."""
         positions = self.tools[carry.item.arm][0]
+        positions = positions - np.outer(np.minimum(range(len(positions)), carry.grasp) / self.fps, carry.item.velocity)
         radius = min(NEAR, 0.3 * float(np.linalg.norm(carry.item.goal - carry.item.position)))
         frames = np.arange(frame, until, 1 if until > frame else -1)
         away = np.linalg.norm(positions[frames] - positions[frame], axis=1) > radius
@@ -48,7 +52,7 @@ class Human:
         episodes = {episode.index: episode for episode in twin.episodes_of(recording)}
         self._step = np.abs(twin.joint_map.action_step * twin.joint_map.scale)
         self._sources = [
-            _Source(demo, episode, [arm.poses(episode.state) for arm in self._arms])
+            _Source(demo, episode, [arm.poses(episode.state) for arm in self._arms], twin.fps)
             for demo in scene.sources()
             if (episode := episodes.get(demo.episode))
         ]
@@ -85,8 +89,11 @@ class Human:
                 if not (found := self._anchors(source, arm, carry, item, earliest, latest)):
                     return None
                 anchors |= found
-                if item.velocity.any():
-                    offsets += self._pursuit(source, arm, carry, item, found[carry.grasp])
+                if item.velocity.any() and not carry.item.velocity.any():  # Its pauses must keep pace too.
+                    seconds = (np.arange(len(episode)) - carry.grasp) / source.fps
+                    begins, at_grasp = source.leaves(carry, carry.first_try, 0), episode.state[carry.grasp]
+                    limits, at_grasp = self._range[arm.joints], at_grasp + found[carry.grasp]
+                    offsets += pursuit(arm, at_grasp, item.velocity, seconds, seconds[begins], LEAD_S, limits)
             offsets[:, columns] += _between(anchors, arc_length(episode.action[:, arm.joints]))[:, columns]
         commands = episode.action + on_grid(offsets, self._step)
         first = source.demo.carries[0]
@@ -102,13 +109,16 @@ class Human:
         middle = (carry.grasp + carry.release) // 2
         widening = arm.angle(item.size[1]) - arm.angle(old.size[1])
         anchors: dict[int, Array] = {}
+        chased = bool(old.velocity.any())
 
         def follow(key: int, others: Sequence[int], before: Array, after: Array, turn: Array) -> Array | None:
             """Move the hand at frame `key` as the point `before` moves, and others with it. Returns the turn made."""
             for frame in (key, *others):
-                held = rotations[frame].T @ (before - positions[frame]) + [0, 0, (item.size[1] - old.size[1]) / 2]
+                early = (frame - key) / source.fps if key == carry.grasp and frame < key and chased else 0.0
+                before_then, after_then = before + early * old.velocity, after + early * item.velocity
+                held = rotations[frame].T @ (before_then - positions[frame]) + [0, 0, (item.size[1] - old.size[1]) / 2]
                 start = states[frame] + anchors.get(key, 0)
-                angles, miss = arm.solve(start, after, turn @ rotations[frame], held, self._range[arm.joints])
+                angles, miss = arm.solve(start, after_then, turn @ rotations[frame], held, self._range[arm.joints])
                 if frame == key:
                     if miss > MAX_MISS:
                         return None
@@ -118,14 +128,16 @@ class Human:
             return turn
 
         meeting = item.position + item.velocity * carry.grasp / self._twin.fps
-        sweep = arm.azimuth(meeting) - arm.azimuth(old.position)
+        meeting, met = meeting + chased * LEAD_S * (item.velocity - old.velocity), carry.met(source.fps)
+        sweep = arm.azimuth(meeting) - arm.azimuth(met)
         yaw = sweep + float(wrap(item.yaw - old.yaw - sweep, np.pi))
         near = [
             carry.first_try,
             source.leaves(carry, carry.first_try, earliest),
             source.leaves(carry, carry.grasp, middle),
         ]
-        turn = follow(carry.grasp, near, old.position + old.grip_offset, meeting + item.grip_offset, about_z(yaw))
+        near += range(near[1], carry.grasp - 4, round(0.4 * source.fps)) if chased else []
+        turn = follow(carry.grasp, near, met + old.grip_offset, meeting + item.grip_offset, about_z(yaw))
         if turn is None:
             return None
         # Where the wrist could not keep its tilt at the grasp, it must keep the new one to set the item down level.
@@ -133,16 +145,6 @@ class Human:
         near = [source.leaves(carry, carry.release, middle), source.leaves(carry, carry.release, latest)]
         reached = follow(carry.release, near, old.goal + old.grip_offset, item.goal + item.grip_offset, turn)
         return None if reached is None else anchors
-
-    def _pursuit(self, source: _Source, arm: Arm, carry: Carry, item: Item, at_grasp: Array) -> Array:
-        """Offsets that keep pace with a moving item while the hand is near it, pauses included."""
-        fps, angles = self._twin.fps, source.episode.state[carry.grasp] + at_grasp
-        point, rotation = arm.poses(angles)
-        earlier, _ = arm.solve(angles, point - 0.5 * item.velocity, rotation, np.zeros(3), self._range[arm.joints])
-        seconds = (np.arange(len(source.episode)) - carry.grasp) / fps
-        begins = (source.leaves(carry, carry.first_try, 0) - carry.grasp) / fps
-        window = ease((seconds - begins) / 0.7 + 1) - ease((seconds - 0.3) / 0.5)
-        return np.outer(window * (seconds + 0.1), (angles - earlier) / 0.5)
 
 
 def _between(anchors: dict[int, Array], travel: Array) -> Array:

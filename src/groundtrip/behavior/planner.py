@@ -6,7 +6,7 @@ their sag, friction and lag.
 
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import mujoco
 import numpy as np
@@ -14,6 +14,7 @@ import numpy as np
 from groundtrip.arrays import Array, about_z, ease
 from groundtrip.behavior.limits import Limits, hand_points
 from groundtrip.behavior.plan import Plan
+from groundtrip.behavior.pursuit import pursuit
 from groundtrip.behavior.timing import smooth_path, time_optimal
 from groundtrip.rig.scenario import Item, Scenario
 from groundtrip.sim import servo
@@ -25,6 +26,7 @@ PITCHES = np.radians([85, 70, 55, 40, 25, 10, 100])  # Below the horizontal, in 
 HOVER = 0.04
 FINGER_ROOM = 0.009  # Between each open finger and the item.
 CLEARANCE = 0.02
+SETTLE_S = 0.12
 SQUEEZE = np.radians(7)
 UP = np.array([0.0, 0.0, 1.0])
 
@@ -45,8 +47,28 @@ class Planner:
         self._lag = float(np.mean(twin.servos[servo.DELAY] + twin.servos[servo.DAMPING] / twin.servos[servo.KP]))
 
     def plan(self, scenario: Scenario, rng: np.random.Generator, like: Plan | None = None) -> Plan | str:
-        if any(item.velocity.any() for item in scenario.items):
-            return "the planner does not pursue moving items"
+        if any(item.velocity.any() for item in scenario.items[1:]):
+            return "the planner pursues only one moving item"
+        plan = self._intercept(scenario) if scenario.items[0].velocity.any() else self._at_rest(scenario)
+        if isinstance(plan, str):
+            return plan
+        return replace(plan, commands=np.clip(self._compensated(plan.commands), *self._range.T))
+
+    def _intercept(self, scenario: Scenario) -> Plan | str:
+        """Plan for where the item will be as the jaw closes, and move with it around that moment."""
+        (item, *others), fps, meeting = scenario.items, self._twin.fps, 2.0
+        for _ in range(2):
+            resting = replace(item, position=item.position + meeting * item.velocity)
+            if isinstance(plan := self._at_rest(replace(scenario, items=(resting, *others))), str):
+                return plan
+            planned, meeting = meeting, plan.grasp / fps - self._lag - SETTLE_S
+        assert isinstance(plan, Plan)
+        arm, seconds = self._arms[item.arm], np.arange(len(plan.commands)) / fps - meeting
+        begins, lead = seconds[plan.approach], self._lag + meeting - planned
+        offsets = pursuit(arm, plan.commands[plan.grasp], item.velocity, seconds, begins, lead, self._range[arm.joints])
+        return replace(plan, commands=plan.commands + offsets * ease((seconds + meeting) / 0.3)[:, None])
+
+    def _at_rest(self, scenario: Scenario) -> Plan | str:
         rows, marks = [scenario.start[None]], []
 
         def go(waypoints: Array, obstacles: Array, arm: Arm) -> bool:
@@ -57,7 +79,7 @@ class Planner:
 
         def jaw(arm: Arm, angle: float, seconds: float) -> None:
             """Wait for the arm to arrive, move the jaw, and wait for that."""
-            wait = round((self._lag + 0.12) * self._twin.fps)
+            wait = round((self._lag + SETTLE_S) * self._twin.fps)
             frames = np.arange(-wait, round(seconds * self._twin.fps) + wait)
             still = np.tile(rows[-1][-1], (len(frames), 1))
             still[:, arm.gripper] += (angle - still[0, arm.gripper]) * ease(frames / (seconds * self._twin.fps))
@@ -82,7 +104,7 @@ class Planner:
             if not go(grasp.away, self._boxes(others), arm):
                 return "no collision-free path"
         rows.append(np.tile(rows[-1][-1], (round(0.3 * self._twin.fps), 1)))
-        return Plan(np.clip(self._compensated(np.concatenate(rows)), *self._range.T), *marks[:3])
+        return Plan(np.concatenate(rows), *marks[:3])
 
     def _grasps(self, arm: Arm, item: Item, now: Array) -> Iterator[_Grasp]:
         """Pinches across the item's width that the arm can also bring to the goal: steep ones first."""

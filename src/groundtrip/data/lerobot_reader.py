@@ -29,7 +29,7 @@ def read_lerobot(root: Path) -> Recording:
     if (root / storage.MANIFEST).exists():  # If it is damaged, simulated demos must not pass for real ones.
         with storage.opened(root, "dataset") as manifest:
             ours = manifest
-    extras = [key for key in features if ours and (key == OBJECTS or key.startswith("label."))]
+    extras = [key for key in features if _is_tracker(key, features[key]) or (ours and key.startswith("label."))]
     findings: list[Finding] = []
     parts: dict[int, list[dict[str, Array]]] = defaultdict(list)
     for path in _files(root, info.get("data_path") or "data/{chunk}/{file}.parquet"):
@@ -95,6 +95,12 @@ def read_lerobot(root: Path) -> Recording:
             else "real",
         ),
     )
+
+
+def _is_tracker(key: str, feature: dict[str, Any]) -> bool:
+    """Other tools use the same key for other things, so only the layout in docs/formats.md counts."""
+    names = feature.get("names")
+    return key == OBJECTS and isinstance(names, list) and names[:3] == ["item0.present", "item0.x", "item0.y"]
 
 
 def _read_info(root: Path) -> dict[str, Any]:

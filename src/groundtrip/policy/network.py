@@ -15,9 +15,11 @@ from groundtrip import storage
 from groundtrip.arrays import Array
 from groundtrip.data.episode import OBJECTS, STATE
 from groundtrip.data.units import JointMap
+from groundtrip.rig.objects import FIELDS, XY
 from groundtrip.rig.protocols import RGB, Observation
 from groundtrip.rig.scenario import Scenario
 
+MOST_MOTION = 0.02  # Meters between two looks.
 FROM_PIXELS = "This policy reads joint angles and cameras, so a real rig can run it. None has."
 SIMULATION_ONLY = "This policy reads object positions. On a rig with no object tracker it runs in simulation only."
 
@@ -31,6 +33,9 @@ class Shape:
     width: int
     depth: int
     cameras: tuple[str, ...] = ()  # With any, it reads pictures in place of object positions.
+    motion: bool = False  # Whether it also reads how the objects moved since it last looked.
+    labelled: bool = False  # Whether it is told if a sample is real.
+    head: str = "l1"
 
 
 def device() -> str:
@@ -71,6 +76,31 @@ class Eye(nn.Module):
         return torch.cat([(weights @ torch.cartesian_prod(rows, columns)).flatten(1), strength], 1)
 
 
+class Flow(nn.Module):
+    """A flow-matching head. It starts from the noise's centre when it runs, so one observation gives one chunk."""
+
+    STEPS = 5
+
+    def __init__(self, width: int, size: int) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(nn.Linear(width + size + 1, width), nn.SiLU(), nn.Linear(width, size))
+        self._size = size
+
+    def loss(self, hidden: torch.Tensor, wanted: torch.Tensor, generator: torch.Generator) -> torch.Tensor:
+        """It predicts the flow's end, from which the velocity follows."""
+        time = torch.rand(len(wanted), 1, generator=generator).to(wanted.device)
+        noise = torch.randn(wanted.shape, generator=generator).to(wanted.device)
+        end = self.layers(torch.cat([hidden, (1 - time) * noise + time * wanted, time], 1))
+        return (end - wanted).square().mean()
+
+    def forward(self, hidden: torch.Tensor) -> torch.Tensor:
+        point = hidden.new_zeros(len(hidden), self._size)
+        for step in range(self.STEPS):
+            end = self.layers(torch.cat([hidden, point, torch.full_like(point[:, :1], step / self.STEPS)], 1))
+            point = point + (end - point) / (self.STEPS - step)
+        return point
+
+
 class Network(nn.Module):
     """Predicts commands relative to the last one sent, so that chunks join without a jump."""
 
@@ -90,26 +120,56 @@ class Network(nn.Module):
         if shape.cameras:  # Only in training: guessing where the objects are teaches the eyes what to look for.
             self.guess = nn.Linear(shape.width, shape.inputs - self._read)
         self.hidden = nn.ModuleList(nn.Linear(shape.width, shape.width) for _ in range(shape.depth - 1))
-        self.last = nn.Linear(shape.width, shape.chunk * shape.joints)
+        self.domain = nn.Linear(1, shape.width, bias=False) if shape.labelled else None
+        self.last = (
+            Flow(shape.width, self.reach.numel())
+            if shape.head == "flow"
+            else nn.Linear(shape.width, self.reach.numel())
+        )
 
-    def forward(
-        self, inputs: torch.Tensor, pictures: Sequence[torch.Tensor] = ()
-    ) -> tuple[torch.Tensor, torch.Tensor | float]:
-        """The changes of command, and the error of its guess at the inputs that it did not read."""
-        scaled = (inputs - self.mean[: inputs.shape[1]]) / self.deviation[: inputs.shape[1]]
+    def perceive(self, inputs: torch.Tensor, pictures: Sequence[torch.Tensor] = ()) -> torch.Tensor:
+        """The first layer, which is not told what is real."""
+        scaled = (inputs[:, : self._read] - self.mean[: self._read]) / self.deviation[: self._read]
         seen = [eye(batch) for eye, batch in zip(self.eyes, pictures, strict=True)]
-        hidden = nn.functional.silu(self.first(torch.cat([scaled[:, : self._read], *seen], 1)))
-        error: torch.Tensor | float = 0.0
-        for number, layer in enumerate(self.hidden):
-            hidden = hidden + nn.functional.silu(layer(hidden))
-            if number == 0 and scaled.shape[1] > self._read:
-                error = (self.guess(hidden) - scaled[:, self._read :]).abs().mean()
-        return self.last(hidden).view(-1, *self.reach.shape) * self.reach, error
+        return nn.functional.silu(self.first(torch.cat([scaled, *seen], 1)))
+
+    def think(self, perceived: torch.Tensor, real: torch.Tensor | None = None) -> list[torch.Tensor]:
+        """Every later layer. `real` is (N, 1), and all ones by default."""
+        layers = [perceived]
+        if self.domain:
+            layers[0] = perceived + self.domain(torch.ones_like(perceived[:, :1]) if real is None else real)
+        for layer in self.hidden:
+            layers.append(layers[-1] + nn.functional.silu(layer(layers[-1])))
+        return layers
+
+    def loss(
+        self, layers: Sequence[torch.Tensor], inputs: torch.Tensor, changes: torch.Tensor, generator: torch.Generator
+    ) -> torch.Tensor:
+        wanted = (changes / self.reach).flatten(1)
+        if isinstance(self.last, Flow):
+            loss = self.last.loss(layers[-1], wanted, generator)
+        else:
+            loss = (self.last(layers[-1]) - wanted).abs().mean()
+        if self.shape.cameras and len(layers) > 1:
+            unread = ((inputs - self.mean) / self.deviation)[:, self._read :]
+            loss = loss + (self.guess(layers[1]) - unread).abs().mean()
+        return loss
+
+    def forward(self, inputs: torch.Tensor, pictures: Sequence[torch.Tensor] = ()) -> torch.Tensor:
+        """The changes of command."""
+        return self.last(self.think(self.perceive(inputs, pictures))[-1]).view(-1, *self.reach.shape) * self.reach
 
 
-def features(state: Array, last_command: Array, objects: Array) -> Array:
-    """The last command's lead over the arm tells where it is heading, and whether the jaw is squeezing."""
-    return np.concatenate([state, last_command - state, objects], axis=-1).astype(np.float32)
+def features(state: Array, last_command: Array, objects: Array, earlier: Array | None = None) -> Array:
+    """The last command's lead over the arm tells where it is heading, and whether the jaw is squeezing.
+
+    `earlier` are the objects at the last look. Their motion is bounded, so that a carry does not drown out a belt.
+    """
+    parts = [state, last_command - state, objects]
+    if earlier is not None:
+        moved = (objects - earlier).reshape(len(objects), -1, len(FIELDS))[..., XY]
+        parts.append(np.clip(moved, -MOST_MOTION, MOST_MOTION).reshape(len(objects), -1))
+    return np.concatenate(parts, axis=-1).astype(np.float32)
 
 
 class ChunkPolicy:
@@ -127,19 +187,21 @@ class ChunkPolicy:
         outside: Mapping[str, Sequence[str]] = dict.fromkeys(network.shape.cameras, RGB) or {OBJECTS: objects}
         self.needs: Mapping[str, Sequence[str]] = {STATE: joint_map.names, **outside}
         self._last: Array | None = None
+        self._earlier: Array | None = None
 
     def reset(self, scenarios: Sequence[Scenario]) -> None:
-        self._last = None
+        self._last = self._earlier = None
 
     def act(self, observation: Observation) -> Array:
         last = observation[STATE] if self._last is None else self._last
         torch.set_num_threads(1)  # Trials already run on every core.
-        cameras = self.network.shape.cameras
-        inputs = features(observation[STATE], last, last[:, :0] if cameras else observation[OBJECTS])
+        shape = self.network.shape
+        objects = last[:, :0] if shape.cameras else observation[OBJECTS]
+        earlier, self._earlier = objects if self._earlier is None else self._earlier, objects
+        inputs = features(observation[STATE], last, objects, earlier if shape.motion else None)
         with torch.inference_mode():
-            change = self.network(torch.from_numpy(inputs), [torch.from_numpy(observation[c]) for c in cameras])[
-                0
-            ].numpy()
+            pictures = [torch.from_numpy(observation[camera]) for camera in shape.cameras]
+            change = self.network(torch.from_numpy(inputs), pictures).numpy()
         chunk = np.clip(last[:, None] + change[:, : self.network.shape.executed], *self.limits.T)
         self._last = chunk[:, -1]
         return chunk

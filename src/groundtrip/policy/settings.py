@@ -1,6 +1,7 @@
 """Training settings, apart from the code that needs torch."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from groundtrip.errors import GroundtripError
 
@@ -16,9 +17,20 @@ class Training:
     depth: int = 4
     learning_rate: float = 2e-3
     seed: int = 0
+    domain_label: bool = False  # Tell the network which samples are real. It runs as if all were.
+    alignment: float = 0.0  # The weight of an adversary that tries to tell real from simulated in the first layer.
+    fine_tune: float = (
+        0.0  # Above 0, train on simulated demos alone, and for this last share of the steps on real ones.
+    )
+    head: Literal["l1", "flow"] = "l1"
+    choose_share: bool = False  # Try several real shares in place of `real_share`.
 
     def __post_init__(self) -> None:
         if not 0 <= self.real_share <= 1:
             raise GroundtripError(f"--real-share is a share of each batch, from 0 to 1, not {self.real_share}.")
+        if not (0 <= self.fine_tune < 1 and 0 <= self.alignment <= 10):
+            raise GroundtripError("--fine-tune is a share of the steps, below 1, and --alignment a weight up to 10.")
+        if self.fine_tune and self.alignment:
+            raise GroundtripError("--alignment needs both kinds in each batch, and --fine-tune has one. Choose either.")
         if self.steps < 1:
             raise GroundtripError("--steps must be at least 1.")

@@ -1,80 +1,24 @@
 """Co-train a policy on real and simulated episodes."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
+from torch import nn
 
 from groundtrip import progress
 from groundtrip.arrays import Array
-from groundtrip.data.episode import OBJECTS, UNAWARE, Episode
+from groundtrip.data.episode import OBJECTS, Episode
 from groundtrip.data.units import JointMap
-from groundtrip.data.video import read_frames
 from groundtrip.errors import GroundtripError
-from groundtrip.policy.network import (
-    FROM_PIXELS,
-    SIMULATION_ONLY,
-    ChunkPolicy,
-    Network,
-    Shape,
-    device,
-    features,
-    initialize,
-)
+from groundtrip.policy.network import FROM_PIXELS, SIMULATION_ONLY, ChunkPolicy, Network, Shape, device, initialize
+from groundtrip.policy.samples import Samples, drifted
 from groundtrip.policy.settings import Training
-from groundtrip.rig.objects import FIELDS, object_names
-from groundtrip.rig.protocols import PICTURE_SIZE
+from groundtrip.rig.objects import FIELDS, XY, object_names
 
-STILL = np.radians(0.15)  # A frame in which no joint or command moves farther than this is part of a pause.
-DRIFT = np.radians(1.0)
-
-
-class _Samples:
-    """Episodes without their pauses: a policy that sees no clock cannot tell when a pause should end."""
-
-    def __init__(self, episodes: Sequence[Episode], chunk: int, cameras: Sequence[str]) -> None:
-        pictures: dict[str, list[Array]] = {camera: [] for camera in cameras}
-        shots, shot_count = [], 0
-        inputs, commands, lasts, ends, cut, count = [], [], [], [], [], 0
-        for episode in episodes:
-            before = np.vstack([episode.state[:1], episode.action[:-1]])
-            moves = np.abs(np.hstack([episode.action - before, np.gradient(episode.state, axis=0)])).max(axis=1)
-            kept = np.flatnonzero(moves > STILL)
-            kept = np.append(kept[kept > 0], [len(episode) - 1] * 4)
-            # A chunk ends before a mishap, which nothing foretells, and the next begins with the reaction to it.
-            unaware = episode.extras.get(UNAWARE, np.zeros((len(episode), 1)))[:, 0] > 0
-            rows = features(episode.state, before, episode.extras[OBJECTS])
-            kept = kept[~unaware[kept]]
-            # Neighboring pictures are much alike, so only every other one is held in memory.
-            shown = np.unique(kept[kept % 2 == 0]) if cameras else kept[:0]
-            for camera in cameras if len(shown) else ():
-                pictures[camera].append(read_frames(episode, camera, PICTURE_SIZE, shown.tolist()))
-            shots.append(np.where(kept % 2 == 0, shot_count + np.searchsorted(shown, kept), -1))
-            shot_count += len(shown)
-            for piece in np.split(kept, np.flatnonzero(np.diff(np.cumsum(unaware)[kept])) + 1):
-                inputs.append(rows[piece])
-                commands.append(episode.action[piece])
-                lasts.append(before[piece])
-                count += len(piece)
-                ends.append(np.full(len(piece), count - 1))
-                cut.append(np.full(len(piece), len(piece) > 0 and piece[-1] < kept[-1]))
-        self.inputs, self.commands, self.lasts = (
-            torch.from_numpy(np.concatenate(rows).astype(np.float32)) for rows in (inputs, commands, lasts)
-        )
-        self._ends, self._ahead = torch.from_numpy(np.concatenate(ends)), torch.arange(chunk)
-        # Samples whose chunk a mishap cuts short would teach a stop there. Undisturbed demos cover those states.
-        whole = ~np.concatenate(cut) | (np.arange(count) + chunk <= np.concatenate(ends))
-        self._shots = torch.from_numpy(np.concatenate(shots))
-        self._usable = torch.from_numpy(np.flatnonzero(whole & (np.concatenate(shots) >= 0 if cameras else True)))
-        self._pictures = [torch.from_numpy(np.concatenate(pictures.pop(camera))) for camera in cameras]
-
-    def draw(self, count: int, generator: torch.Generator) -> list[torch.Tensor]:
-        """Inputs, the (count, chunk, J) changes of command that followed them, and each camera's pictures."""
-        rows = self._usable[torch.randint(len(self._usable), (count,), generator=generator)]
-        future = torch.minimum(rows[:, None] + self._ahead, self._ends[rows, None])
-        seen = [_jittered(pictures[self._shots[rows]], generator) for pictures in self._pictures]
-        return [self.inputs[rows], self.commands[future] - self.lasts[rows, None], *seen]
+FINE_RATE = 0.1  # Of the learning rate, while fine-tuning.
 
 
 def train_network(
@@ -93,48 +37,17 @@ def train_network(
         raise GroundtripError("Training needs episodes that all carry the same objects. Generate them from one scene.")
     size = settings.batch // 8 if cameras else settings.batch
     real_count = round(size * (settings.real_share if real and sim else float(bool(real))))
-    chunk, joints = max(2, round(settings.chunk_seconds * fps)), len(joint_map.names)
-    counts = ((real, real_count), (sim, size - real_count))
-    parts = [(_Samples(part, chunk, cameras), count) for part, count in counts if count]
-    torch.set_num_threads(1)  # More would make the weights depend on the machine, for little gain.
-    generator = torch.Generator().manual_seed(settings.seed)
-
-    def batch(times: int = 1) -> list[torch.Tensor]:
-        return [
-            torch.cat(column) for column in zip(*(part.draw(n * times, generator) for part, n in parts), strict=True)
-        ]
-
-    inputs, changes, *_ = batch(40)
-    executed = min(chunk, max(1, round(settings.executed_seconds * fps)))
-    network = Network(Shape(inputs.shape[1], joints, chunk, executed, settings.width, settings.depth, tuple(cameras)))
-    initialize(network, generator)
-    network.mean[:], network.deviation[:] = inputs.mean(0), inputs.std(0).clamp(min=0.01)
-    network.reach[:] = changes.std(0).clamp(min=0.005)
-    network.to(place := device() if cameras else "cpu")
-    optimizer = torch.optim.AdamW(network.parameters(), settings.learning_rate, weight_decay=0.01, fused=True)
-    schedule = torch.optim.lr_scheduler.LambdaLR(
-        optimizer, lambda step: min((step + 1) / 200, 0.5 + 0.5 * np.cos(np.pi * step / settings.steps))
-    )
-    label = (
-        "Training on real and simulated demos"
-        if len(parts) == 2
-        else f"Training on {'real' if real_count else 'simulated'} demos"
-    )
-    for step in range(settings.steps):
-        inputs, changes, *pictures = batch()
-        inputs, changes, *pictures = (values.to(place) for values in (*_drifted(inputs, changes, generator), *pictures))
-        predicted, guess_error = network(inputs, pictures)
-        loss = ((predicted - changes) / network.reach).abs().mean() + guess_error
-        optimizer.zero_grad()
-        loss.backward()
-        optimizer.step()
-        schedule.step()
-        if step % 100 == 0 or step + 1 == settings.steps:
-            progress.advance(label, step + 1, settings.steps)
+    mixed = bool(real and sim) and (0 < real_count < size or settings.fine_tune > 0)
+    settings = settings if mixed else replace(settings, domain_label=False, alignment=0.0, fine_tune=0.0)
+    real_count = 0 if settings.fine_tune else real_count
+    shape = _shape(episodes, len(joint_map.names), fps, settings, cameras)
+    reals = Samples(real, shape) if real_count or settings.fine_tune else None
+    sims = Samples(sim, shape) if real_count < size else None
+    network = _fitted(reals, sims, shape, settings, size, real_count)
 
     commands: Array = np.concatenate([episode.action for episode in episodes])
     record = {
-        "real_share": real_count / size,
+        "real_share": settings.fine_tune or real_count / size,
         "real_episodes": len(real),
         "sim_episodes": len(sim),
         "steps": settings.steps,
@@ -144,20 +57,71 @@ def train_network(
         "saw": {**(saw or {}), "settings": settings},
     }
     limits = np.column_stack([commands.min(axis=0), commands.max(axis=0)])
-    return ChunkPolicy(network.cpu(), joint_map, fps, object_names(widths.pop() // len(FIELDS)), limits, record)
+    return ChunkPolicy(network, joint_map, fps, object_names(widths.pop() // len(FIELDS)), limits, record)
 
 
-def _drifted(
-    inputs: torch.Tensor, changes: torch.Tensor, generator: torch.Generator
-) -> tuple[torch.Tensor, torch.Tensor]:
-    """Pretend that the last command was a little off, so that the policy learns to correct it, not to extend it."""
-    joints = changes.shape[2]
-    error = DRIFT * torch.randn(len(inputs), joints, generator=generator)
-    inputs[:, joints : 2 * joints] += error
-    return inputs, changes - error[:, None]
+def action_error(policy: ChunkPolicy, episodes: Sequence[Episode]) -> float:
+    """The mean error, in degrees, of the commands that it would send from states of these episodes."""
+    inputs, changes, *pictures = Samples(episodes, policy.network.shape).draw(2000, torch.Generator().manual_seed(0))
+    with torch.inference_mode():
+        return float(np.degrees((policy.network(inputs, pictures) - changes).abs().mean().item()))
 
 
-def _jittered(pictures: torch.Tensor, generator: torch.Generator) -> torch.Tensor:
-    """Each picture with its own exposure and tint, so that neither tells real from simulated."""
-    gains = 0.08 * torch.randn(len(pictures), 1, 1, 1, generator=generator)
-    return pictures * (1 + gains + 0.03 * torch.randn(len(pictures), 1, 1, 3, generator=generator))
+def _shape(episodes: Sequence[Episode], joints: int, fps: float, settings: Training, cameras: Sequence[str]) -> Shape:
+    """It reads the objects' motion only where they move by themselves. Its count of inputs is still to be set."""
+    chunk = max(2, round(settings.chunk_seconds * fps))
+    executed = min(chunk, max(1, round(settings.executed_seconds * fps)))
+    starts = [episode.extras[OBJECTS][: round(fps / 2), XY] for episode in episodes]
+    motion = not cameras and np.median([np.linalg.norm(rows[-1] - rows[0]) for rows in starts]) > 0.003
+    more = (tuple(cameras), bool(motion), settings.domain_label, settings.head)
+    return Shape(0, joints, chunk, executed, settings.width, settings.depth, *more)
+
+
+def _fitted(
+    reals: Samples | None, sims: Samples | None, shape: Shape, settings: Training, size: int, real_count: int
+) -> Network:
+    torch.set_num_threads(1)  # More would make the weights depend on the machine, for little gain.
+    generator, place = torch.Generator().manual_seed(settings.seed), device() if shape.cameras else "cpu"
+
+    def batch(real: int, total: int) -> list[torch.Tensor]:
+        parts = (part.draw(count, generator) for part, count in ((reals, real), (sims, total - real)) if part and count)
+        return [torch.cat(column) for column in zip(*parts, strict=True)]
+
+    inputs, changes, *_ = batch(40 * real_count, 40 * size)
+    network = Network(replace(shape, inputs=inputs.shape[1]))
+    judges = [nn.Sequential(nn.Linear(shape.width, 64), nn.SiLU(), nn.Linear(64, 1))] if settings.alignment else []
+    everything = nn.ModuleList([network, *judges])
+    initialize(everything, generator)
+    network.mean[:], network.deviation[:] = inputs.mean(0), inputs.std(0).clamp(min=0.01)
+    network.reach[:] = changes.std(0).clamp(min=0.005)
+    optimizer = torch.optim.AdamW(
+        everything.to(place).parameters(), settings.learning_rate, weight_decay=0.01, fused=True
+    )
+    first = settings.steps - round(settings.fine_tune * settings.steps)
+    label = (
+        "Training on " + " and ".join(name for name, part in (("real", reals), ("simulated", sims)) if part) + " demos"
+    )
+    for step in range(settings.steps):
+        real = real_count if step < first else size
+        share, top = (step / first, 1.0) if step < first else ((step - first) / (settings.steps - first), FINE_RATE)
+        rate = top * min((step + 1) / 200, 0.5 + 0.5 * np.cos(np.pi * share))
+        optimizer.param_groups[0]["lr"] = float(settings.learning_rate * rate)
+        inputs, changes, *pictures = batch(real, size)
+        inputs, changes, *pictures = (values.to(place) for values in (*drifted(inputs, changes, generator), *pictures))
+        is_real, perceived = (
+            (torch.arange(size, device=place) < real).float()[:, None],
+            network.perceive(inputs, pictures),
+        )
+        loss = network.loss(network.think(perceived, is_real), inputs, changes, generator)
+        for judge in judges:  # The judge learns to tell; the network gets its gradient reversed.
+            verdicts = judge((1 + settings.alignment) * perceived.detach() - settings.alignment * perceived)
+            loss = (
+                loss
+                + (nn.functional.softplus(-verdicts[:real]).mean() + nn.functional.softplus(verdicts[real:]).mean()) / 2
+            )
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        if step % 100 == 0 or step + 1 == settings.steps:
+            progress.advance(label, step + 1, settings.steps)
+    return network.cpu()

@@ -10,8 +10,9 @@ from groundtrip.data.episode import OBJECTS, Episode
 from groundtrip.data.grasps import Closing, copies_state, why_no_carry
 from groundtrip.errors import GroundtripError
 from groundtrip.reconstruct.scene import Carry, Demo
-from groundtrip.rig.objects import Tracker
+from groundtrip.rig.objects import WIDTH, Tracker
 from groundtrip.rig.scenario import GRIP_DEPTH, Item
+from groundtrip.sim.conveyor import THICKNESS
 from groundtrip.sim.events import events_of
 from groundtrip.sim.kinematics import Arm
 from groundtrip.sim.pick_place import MAX_TILT, SHELF
@@ -63,8 +64,11 @@ def _find_demo(episode: Episode, twin: Twin, copied: bool) -> Demo | str:
             while first and own[first - 1].kind != "carry" and _same_spot(tools, own[first - 1], event):
                 first -= 1
             item = _item(arm, number, episode, event, start, twin, copied)
+            item = _on_the_belt(item, episode, event, twin) if twin.belt else item
             carries.append(Carry(item, start, event.grasp, event.release, stop, own[first].grasp))
     carries.sort(key=lambda carry: carry.grasp)
+    if twin.belt and len(carries) > 1:
+        return "the object is picked up more than once"
     return Demo(episode.index, episode.state[0], len(episode), tuple(carries)) if carries else reason
 
 
@@ -107,14 +111,27 @@ def _item(arm: Arm, number: int, episode: Episode, event: Closing, start: int, t
     return Item(centre, goal, size, yaw, number, bool(upright))
 
 
-def with_objects(robot: Robot, episode: Episode, demo: Demo, slots: int) -> Episode:
+def _on_the_belt(item: Item, episode: Episode, event: Closing, twin: Twin) -> Item:
+    """The item where the belt had it at the episode's start, bound for the bin nearest its release."""
+    assert twin.belt is not None
+    velocity, table = np.append(twin.belt.velocity, 0), twin.table or 0.0
+    color = int(np.argmin(np.linalg.norm(twin.belt.bins - item.goal[:2], axis=1)))
+    width = episode.extras[OBJECTS][0, WIDTH] if OBJECTS in episode.extras else item.size[1]
+    height = max(item.position[2] + item.size[2] / 2 - table, HEIGHTS[0])
+    position = np.append(item.position[:2], table + height / 2) - velocity * event.grasp / twin.fps
+    goal, size = np.append(item.goal[:2], position[2] - THICKNESS), np.array([width, width, height])
+    return replace(item, position=position, goal=goal, size=size, upright=False, velocity=velocity, color=color)
+
+
+def with_objects(twin: Twin, episode: Episode, demo: Demo, slots: int) -> Episode:
     """The episode with the object channel that a tracker would have given."""
-    tools = np.stack([arm.poses(episode.state)[0] for arm in robot.arms], axis=1)
-    objects = Tracker([demo.scenario.items] * len(episode), slots)(*item_poses(robot, episode, demo, slots), tools)
+    tools = np.stack([arm.poses(episode.state)[0] for arm in twin.robot.arms], axis=1)
+    poses = item_poses(twin.robot, episode, demo, slots, twin.fps)
+    objects = Tracker([demo.scenario.items] * len(episode), slots)(*poses, tools)
     return replace(episode, extras={OBJECTS: objects})
 
 
-def item_poses(robot: Robot, episode: Episode, demo: Demo, slots: int) -> tuple[Array, Array]:
+def item_poses(robot: Robot, episode: Episode, demo: Demo, slots: int, fps: float) -> tuple[Array, Array]:
     """(T, slots, 3) positions and their rotations: an item is pushed to the fixed finger, and rides with the hand."""
     poses = [arm.poses(episode.state) for arm in robot.arms]
     frames = np.arange(len(episode))
@@ -123,9 +140,10 @@ def item_poses(robot: Robot, episode: Episode, demo: Demo, slots: int) -> tuple[
         item, (tool, turn) = carry.item, poses[carry.item.arm]
         held = np.clip(frames, carry.grasp, carry.release)
         turns = turn[held] @ turn[carry.grasp].T
-        offset, closing = item.position - tool[carry.grasp], turn[carry.grasp, :, 2]
+        offset, closing = carry.met(fps) - tool[carry.grasp], turn[carry.grasp, :, 2]
         pushed = ease((frames - carry.grasp) / 4 + 1)[:, None] * closing * max(offset @ closing - item.size[1] / 2, 0)
         positions[:, slot] = tool[held] + np.einsum("tij,tj->ti", turns, offset - pushed)
+        positions[:, slot] += np.outer(np.minimum(frames - carry.grasp, 0) / fps, item.velocity)
         positions[frames > carry.release + 3, slot] = item.goal
         rotations[:, slot] = turns @ about_z(item.yaw)
     return positions, rotations

@@ -17,7 +17,9 @@ from groundtrip.reconstruct.scene import RELIABLE, Carry, Demo, Scene, container
 from groundtrip.rig import objects
 from groundtrip.rig.playback import play_back
 from groundtrip.rig.scenario import Item, Outcome, Scenario
+from groundtrip.sim.conveyor import Conveyor
 from groundtrip.sim.pick_place import MAX_SLOTS, PickAndPlace
+from groundtrip.sim.task import Task
 from groundtrip.sim.twin import Twin
 from groundtrip.sim.twin_rig import TwinRig
 
@@ -63,7 +65,8 @@ def reconstruct_scene(recording: Recording, twin: Twin, *, executor: Executor | 
 def carry_job(twin: Twin, episode: Episode, carry: Carry) -> Job:
     """One carry on its own: the frames around it, and its item alone on the table."""
     stop = min(carry.stop, carry.release + round(AFTER_RELEASE_S * twin.fps))
-    return Scenario(episode.state[carry.start], (carry.item,)), episode.action[carry.start : stop]
+    item = replace(carry.item, position=carry.item.position + carry.item.velocity * carry.start / twin.fps)
+    return Scenario(episode.state[carry.start], (item,)), episode.action[carry.start : stop]
 
 
 def demo_job(twin: Twin, episode: Episode, demo: Demo) -> Job:
@@ -71,7 +74,9 @@ def demo_job(twin: Twin, episode: Episode, demo: Demo) -> Job:
 
 
 def replay_rig(twin: Twin, scenarios: Sequence[Scenario], nominal: bool = True) -> TwinRig:
-    task = PickAndPlace(tuple(scenarios), twin.table or 0.0, 0.0, pivots_of(twin), container=container_of(twin))
+    task: Task = PickAndPlace(tuple(scenarios), twin.table or 0.0, 0.0, pivots_of(twin), container=container_of(twin))
+    if twin.belt:
+        task = Conveyor(twin.belt, twin.table or 0.0, twin.home, 0.0)
     return TwinRig(twin, task, world_of=(lambda _: twin.nominal) if nominal else None)
 
 
@@ -163,6 +168,9 @@ def _rehearsal(twin: Twin, episode: Episode, demo: Demo) -> Demo:
     ]
     if not ends:
         return demo
+    if twin.sensor:
+        for rows in ends:
+            rows[:, objects.XY] = twin.sensor.actual(rows[:, objects.XY])
     carries = (
         replace(carry, item=replace(carry.item, goal=np.append(rest, carry.item.goal[2])))
         for carry, rest in zip(demo.carries, np.median(ends, axis=0)[:, objects.XY], strict=True)

@@ -12,6 +12,7 @@ from groundtrip.arrays import Array
 from groundtrip.data.episode import Recording
 from groundtrip.errors import GroundtripError
 from groundtrip.rig.scenario import Item, Outcome, Scenario
+from groundtrip.sim.conveyor import Conveyor
 from groundtrip.sim.pick_place import PickAndPlace
 from groundtrip.sim.twin import Twin
 
@@ -31,6 +32,10 @@ class Carry:
     first_try: int  # The frame of the first attempt at this grasp, missed ones included.
     inferred: Outcome | None = None  # Of the replay with the item where the gripper's pose alone puts it.
     outcome: Outcome | None = None  # Of the replay after refining that place by simulation.
+
+    def met(self, fps: float) -> Array:
+        """Where the item is at the grasp."""
+        return self.item.position + self.item.velocity * self.grasp / fps
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,9 +87,12 @@ class Scene:
         trips = [min(np.linalg.norm(c.item.goal - c.item.position) for c in demo.carries) for demo in verified]
         return [demo for demo, trip in zip(verified, trips, strict=True) if trip > 0.4 * np.median(trips)]
 
-    def task(self, twin: Twin) -> PickAndPlace:
+    def task(self, twin: Twin) -> PickAndPlace | Conveyor:
         """Pick and place as demonstrated. Grasp heights scatter, so all items get the typical one."""
         sources = self.sources()
+        seconds = 1.5 * float(np.quantile([demo.carries[-1].release for demo in sources], 0.9)) / twin.fps + 2
+        if twin.belt:
+            return Conveyor(twin.belt, self.table, twin.home, seconds)
         items = [carry.item for demo in sources for carry in demo.carries]
         height = np.median([item.size[2] for item in items])
         floor = np.median([item.position[2] - item.size[2] / 2 for item in items])
@@ -97,7 +105,6 @@ class Scene:
             return replace(item, position=position, goal=goal, size=size, upright=upright)
 
         examples = tuple(Scenario(d.start, tuple(typical(c.item) for c in d.carries)) for d in sources)
-        seconds = 1.5 * float(np.quantile([demo.carries[-1].release for demo in sources], 0.9)) / twin.fps + 2
         return PickAndPlace(examples, self.table, seconds, pivots_of(twin), container=container_of(twin))
 
     def summary(self) -> dict[str, Any]:

@@ -34,7 +34,10 @@ def check_channels(rig: Rig, policy: Policy) -> None:
 def rollout(
     rig: Rig, policy: Policy, scenarios: Sequence[Scenario], frames: int, lengths: Callable[[], Array] | None = None
 ) -> list[Rollout]:
-    """Run a batch of trials for at most `frames`. `lengths` may end each sooner, and may change as they run."""
+    """Run a batch of trials for at most `frames`.
+
+    `lengths` may end each sooner, and may change as they run. Without it, a rig that has `over()` may end them.
+    """
     check_channels(rig, policy)
     seen = rig.reset(scenarios)
     policy.reset(scenarios)
@@ -42,13 +45,14 @@ def rollout(
     cameras = [channel for channel, names in policy.needs.items() if tuple(names) == RGB]
     history, intended, executed = [], [], []
     running, ran = np.ones(len(scenarios), bool), np.zeros(len(scenarios), int)
-    chunk = np.empty((0, 0, 0))
+    chunk, over = np.empty((0, 0, 0)), getattr(rig, "over", None)
     for frame in range(frames):
         if not chunk.shape[1]:
             chunk = policy.act({**seen, **rig.pictures(cameras)} if cameras else seen)
             if not np.isfinite(chunk).all():
                 raise GroundtripError("The policy gave commands that are not numbers. Train it again.")
-        if lengths and not (running := running & (lengths() > frame)).any():
+        running = running & (lengths() > frame if lengths else ~over() if over and frame else True)
+        if not running.any():
             break
         action, chunk = chunk[:, 0], chunk[:, 1:]
         history.append(seen)

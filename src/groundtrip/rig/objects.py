@@ -12,7 +12,7 @@ FIELDS = (
     *("present", "x", "y", "rise", "cos_2yaw", "sin_2yaw", "width", "goal_x", "goal_y", "goal_rise"),
     *("from_tool_x", "from_tool_y", "to_goal_x", "to_goal_y"),
 )
-XY, RISE, HEADING, GOAL, FROM_TOOL = slice(1, 3), 3, slice(4, 6), slice(7, 9), slice(10, 12)
+XY, RISE, HEADING, WIDTH, GOAL, FROM_TOOL = slice(1, 3), 3, slice(4, 6), 6, slice(7, 9), slice(10, 12)
 
 
 def object_names(slots: int) -> list[str]:

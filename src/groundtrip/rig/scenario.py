@@ -22,6 +22,8 @@ class Item:
     upright: bool = False  # Whether it must end standing.
     slides: bool = False  # Whether it goes straight to its goal, like a drawer, and is never lifted.
     velocity: Array = field(default_factory=lambda: np.zeros(3))  # Until it is grasped.
+    shape: str | None = None  # Where the task's items differ: "box", "cylinder", or a "capsule" that lies along x.
+    color: int | None = None  # Where they are sorted, the number of its bin.
 
     @property
     def grip_offset(self) -> Array:

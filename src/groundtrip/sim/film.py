@@ -16,6 +16,7 @@ from groundtrip.sim.pick_place import SHELF
 from groundtrip.sim.render import Lighting, Surfaces, render
 from groundtrip.sim.shapes import Shapes
 from groundtrip.sim.twin_rig import TwinRig
+from groundtrip.sim.views import PALETTE
 
 SIZE = (1120, 700)
 MOST_PICTURES = 110
@@ -47,7 +48,8 @@ def _pictures(rig: TwinRig, scenario: Scenario, poses: list[list[Array]]) -> Ite
     supports = [g for g in range(model.ngeom) if model.geom(g).name.startswith(("stand", "shelf"))]
     sizes[supports] = np.minimum(sizes[supports], [SHELF, SHELF, 0.01])
     solid = [g for g in range(model.ngeom) if model.geom_type[g] != mujoco.mjtGeom.mjGEOM_PLANE]
-    shapes = Shapes.of(model, [g for g in solid if np.abs(poses[0][0][g]).max() < 1.5], sizes)
+    near = [g for g in solid if np.abs(poses[0][0][g]).max() < 1.5]
+    shapes = Shapes.of(model, near, sizes, rig.simulator.batch.expand("geom_type")[0])
     ends = [point for item in scenario.items for point in (item.position, item.goal)]
     points = np.array([*ends, rig.twin.robot.arms[scenario.items[0].arm].base])
     target, extent = np.append((points.min(0) + points.max(0))[:2] / 2, floor + 0.1), max(np.ptp(points, 0).max(), 0.25)
@@ -60,5 +62,7 @@ def _pictures(rig: TwinRig, scenario: Scenario, poses: list[list[Array]]) -> Ite
         ImageDraw.Draw(backdrop).polygon(camera.project(square)[:, :2].ravel().tolist(), fill=(115, 190, 140))
     surfaces = Surfaces(255 * model.geom_rgba[:, :3].astype(float), np.array(backdrop), floor)
     surfaces.colors[[g for g in supports if model.geom(g).name.startswith("shelf")]] = (115, 190, 140)
+    if (color := scenario.items[0].color) is not None:
+        surfaces.colors[model.geom("item0").id] = PALETTE[color]
     for places, turns in poses:
         yield render(camera, shapes, places, turns, surfaces, Lighting()).color

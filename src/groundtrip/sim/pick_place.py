@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Literal
 
 import mujoco
 import numpy as np
@@ -155,9 +155,9 @@ class PickAndPlace:
     def place(self, batch: Batch, scenarios: Sequence[Scenario]) -> None:
         for n, scenario in enumerate(scenarios):
             for i, item in enumerate(scenario.distractors):
-                self._put(batch, n, f"distractor{i}", item, "box")
+                put_item(batch, n, f"distractor{i}", item, "box", self.mass)
             for slot, item in enumerate(scenario.items):
-                self._put(batch, n, f"item{slot}", item, self.shape)
+                put_item(batch, n, f"item{slot}", item, self.shape, self.mass)
                 self._support(batch, n, slot, item)
 
     def _support(self, batch: Batch, n: int, slot: int, item: Item) -> None:
@@ -172,16 +172,6 @@ class PickAndPlace:
             places[2 * slot + 1] = goal
         elif self.belt is not None:  # The belt would carry it off again.
             places[2 * slot + 1] = goal + np.array([0, 0, 0.001])
-
-    def _put(self, batch: Batch, n: int, name: str, item: Item, shape: Shape) -> None:
-        batch.joint(name).qpos[n] = [*item.position, np.cos(item.yaw / 2), 0, 0, np.sin(item.yaw / 2)]
-        batch.joint(name).qvel[n, :3] = item.velocity
-        if shape != "mesh":
-            half, geom, body = item.size / 2, batch.geom(name).id, batch.body(name).id
-            sizes: dict[str, Any] = {"box": half, "cylinder": [half[1], half[2], 0], "sphere": [half[1], 0, 0]}
-            batch.expand("geom_size")[n, geom] = sizes[shape]
-            batch.expand("geom_rbound")[n, geom] = np.linalg.norm(half)
-            batch.expand("body_inertia")[n, body] = self.mass * ((half**2).sum() - half**2) / 3
 
     def judge(self, scenario: Scenario, trace: Trace) -> Outcome:
         verdicts = [self._judge_item(item, slot, trace) for slot, item in enumerate(scenario.items)]
@@ -210,6 +200,23 @@ class PickAndPlace:
             "toppled": not item.upright or self.shape == "sphere" or trace.rotations[-1, slot, 2, 2] > np.cos(MAX_TILT),
         }
         return next((name for name, passed in stages.items() if not passed), None), float(to_goal[-1])
+
+
+def put_item(batch: Batch, n: int, name: str, item: Item, shape: str, mass: float) -> None:
+    """Give the body and geom `name` of simulation n the item's place, speed, size and shape."""
+    batch.joint(name).qpos[n] = [*item.position, np.cos(item.yaw / 2), 0, 0, np.sin(item.yaw / 2)]
+    batch.joint(name).qvel[n, :3] = item.velocity
+    if shape == "mesh":
+        return
+    half, geom, body = item.size / 2, batch.geom(name).id, batch.body(name).id
+    length = {"cylinder": half[2], "capsule": half[0] - half[1]}.get(shape, 0)
+    batch.expand("geom_size")[n, geom] = half if shape == "box" else [half[1], length, 0]
+    batch.expand("geom_rbound")[n, geom] = np.linalg.norm(half)
+    batch.expand("body_inertia")[n, body] = mass * ((half**2).sum() - half**2) / 3
+    if item.shape:
+        batch.expand("geom_type")[n, geom] = int(getattr(mujoco.mjtGeom, f"mjGEOM_{shape.upper()}"))
+    if shape == "capsule":
+        batch.expand("geom_quat")[n, geom], batch.expand("geom_sameframe")[n, geom] = np.sqrt([0.5, 0, 0.5, 0]), 0
 
 
 def _apart(item: Item, other: Item) -> bool:

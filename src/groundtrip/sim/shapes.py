@@ -24,8 +24,12 @@ class Shapes:
     owners: Array  # (V,) each vertex's geom.
 
     @staticmethod
-    def of(model: mujoco.MjModel, geoms: Sequence[int], sizes: Array | None = None) -> "Shapes":
-        parts = [triangles(model, geom, (model.geom_size if sizes is None else sizes)[geom]) for geom in geoms]
+    def of(
+        model: mujoco.MjModel, geoms: Sequence[int], sizes: Array | None = None, kinds: Array | None = None
+    ) -> "Shapes":
+        """`sizes` and `kinds` of all geoms replace the model's."""
+        sizes, kinds = model.geom_size if sizes is None else sizes, model.geom_type if kinds is None else kinds
+        parts = [triangles(model, geom, sizes[geom], kinds[geom]) for geom in geoms]
         counts = [len(vertices) for vertices, _ in parts]
         faces = [faces + start for (_, faces), start in zip(parts, np.cumsum([0, *counts]), strict=False)]
         return Shapes(
@@ -38,8 +42,8 @@ def mesh_of(model: mujoco.MjModel, mesh: int) -> tuple[Array, Array]:
     return vertices.astype(float), model.mesh_face[model.mesh_faceadr[mesh] :][: model.mesh_facenum[mesh]].astype(int)
 
 
-def triangles(model: mujoco.MjModel, geom: int, size: Array) -> tuple[Array, Array]:
-    turn, kind = np.linspace(0, 2 * np.pi, 14, endpoint=False), model.geom_type[geom]
+def triangles(model: mujoco.MjModel, geom: int, size: Array, kind: int | None = None) -> tuple[Array, Array]:
+    turn, kind = np.linspace(0, 2 * np.pi, 14, endpoint=False), model.geom_type[geom] if kind is None else kind
     ring = np.column_stack([np.cos(turn), np.sin(turn), 0 * turn])
     ball = np.vstack([ring * np.cos(up) + [0, 0, np.sin(up)] for up in np.linspace(-1.35, 1.35, 6)])
     if kind == _GEOM.mjGEOM_MESH:

@@ -17,7 +17,7 @@ from groundtrip.sim.render import Picture, Surfaces, background, develop, render
 from groundtrip.sim.robot import Robot
 from groundtrip.sim.shapes import Shapes
 from groundtrip.sim.task import Task
-from groundtrip.sim.views import CONTAINER, ITEM, MOUNT, RAW_BACKDROP, View
+from groundtrip.sim.views import CONTAINER, ITEM, MOUNT, PALETTE, RAW_BACKDROP, SCENERY, View, item_key
 
 LABELS = ("background", "arm", "item", "container", "other")
 
@@ -38,7 +38,9 @@ class Studio:
             if not name.startswith(("table", "stand", "shelf")) and np.abs(self._poses[0][g]).max() < 1.5
         ]
         self.sizes = self._batch.expand("geom_size")[0]
-        self.shapes = Shapes.of(model, shown, self.sizes)
+        self.shapes = Shapes.of(model, shown, self.sizes, self._batch.expand("geom_type")[0])
+        self._scenery = [g for g, name in enumerate(self.names) if name.startswith(SCENERY)]
+        self.sorted = {f"item{slot}": item.color for slot, item in enumerate(scenario.items) if item.color is not None}
 
     def _label(self, geom: int) -> int:
         body = self.model.geom_bodyid[geom]
@@ -56,6 +58,8 @@ class Studio:
         colors = np.array(
             [255.0 * rgba[:3] if c is None else c for c, rgba in zip(own, self.model.geom_rgba, strict=True)], float
         )
+        for name, color in self.sorted.items():
+            colors[self.names.index(name)] = view.colors.get(item_key(color), PALETTE[color])
         rides, backdrop = view.camera.arm is not None, view.backdrop
         if backdrop is None:
             backdrop = np.full((2, 2, 3), RAW_BACKDROP, np.uint8)
@@ -76,6 +80,8 @@ class Studio:
             camera = camera.carried(*self._robot.arms[camera.arm].poses(qpos[self._robot.dofs]))
             if MOUNT in self.names:  # A camera does not see its own bracket.
                 positions[self.names.index(MOUNT)] = [0, 0, 100]
+        elif view.backdrop is not None:
+            positions[self._scenery] = [0, 0, 100]
         if painter:
             return painter.over(
                 background(camera, surfaces), camera, positions, rotations, surfaces.colors, view.lighting

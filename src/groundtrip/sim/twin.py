@@ -16,7 +16,9 @@ from groundtrip.data.episode import Episode, Recording
 from groundtrip.data.units import JointMap
 from groundtrip.errors import GroundtripError
 from groundtrip.sim import servo
+from groundtrip.sim.conveyor import Layout
 from groundtrip.sim.robot import GRIP_FRICTION, Robot
+from groundtrip.sim.sensor import Sensor
 from groundtrip.sim.views import View
 
 
@@ -30,6 +32,10 @@ class Range:
 
     def draw(self, rng: np.random.Generator, nominal: Any) -> Any:
         return rng.uniform(self.low, self.high, np.shape(nominal)) * (nominal if self.relative else 1.0)
+
+    def widened(self, width: float, positive: bool) -> "Range":
+        middle, half = (self.low + self.high) / 2, width * (self.high - self.low) / 2
+        return replace(self, low=max(middle - half, middle / 20) if positive else middle - half, high=middle + half)
 
 
 # Joint logs say nothing about the object, so these priors stand unless the user gives others.
@@ -89,6 +95,7 @@ class World:
     mass_factor: float = 1.0
     zeros: Array | None = None  # (J,) what a wrong calibration adds to readings and takes from commands.
     seed: int = 0  # Of the sensors' noise.
+    sensor: Sensor | None = None  # Without one, objects are seen as they are.
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,12 +111,14 @@ class Twin:
     ranges: Mapping[str, Range] = field(default_factory=lambda: dict(OBJECT_PRIORS))
     record: Mapping[str, Any] = field(default_factory=dict)  # What the fit saw and found.
     views: tuple[View, ...] = ()  # Of the cameras that are grounded.
+    sensor: Sensor | None = None  # The object tracker, if one was recorded.
+    belt: Layout | None = None  # If the objects ride on one. `table` is then its surface.
 
     @property
     def nominal(self) -> World:
         servos = self.servos.copy()
         servos[servo.NOISE] = 0
-        return World(servos)
+        return World(servos, sensor=self.sensor)
 
     @property
     def home(self) -> Array:
@@ -125,7 +134,7 @@ class Twin:
                 row = servo.ROW[name.removeprefix("servo.")]
                 servos[row] = self.ranges[name].draw(rng, self.servos[row])
         friction, mass = self.ranges["friction"].draw(rng, GRIP_FRICTION), self.ranges["mass"].draw(rng, 1.0)
-        world = World(servos, float(friction), seed=seed)
+        world = World(servos, float(friction), seed=seed, sensor=self.sensor and self.sensor.draw(rng))
         return (
             replace(world, mass_factor=float(mass))
             if self.ranges["mass"].relative
@@ -182,6 +191,27 @@ class Twin:
         """This robot and geometry with other servo values, and no spread around them."""
         return replace(self, servos=servos, samples=servos[None])
 
+    def widened(self, width: float) -> "Twin":
+        """The twin with its worlds `width` times as far from the nominal one. Positive values spread by factors."""
+        if width == 1:
+            return self
+        signed = [servo.ROW[name] for name in (*servo.RESIDUAL, "offset", "gain", "low", "high", "centre")]
+        positive = (self.samples > 0).all(axis=0) & (self.servos > 0)
+        positive[[*signed, servo.DELAY]] = False
+        ratio = np.where(positive, self.samples / np.where(positive, self.servos, 1), 1)
+        factors = np.clip(ratio**width, 0.1, 10)
+        samples = np.where(positive, self.servos * factors, self.servos + width * (self.samples - self.servos))
+        unsigned = np.setdiff1d(range(len(self.servos)), signed)
+        samples[:, unsigned] = np.maximum(samples[:, unsigned], 0)
+        samples[:, servo.NOISE] = self.samples[:, servo.NOISE]
+        sensor = self.sensor and replace(
+            self.sensor,
+            offset_spread=width * self.sensor.offset_spread,
+            latency_spread=width * self.sensor.latency_spread,
+        )
+        ranges = {name: span.widened(width, name not in _SIGNED) for name, span in self.ranges.items()}
+        return replace(self, samples=samples, ranges=ranges, sensor=sensor)
+
     def stock(self) -> "Twin":
         """The ungrounded twin: the servo values that the model file states."""
         return self.with_servos(stock_servos(self.robot))
@@ -204,6 +234,8 @@ class Twin:
                 ranges=self.ranges,
                 record=self.record,
                 views=[view.to_json() for view in self.views],
+                sensor=self.sensor,
+                belt=self.belt,
             )
 
     @staticmethod
@@ -232,6 +264,8 @@ class Twin:
                     View.from_json(view, _backdrop(folder / f"backdrop{k}.png"))
                     for k, view in enumerate(stored["views"])
                 ),
+                Sensor.from_json(stored["sensor"]) if stored.get("sensor") else None,
+                Layout.from_json(stored["belt"]) if stored.get("belt") else None,
             )
 
 

@@ -13,6 +13,7 @@ from groundtrip.rig.objects import object_names
 from groundtrip.rig.protocols import PICTURE_SIZE, RGB, Observation
 from groundtrip.rig.scenario import Outcome, Scenario
 from groundtrip.sim.labels import add_label_sensors, label_names, read_labels
+from groundtrip.sim.sensor import Sensing, Sensor
 from groundtrip.sim.simulator import Simulator
 from groundtrip.sim.studio import Studio, shrunk
 from groundtrip.sim.task import Task
@@ -65,6 +66,8 @@ class TwinRig:
             batch.expand("body_inertia")[:, body] *= factor[:, None]
             batch.expand("geom_friction")[:, self.model.geom_bodyid == body, 0] = [[w.friction] for w in worlds]
         self.watch = Watch(batch, self.model, self.twin.robot, self.task, scenarios, self.fps)
+        sensors = [world.sensor or Sensor() for world in worlds]
+        self._sensing = Sensing(sensors, scenarios, self.fps) if any(world.sensor for world in worlds) else None
         self._commands = np.array([scenario.start for scenario in scenarios], float)
         if self._labels:  # A field must be bound before the call that fills it.
             read_labels(batch, self.twin.robot, self.task.slots)
@@ -85,7 +88,7 @@ class TwinRig:
     def pictures(self, cameras: Sequence[str]) -> Observation:
         if not self._sets:
             self._sets = [
-                (self.studio(one), [_for_policy(view) for view in self.twin.views_for(one.seed)])
+                (self.studio(one), [for_policy(view) for view in self.twin.views_for(one.seed)])
                 for one in self._scenarios
             ]
         past, found = np.stack(self._past, axis=1), defaultdict(list)
@@ -100,6 +103,9 @@ class TwinRig:
     def hands(self) -> Array:
         return self.watch.hands()
 
+    def over(self) -> Array:
+        return self.watch.over()
+
     def nudge(self, trial: int, shift: Array) -> None:
         self.watch.nudge(trial, shift)
 
@@ -107,7 +113,7 @@ class TwinRig:
         return self.watch.settle(lambda: self.simulator.step(self._commands))
 
     def _observe(self) -> Observation:
-        seen = {STATE: self.simulator.read(), OBJECTS: self.watch.look()}
+        seen = {STATE: self.simulator.read(), OBJECTS: self.watch.look(self._sensing)}
         self._past.append(self.simulator.batch.bind("qpos").copy())
         if self._poses:
             seen[QPOS] = self._past[-1]
@@ -116,7 +122,7 @@ class TwinRig:
         return seen
 
 
-def _for_policy(view: View) -> View:
+def for_policy(view: View) -> View:
     """Twice as fine as a policy sees, which is enough to smooth the edges."""
     width, height = view.camera.size
     size = (2 * PICTURE_SIZE[0], round(2 * PICTURE_SIZE[0] * height / width))

@@ -13,7 +13,13 @@ from groundtrip.sim.render import Lighting
 
 ITEM, CONTAINER = "item", "container"
 MOUNT = "camera_mount"  # The name of a geom that stands for a wrist camera and its bracket.
+SCENERY = "scenery."  # Begins the names of geoms that stand still, and that a recorded backdrop shows already.
+PALETTE = np.array([(215, 50, 45), (30, 200, 210), (240, 200, 40), (150, 80, 200)])  # For items sorted by color.
 RAW_BACKDROP = (200, 200, 200)
+
+
+def item_key(color: int | None) -> str:
+    return ITEM if color is None else f"{ITEM}:{color}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +28,7 @@ class View:
     camera: Camera
     episodes: tuple[int, ...]  # Those recorded from this place.
     backdrop: Array | None = None  # The scene without the arm; for a wrist camera, the table seen from above.
-    colors: Mapping[str, Array] = field(default_factory=dict)  # By a robot geom's name, `ITEM` and `CONTAINER`.
+    colors: Mapping[str, Array] = field(default_factory=dict)  # By a robot geom's name, `CONTAINER` or `item_key`.
     lighting: Lighting = field(default_factory=Lighting)
     blur: float = 0.0  # Pixels.
     noise: float = 0.0  # Levels of 255.

@@ -26,15 +26,22 @@ class Watch:
         self._speeds = batch.bind("qvel")
         self._rows: list[tuple[Array, Array, Array, Array]] = []
 
-    def look(self) -> Array:
-        """Note this frame, and return the object channel."""
+    def look(self, report: Callable[[Array, Array], tuple[Array, Array]] | None = None) -> Array:
+        """Note this frame, and return the object channel. `report` turns true items and tools into tracked ones."""
         xpos, xmat, qpos = self._fields
         angles = qpos[:, self._dofs]
         positions, rotations = xpos[:, self._bodies], xmat[:, self._bodies].reshape(len(xmat), -1, 3, 3)
         tools = np.stack([arm.poses(angles)[0] for arm in self._arms], axis=1)
         gaps = np.stack([arm.gap(angles[:, arm.gripper]) for arm in self._arms], axis=1)
         self._rows.append((positions, rotations, tools, gaps))
-        return self._tracker(positions[:, : self._task.slots], rotations[:, : self._task.slots], tools)
+        items, tools = (report or (lambda *true: true))(positions[:, : self._task.slots], tools)
+        return self._tracker(items, rotations[:, : self._task.slots], tools)
+
+    def over(self) -> Array:
+        """(N,) whether each trial has ended, where the task can tell before its time limit."""
+        positions, _, tools, _ = self._rows[-1]
+        over = getattr(self._task, "over", None)
+        return over(self._scenarios, positions, tools) if over else np.zeros(len(positions), bool)
 
     def items(self) -> Array:
         """(N, slots, 3) at the last look."""

@@ -1,5 +1,6 @@
 """The stand-in's camera. It shares the twin's rasterizer, under a lens, light, textures and noise of its own."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +16,7 @@ from groundtrip.sim.views import View
 NAME = "observation.images.front"
 SIZE = (320, 240)
 FINER = 2  # Each pixel averages this many samples each way, taken from a wider, ideal picture.
+SORTED = ((235, 40, 130), (40, 215, 200))
 ARMS = ((235, 120, 30), (60, 110, 220), (225, 60, 60), (150, 90, 200), (240, 205, 60), (70, 180, 110))
 
 
@@ -29,13 +31,15 @@ class HiddenCamera:
     arm: Array
     noise: float
 
-    def picture(self, studio: Studio, floor: float, qpos: Array, rng: np.random.Generator) -> Array:
+    def picture(self, studio: Studio, floor: float, qpos: Array, lamp: Array, rng: np.random.Generator) -> Array:
         colors = studio.surfaces(self.ideal).colors
         colors[(studio.labels[:-1] == 1) & (colors.sum(axis=1) > 200)] = self.arm
         colors[studio.labels[:-1] == 2] = (30, 200, 210)
+        for name, color in studio.sorted.items():
+            colors[studio.names.index(name)] = SORTED[color]
         ideal = studio.picture(self.ideal, Surfaces(colors, self.table, floor, True, self.grain), qpos).color
         light = ideal.reshape(-1, 3).take(self.samples, axis=0).mean(axis=0, dtype=np.float32)
-        light *= self.shading * np.float32(rng.normal(1, 0.01))
+        light *= self.shading * (lamp * rng.normal(1, 0.01)).astype(np.float32)
         light = 255 * (light / 255) ** 0.9
         return (
             (light + self.noise * np.sqrt(light / 128) * rng.standard_normal(light.shape, np.float32))
@@ -44,21 +48,24 @@ class HiddenCamera:
         )
 
 
-def draw_camera(seed: int) -> HiddenCamera:
+def draw_camera(
+    seed: int, size: tuple[int, int] = SIZE, target: Sequence[float] = (0.13, 0.0, 0.08), around: float = 2.0,
+    half_width: float = 160 / 520,
+) -> HiddenCamera:  # fmt: skip
+    """It stands up to `around` radians from the front, and sees `half_width` meters to each side of `target`."""
     rng = stream(seed, "stand-in camera")
-    azimuth, elevation, focal = rng.uniform(-2.0, 2.0), rng.uniform(0.45, 0.9), rng.uniform(270, 380)
-    target = np.array([0.13, 0.0, 0.08]) + rng.normal(0, 0.015, 3)
-    eye = target + focal / 520 * np.array([np.cos(azimuth), np.sin(azimuth), np.tan(elevation)]) * np.cos(elevation)
+    azimuth, elevation, focal = rng.uniform(-around, around), rng.uniform(0.45, 0.9), rng.uniform(270, 380)
+    aim, distance, focal = target + rng.normal(0, 0.015, 3), focal * half_width / 160, focal * size[0] / 320
+    eye = aim + distance * np.array([np.cos(azimuth), np.sin(azimuth), np.tan(elevation)]) * np.cos(elevation)
     rotation = (
-        Camera.looking(eye, target, focal, SIZE).rotation
-        @ Rotation.from_rotvec([0, 0, rng.normal(0, 0.06)]).as_matrix()
+        Camera.looking(eye, aim, focal, size).rotation @ Rotation.from_rotvec([0, 0, rng.normal(0, 0.06)]).as_matrix()
     )
-    truth = Camera(eye, rotation, focal, SIZE, latency=rng.uniform(0.03, 0.15))
-    wide = (int(1.2 * FINER * SIZE[0]), int(1.2 * FINER * SIZE[1]))
+    truth = Camera(eye, rotation, focal, size, latency=rng.uniform(0.03, 0.15))
+    wide = (int(1.2 * FINER * size[0]), int(1.2 * FINER * size[1]))
     sun = Lighting(np.append(rng.normal(0, 0.15, 2), 0.3), 0.62, rng.uniform(0.15, 0.3))
 
     barrel, fourth, skew = rng.uniform(0.02, 0.2), rng.uniform(-0.05, 0.05), rng.normal(0, 0.002, 2)
-    pixels = np.dstack(np.meshgrid(*map(np.arange, SIZE))) - np.array(SIZE) / 2
+    pixels = np.dstack(np.meshgrid(*map(np.arange, size))) - np.array(size) / 2
     flat = (pixels + (np.indices((FINER, FINER)).reshape(2, -1, 1, 1).transpose(1, 2, 3, 0) + 0.5) / FINER) / focal
     radius = (flat**2).sum(axis=-1, keepdims=True)
     spots = FINER * focal * (flat * (1 + barrel * radius + fourth * radius**2) + skew * radius) + np.array(wide) / 2

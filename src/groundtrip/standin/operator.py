@@ -33,7 +33,8 @@ class Operator:
 
     def act(self, observation: Observation) -> Array:
         if not self._hands:
-            self._hands = [_Hand(self._rig, *pair) for pair in zip(self._scenarios, observation[STATE], strict=True)]
+            kind = _BeltHand if self._scenarios[0].items[0].velocity.any() else _Hand
+            self._hands = [kind(self._rig, *pair) for pair in zip(self._scenarios, observation[STATE], strict=True)]
         items, tools = self._rig.watch.items(), self._rig.hands()[..., :3]
         commands = np.array([hand.move(items[n, 0], tools[n, 0]) for n, hand in enumerate(self._hands)])
         return self._rig.joint_map.measured(commands)[:, None]
@@ -101,12 +102,16 @@ class _Hand:
         point = self._arm.poses(self._aim)[0] + shift + self._rng.normal(0, CLUMSINESS * length / 2, 3)
         turn = self._arm.azimuth(point)
         out = about_z(turn) @ [np.cos(PITCH), 0, -np.sin(PITCH)]
-        across = about_z(turn + self._item.yaw - self._arm.azimuth(self._item.position))[:, 1] * self._side()
+        across = about_z(self._heading(turn))[:, 1] * self._side()
         frame = np.column_stack([out, np.cross(across, out), across])
         seconds = (0.25 + 0.22 * np.log2(1 + length / 0.01)) * self._rng.uniform(0.85, 1.2)
         self._begin(self._arm.solve(self._aim, point, frame, np.zeros(3), self._arm.limits)[0], seconds)
         wait = patience * (0.8 * seconds + REACTION_S + 0.05)
         yield from self._pause(wait, 1.1 * wait)
+
+    def _heading(self, turn: float) -> float:
+        """Of the hand, when the arm points toward `turn`."""
+        return turn + self._item.yaw - self._arm.azimuth(self._item.position)
 
     def _jaw(self, angle: Array | float, seconds: float) -> None:
         aim = self._aim.copy()
@@ -119,3 +124,47 @@ class _Hand:
 
     def _pause(self, shortest: float, longest: float) -> Iterator[None]:
         yield from [None] * round(self._rng.uniform(shortest, longest) * self._fps)
+
+
+class _BeltHand(_Hand):
+    """Under its strokes runs a smooth pursuit, at the speed that the item seems to have."""
+
+    def __init__(self, rig: StandIn, scenario: Scenario, start: Array) -> None:
+        super().__init__(rig, scenario, start)
+        self._pace, self._drift, self._gain = np.zeros(3), np.zeros(len(start)), self._rng.normal(0.98, 0.04)
+        self._pursuing = False
+        self._twist: float | None = None  # Of the hand against the arm, once it holds the item.
+
+    def move(self, item: Array, tool: Array) -> Array:
+        if self._pursuing and len(self._sights) > 1:
+            seeming = (self._sights[-1][0] - self._sights[0][0]) / (len(self._sights) - 1) * [1, 1, 0]
+            if np.linalg.norm(seeming - self._pace) * self._fps < 0.02 or not self._pace.any():  # Else it was bumped.
+                self._pace = self._pace + (0.1 if self._pace.any() else 1) * (seeming - self._pace)
+            point, frame = self._arm.poses(self._aim)
+            aim = self._arm.solve(self._aim, point + self._gain * self._pace, frame, np.zeros(3), self._arm.limits)[0]
+            self._drift, self._aim = self._drift + aim - self._aim, aim
+        return super().move(item, tool) + self._drift
+
+    def _heading(self, turn: float) -> float:
+        return self._item.yaw if self._twist is None else turn + self._twist
+
+    def _script(self) -> Iterator[None]:
+        item, rng = self._item, self._rng
+        beside = item.grip_offset + about_z(item.yaw)[:, 1] * self._side() * -(item.size[1] / 2 + 0.007)
+        opening = item.size[1] + WIDE / 2
+        yield from self._pause(0.25, 0.55)
+        self._jaw(self._arm.angle(opening * rng.uniform(0.95, 1.15)), 0.9)
+        self._pursuing = True
+        yield from self._steer(lambda thing, tool: thing + beside + 0.035 * UP - tool, 0.008)
+        yield from self._steer(lambda thing, tool: thing + beside - tool, 0.0055)
+        yield from self._pause(0.0, 0.15)
+        self._jaw(self._arm.closed + rng.uniform(0.0, 0.1), rng.uniform(0.4, 0.6))
+        yield from self._pause(0.45, 0.6)
+        self._pursuing, self._twist = False, item.yaw - self._arm.azimuth(self._sights[-1][0])
+        yield from self._stroke(rng.uniform(0.045, 0.06) * UP, 0.5)
+        yield from self._steer(lambda thing, _: item.goal + 0.04 * UP - thing, 0.018)
+        yield from self._stroke(-rng.uniform(0.015, 0.03) * UP, 0.7)
+        self._jaw(self._arm.angle(opening * rng.uniform(0.85, 1.0)), 0.4)
+        yield from self._pause(0.35, 0.55)
+        yield from self._stroke(0.04 * UP, 0.8)
+        self.finished_at = self._frame

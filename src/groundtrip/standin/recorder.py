@@ -1,4 +1,4 @@
-"""Record on the stand-in as a lab would: commands and joint readings, and nothing else."""
+"""Record on the stand-in as a lab would: commands, joint readings, and what its camera and tracker report."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -9,7 +9,7 @@ import numpy as np
 
 from groundtrip import progress
 from groundtrip.arrays import Array, stream
-from groundtrip.data.episode import Episode, Recording
+from groundtrip.data.episode import OBJECTS, Episode, Recording
 from groundtrip.data.lerobot_reader import STAND_IN
 from groundtrip.data.lerobot_writer import Filmed, write_lerobot
 from groundtrip.data.video import encode
@@ -17,7 +17,7 @@ from groundtrip.errors import GroundtripError
 from groundtrip.rig.loop import Rollout, rollout
 from groundtrip.rig.playback import play_back
 from groundtrip.rig.scenario import Scenario
-from groundtrip.standin.camera import NAME, SIZE
+from groundtrip.standin.camera import NAME
 from groundtrip.standin.operator import Operator
 from groundtrip.standin.rig import StandIn
 
@@ -42,7 +42,8 @@ def record_dataset(rig: StandIn, count: int, seed: int, root: Path, with_camera:
                 yield episode
             progress.advance("Recording on the stand-in", number + 1, count)
 
-    return write_lerobot(root, episodes(), replace(_recording(rig, []), filmed={NAME: SIZE} if with_camera else {}), {})
+    like = replace(_recording(rig, []), filmed={NAME: rig.camera.truth.size} if with_camera else {})
+    return write_lerobot(root, episodes(), like, like.extra_names)
 
 
 def _successes(rig: StandIn, count: int, seed: int) -> Iterator[Rollout]:
@@ -68,12 +69,17 @@ def record_commands(rig: StandIn, commands: Sequence[Array], seed: int = 0) -> R
 
 
 def _recording(rig: StandIn, takes: Sequence[Rollout]) -> Recording:
-    episodes = (Episode(n, take.episode.action, take.episode.state) for n, take in enumerate(takes))
+    names = {OBJECTS: rig.channels[OBJECTS]} if rig.tracked else {}
+    episodes = (
+        Episode(n, take.episode.action, take.episode.state, {key: take.episode.extras[key] for key in names})
+        for n, take in enumerate(takes)
+    )
     return Recording(
         tuple(map(rig.joint_map.recorded, episodes)),
         rig.joint_map.names,
         rig.fps,
         robot_type=STAND_IN,
-        task="Move the cube to the other side",
+        task=rig.wording,
+        extra_names=names,
         origin="stand-in",
     )

@@ -16,6 +16,7 @@ from groundtrip.sim.models import load_robot
 from groundtrip.sim.pick_place import PickAndPlace
 from groundtrip.sim.robot import Robot, substeps
 from groundtrip.sim.studio import Studio, shrunk
+from groundtrip.sim.task import Task
 from groundtrip.sim.watch import Watch
 from groundtrip.standin.camera import NAME, HiddenCamera, draw_camera
 from groundtrip.standin.hidden import Hidden
@@ -56,9 +57,11 @@ class StandIn:
     """Like LeRobot's SO-101, it speaks in degrees, and in percent for the gripper."""
 
     evidence = "stand-in"
+    tracked = False  # Whether its recordings hold the object channel.
+    wording = "Move the cube to the other side"
 
-    def __init__(self, hidden: Hidden) -> None:
-        self._hidden, self.robot, self.task, self.fps = hidden, _so101(), cube_task(hidden), FPS
+    def __init__(self, hidden: Hidden, task: Task | None = None) -> None:
+        self._hidden, self.robot, self.task, self.fps = hidden, _so101(), task or cube_task(hidden), FPS
         self.grippers: Sequence[int] = [5]
         scale = np.append(np.full(5, np.pi / 180), JAW_TICKS * TICK / 100)
         zero = np.append(np.zeros(5), self.robot.arms[0].closed - 0.02)
@@ -71,7 +74,7 @@ class StandIn:
         self._model = spec.compile()
 
     def reset(self, scenarios: Sequence[Scenario]) -> Observation:
-        batch = Batch(self._model, len(scenarios), nthread=1)
+        batch = self.batch = Batch(self._model, len(scenarios), nthread=1)
         self.task.place(batch, scenarios)
         self.watch = Watch(batch, self._model, self.robot, self.task, scenarios, FPS)
         starts, seeds = np.array([s.start for s in scenarios]), [s.seed for s in scenarios]
@@ -97,7 +100,11 @@ class StandIn:
             self._studios[trial] = Studio(self._model, self.robot, self.task, scenario, table)
         past, rng = np.array([qpos[trial] for qpos in self._past]), stream(scenario.seed, "footage", frames[0])
         for qpos in between_frames(past, np.array(frames) - self.camera.truth.latency * FPS):
-            yield self.camera.picture(self._studios[trial], table, qpos, rng)
+            yield self.camera.picture(self._studios[trial], table, qpos, self.lamp(scenario), rng)
+
+    def lamp(self, scenario: Scenario) -> Array:
+        """The light's strength in each color."""
+        return np.ones(3)
 
     def pictures(self, cameras: Sequence[str]) -> Observation:
         shots = (next(self.footage(n, [len(self._past) - 1])) for n in range(len(self._scenarios)))
@@ -105,6 +112,9 @@ class StandIn:
 
     def hands(self) -> Array:
         return self.watch.hands()
+
+    def over(self) -> Array:
+        return self.watch.over()
 
     def nudge(self, trial: int, shift: Array) -> None:
         self.watch.nudge(trial, shift)
@@ -118,4 +128,7 @@ class StandIn:
 
     def _observe(self) -> Observation:
         self._past.append(self._qpos.copy())
-        return {STATE: self.joint_map.measured(self._motors.encoders()), OBJECTS: self.watch.look()}
+        return {STATE: self.joint_map.measured(self._motors.encoders()), OBJECTS: self.watch.look(self._report)}
+
+    def _report(self, positions: Array, tools: Array) -> tuple[Array, Array]:
+        return positions, tools

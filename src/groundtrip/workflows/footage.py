@@ -37,7 +37,7 @@ def pairs_of(twin: Twin, view: View, episode: Episode, demo: Demo, frames: list[
     """The twin is posed as recorded, with each item riding in the hand."""
     rig, (positions, rotations) = (
         replay_rig(twin, [demo.scenario]),
-        item_poses(twin.robot, episode, demo, len(demo.carries)),
+        item_poses(twin.robot, episode, demo, len(demo.carries), twin.fps),
     )
     studio = rig.studio(demo.scenario)
     qpos = np.tile(studio.qpos, (len(episode), 1))

@@ -12,6 +12,7 @@ from groundtrip.rig.protocols import Rig
 from groundtrip.sim.task import Task
 from groundtrip.sim.twin import Twin
 from groundtrip.sim.twin_rig import TwinRig
+from groundtrip.standin.belt import BeltStandIn, draw_belt
 from groundtrip.standin.hidden import draw_hidden
 from groundtrip.standin.rig import StandIn
 from groundtrip.workflows.tasks import TaskFile
@@ -22,15 +23,22 @@ def stand_in(seed: int = 0) -> StandIn:
     return StandIn(draw_hidden(seed))
 
 
+def conveyor_stand_in(seed: int = 0) -> BeltStandIn:
+    """The same arm beside a conveyor, whose belt and tracker `seed` also draws."""
+    return BeltStandIn(draw_hidden(seed), draw_belt(seed))
+
+
 def rig_named(name: str, task_file: Path | None = None) -> tuple[Callable[[], Rig], Task]:
-    """`standin[:SEED]`, or a folder for `twin_and_task`."""
-    if match := re.fullmatch(r"standin(?::(\d{1,9}))?", name):
+    """`standin[:SEED]`, `conveyor[:SEED]`, or a folder for `twin_and_task`."""
+    if match := re.fullmatch(r"(standin|conveyor)(?::(\d{1,9}))?", name):
         if task_file:
             raise GroundtripError("The stand-in has its own task. Leave out --task.")
-        make_rig = partial(stand_in, int(match[1] or 0))
+        make_rig = partial(stand_in if match[1] == "standin" else conveyor_stand_in, int(match[2] or 0))
         return make_rig, make_rig().task
     if storage.kind_of(Path(name)) not in ("run", "twin"):
-        raise GroundtripError(f"--on {name} names no rig. Pass a run folder, a twin with --task, or standin[:SEED].")
+        raise GroundtripError(
+            f"--on {name} names no rig. Pass a run folder, a twin with --task, standin[:SEED] or conveyor[:SEED]."
+        )
     twin, task = twin_and_task(Path(name), task_file)
     return partial(TwinRig, twin, task), task
 

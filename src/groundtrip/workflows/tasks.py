@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from groundtrip.errors import GroundtripError
 from groundtrip.reconstruct.scene import Scene
+from groundtrip.sim.conveyor import Conveyor
 from groundtrip.sim.task import Task
 from groundtrip.sim.task_file import describes_whole_task, overridden, read_overrides, run_task_file, task_without_demos
 from groundtrip.sim.twin import Twin
@@ -36,7 +37,14 @@ class TaskFile:
         if self.program:
             return run_task_file(self.program, twin)
         if scene:
-            return overridden(scene.task(twin), self.overrides) if self.overrides else scene.task(twin)
+            inferred = scene.task(twin)
+            if not self.overrides:
+                return inferred
+            if isinstance(inferred, Conveyor):
+                raise GroundtripError(
+                    "The recording shows a conveyor, which a TOML task cannot change. Use a Python one."
+                )
+            return overridden(inferred, self.overrides)
         if not describes_whole_task(self.overrides or {}):
             raise GroundtripError(
                 "There is no task here. Pass a run folder, or --task with the file that describes it."

@@ -53,4 +53,4 @@ def _with_objects(recording: Recording, twin: Twin, slots: int | None) -> list[E
     slots = slots or min(MAX_SLOTS, max(len(demo.carries) for demo in demos))
     if not (fitting := [demo for demo in demos if len(demo.carries) <= slots]):
         raise GroundtripError(f"Every real demo carries more objects than the task's {slots}. Train on --sim alone.")
-    return [with_objects(twin.robot, by_index[demo.episode], demo, slots) for demo in fitting]
+    return [with_objects(twin, by_index[demo.episode], demo, slots) for demo in fitting]

@@ -25,6 +25,7 @@ from groundtrip.world.lag_filter import fit_filter
 from groundtrip.world.replay import predict, rmse_deg, scored_joints
 from groundtrip.world.servo_fit import fit_servos
 from groundtrip.world.torque_fit import fit_torques
+from groundtrip.world.tracking import with_tracking
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,7 @@ def fit(recording: Recording, robot: Robot | None = None, settings: FitSettings 
             twin = fit_dynamics(twin, twin.episodes_of(recording), settings.seed, "Fitting all episodes", True)
         elif twin.table is None and not located.fixed:
             raise GroundtripError(f"{COPIED.message} There are no grasps to fit the geometry to either.")
+        twin = with_tracking(twin, twin.episodes_of(recording))
         if located.rows or located.riding:
             twin = with_views(twin, located, recording, given, settings.seed)
     twin = with_ranges(twin, settings.ranges)
@@ -82,7 +84,13 @@ def fit_summary(twin: Twin) -> dict[str, Any]:
         for key, value in twin.record.items()
         if key not in ("example", "search", "home", "episode_digests", "plain_servos")
     }
-    return {"parameters": [], "cameras": [], "unknown_at_tool_mm": None, **known, "table_height_m": twin.table}
+    return {
+        "parameters": [],
+        "cameras": [],
+        "unknown_at_tool_mm": None,
+        **known,
+        "table_height_m": twin.table,
+    } | storage.plain({"tracker": twin.sensor, "belt": twin.belt})
 
 
 def held_back(count: int, share: float) -> set[int]:
