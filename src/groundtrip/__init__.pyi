@@ -35,10 +35,13 @@ from .sim.twin import Twin as Twin
 from .sim.twin_rig import TwinRig as TwinRig
 from .workflows.demo import demo as demo
 from .workflows.inspection import inspect as inspect
+from .workflows.rigs import conveyor_stand_in as conveyor_stand_in
 from .workflows.rigs import stand_in as stand_in
 from .workflows.run import RunSettings as RunSettings
 from .workflows.run import run as run
 from .workflows.scenes import save_scene as save_scene
+from .workflows.study.conduct import study as study
+from .workflows.study.design import Study as Study
 from .workflows.styles import style as style
 from .workflows.training import train as train
 from .world.excite import excite as excite

@@ -1,10 +1,13 @@
 """Spread work over an executor without changing its result."""
 
+import multiprocessing
 import os
+import signal
 import sys
+import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import TypeVar
 
@@ -30,6 +33,37 @@ def pool(workers: int | None) -> Iterator[Executor | None]:
     finally:
         sys.setswitchinterval(interval)
         executor.shutdown(wait=False, cancel_futures=True)  # Jobs only compute, so none needs finishing.
+
+
+@contextmanager
+def processes(workers: int | None) -> Iterator[Executor | None]:
+    """For long jobs that spend much of their time in Python."""
+    count = workers or cores()
+    if count == 1:
+        yield None
+        return
+    executor = ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _as_worker)
+    try:
+        yield executor
+    except BaseException:
+        for worker in multiprocessing.active_children():
+            worker.kill()
+        raise
+    finally:
+        executor.shutdown(cancel_futures=True)
+
+
+def _as_worker() -> None:
+    """Leave Ctrl-C to the parent, use one core, and never outlive it."""
+
+    def watch() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def ordered(work: Callable[[T], R], jobs: Iterable[T], executor: Executor | None) -> Generator[R, None, None]:

@@ -1,5 +1,6 @@
 """Commands that chain every stage."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -10,8 +11,8 @@ from groundtrip.cli.options import (
     Generating,
     Hardware,
     Json,
+    Learning,
     Reading,
-    RealShare,
     Seed,
     Steps,
     TaskPath,
@@ -20,7 +21,8 @@ from groundtrip.cli.options import (
     flag,
     working,
 )
-from groundtrip.cli.output import show
+from groundtrip.cli.output import progress_shown, show
+from groundtrip.parallel import processes
 from groundtrip.policy.settings import Training
 
 RunOut = Annotated[Path, flag("The run's folder. An unfinished run there is resumed.")]
@@ -59,8 +61,6 @@ def run(
     *,
     out: RunOut,
     task: TaskPath = None,
-    real_share: RealShare = Training.real_share,
-    steps: Steps = Training.steps,
     trials: TrialCount = 400,
     seed: Seed = 0,
     workers: Workers = None,
@@ -69,6 +69,7 @@ def run(
     hardware: Hardware = Hardware(),
     fitting: Fitting = Fitting(),
     generating: Generating = Generating(),
+    learning: Learning = Learning(),
 ) -> None:
     """Turn a dataset into a twin, simulated demos, a co-trained policy and a report."""
     from groundtrip import Evaluation, RunSettings, run
@@ -79,7 +80,7 @@ def run(
         task,
         generating.behavior,
         generating.settings(seed, RECOVERY),
-        Training(real_share, steps, seed=seed),
+        learning.settings(seed),
         Evaluation(trials, generating.spread, seed=seed),
         generating.videos(),
         not generating.no_restyle,
@@ -90,4 +91,28 @@ def run(
     show(summary, json, lambda result: text.run(result, out))
 
 
-COMMANDS = (demo, run)
+def study(
+    file: Annotated[Path | None, flag("A TOML file of sizes and sweeps.")] = None,
+    /,
+    *,
+    out: Annotated[Path, flag("The study's folder. Its finished cells are kept.")],
+    quick: Annotated[bool, flag("Only the five conditions, small and with one training seed.")] = False,
+    pixels: Annotated[bool, flag("Policies read a camera in place of the object tracker.")] = False,
+    world_seed: Annotated[
+        tuple[int, ...], flag("Draws the stand-in's hidden values. Several may follow.", consume_multiple=True)
+    ] = (),
+    workers: Workers = None,
+    json: Json = False,
+) -> None:
+    """Vary world and behavior independently, on a stand-in that sorts objects off a conveyor."""
+    from groundtrip import Study, study
+
+    settings = Study.preset(quick, pixels)
+    settings = settings.with_file(file) if file else settings
+    settings = replace(settings, world_seeds=tuple(dict.fromkeys(world_seed)) or settings.world_seeds)
+    with progress_shown(), processes(workers) as executor:
+        summary = study(out, settings, executor=executor)
+    show(summary, json, lambda result: text.study(result, out))
+
+
+COMMANDS = (demo, run, study)

@@ -10,11 +10,10 @@ from groundtrip.cli.options import (
     Dataset,
     Generating,
     Json,
+    Learning,
     Reading,
-    RealShare,
     Seed,
     Spread,
-    Steps,
     TaskPath,
     TrialCount,
     TwinFolder,
@@ -23,7 +22,6 @@ from groundtrip.cli.options import (
     working,
 )
 from groundtrip.cli.output import show
-from groundtrip.policy.settings import Training
 
 if TYPE_CHECKING:
     from groundtrip.data.episode import Recording
@@ -68,19 +66,18 @@ def train(
     twin: Annotated[
         Path | None, flag("Places the real demos' objects. By default, the twin that generated --sim.")
     ] = None,
-    real_share: RealShare = Training.real_share,
-    steps: Steps = Training.steps,
     seed: Seed = 0,
     workers: Workers = None,
     json: Json = False,
     reading: Reading = Reading(),
+    learning: Learning = Learning(),
 ) -> None:
     """Co-train a policy on real and generated demos, or train on either alone."""
     from groundtrip import Twin
 
     storage.check_output(out, "policy", real, *sim)
     settings, recordings = (
-        Training(real_share, steps, seed=seed),
+        learning.settings(seed),
         [Reading(no_cameras=reading.no_cameras).read(path) for path in sim],
     )
     recorded = reading.read(real) if real else None

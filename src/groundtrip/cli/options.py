@@ -12,6 +12,7 @@ from cyclopts import Parameter, validators
 from groundtrip.cli.output import progress_shown
 from groundtrip.errors import GroundtripError
 from groundtrip.parallel import pool
+from groundtrip.policy.settings import Training
 
 if TYPE_CHECKING:
     from groundtrip.behavior.generate import Generation
@@ -37,7 +38,6 @@ Workers = Annotated[
 ]
 Spread = Annotated[float, flag("Meters beyond the demonstrated region.")]
 Steps = Annotated[int, flag("Training steps for each policy.")]
-RealShare = Annotated[float, flag("The share of each training batch that is real.")]
 TrialCount = Annotated[int, flag("Trials for each policy: half inside the demonstrated region, half outside.")]
 
 
@@ -138,6 +138,7 @@ class Generating:
         tuple[str, ...],
         flag("A box X0,Y0,Z0,X1,Y1,Z1 that the hand never enters. Repeatable.", allow_leading_hyphen=True),
     ] = ()
+    width: Annotated[float, flag("Of the randomization, in multiples of the fit's uncertainty; 0 for none.")] = 1.0
     labels: Annotated[bool, flag("Store exact poses, contacts and forces.")] = False
     budget: Annotated[int | None, flag("The most attempts; five for each demo by default.")] = None
 
@@ -159,4 +160,29 @@ class Generating:
         boxes = tuple(numbers(box, "--keep-out", (6,), "0.1,0.05,0,0.2,0.15,0.1") for box in self.keep_out)
         recovery = recovery if self.recovery is None else self.recovery
         limits = Limits(self.max_tool_speed, boxes)
-        return Generation(self.count, self.spread, recovery, self.speed, limits, self.labels, self.budget, seed)
+        return Generation(
+            self.count, self.spread, recovery, self.speed, limits, self.labels, self.budget, seed, self.width
+        )
+
+
+@Parameter(name="*", group="Training")
+@dataclass(frozen=True, kw_only=True)
+class Learning:
+    real_share: Annotated[
+        str, flag("The share of each batch that is real; or auto, to choose on held-out demos and in the twin.")
+    ] = str(Training.real_share)
+    steps: Steps = Training.steps
+    domain_label: Annotated[bool, flag("Tell the policy which samples are real.", negative="--no-domain-label")] = (
+        Training.domain_label
+    )
+    alignment: Annotated[float, flag("The weight of an adversary that aligns real and simulated features.")] = 0.0
+    fine_tune: Annotated[float, flag("Train on sim alone, then on real alone for this share of the steps.")] = 0.0
+    head: Annotated[Literal["l1", "flow"], flag("Regression, or flow matching.")] = "l1"
+
+    def settings(self, seed: int) -> Training:
+        auto = self.real_share == "auto"
+        share = Training.real_share if auto else numbers(self.real_share, "--real-share", (1,), "0.1, or auto")[0]
+        return Training(
+            share, self.steps, seed=seed, domain_label=self.domain_label, alignment=self.alignment,
+            fine_tune=self.fine_tune, head=self.head, choose_share=auto,
+        )  # fmt: skip

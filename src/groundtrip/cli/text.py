@@ -167,3 +167,19 @@ def run(result: Result, out: Path) -> Lines:
         if stage in result:
             yield from lines(result[stage])
     yield f"Report: {out / 'report.html'}"
+
+
+def study(result: Result, out: Path) -> Lines:
+    from groundtrip.stats.intervals import rate_text
+
+    yield "Success on the conveyor stand-in (simulation, not a real arm), with 95% intervals:"
+    extras = {key: result[key] for key in ("sim_only", "other_mixing", "few_real", "second_question") if key in result}
+    for part, scores in {"": result["conditions"], **extras, **result["sweeps"]}.items():
+        yield from [f"{part.replace('_', ' ').capitalize()}:"] if part else []
+        for name, score in scores.items():
+            shares = (f"{key} {one['successes'] / one['trials']:.0%}" for key, one in list(score["slices"].items())[:2])
+            yield f"  {name:14} {rate_text(score):28} {', '.join(shares)}"
+    for name, effect in result["effects"].items():
+        points = (100 * effect["all"][key] for key in ("mean", "low", "high"))
+        yield "{}: {:+.0f} points [{:+.0f}, {:+.0f}]".format(name.replace("_", " ").capitalize(), *points)
+    yield f"Report: {out / 'report.html'}"

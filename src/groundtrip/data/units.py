@@ -65,7 +65,10 @@ class JointMap:
             )
         if recording.command == "torque":
             return [replace(e, state=self.to_sim(e.state)) for e in recording.episodes]
-        return [replace(e, action=self.to_sim(e.action), state=self.to_sim(e.state)) for e in recording.episodes]
+        return [self.to_sim_episode(episode) for episode in recording.episodes]
+
+    def to_sim_episode(self, episode: Episode) -> Episode:
+        return replace(episode, action=self.to_sim(episode.action), state=self.to_sim(episode.state))
 
     def recorded(self, episode: Episode) -> Episode:
         """An episode in radians, back in the robot's units."""

@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from groundtrip.arrays import Array
 from groundtrip.data.episode import OBJECTS, Recording
 from groundtrip.reconstruct.scene import Scene
-from groundtrip.report import figures
+from groundtrip.report import charts, figures
 from groundtrip.rig import objects
 from groundtrip.sim.film import Film
 from groundtrip.sim.twin import Twin
@@ -57,6 +57,14 @@ def scene_preview(scene: Scene, clips: Mapping[int, Film]) -> str:
         grasps=figures.grasp_map(_ends(scene), np.empty((0, 2, 2)), "recorded"),
         clips=[(episode, figures.animation(clip), clip.outcome) for episode, clip in clips.items()],
     )
+
+
+def study_report(summary: Mapping[str, Any]) -> str:
+    slices = {
+        part: {name: s["slices"][part] for name, s in summary["conditions"].items()} for part in ("nominal", "shifted")
+    }
+    sweeps = {name: charts.intervals({name: scores}) for name, scores in summary["sweeps"].items()}
+    return page("study.html", study=summary, by_slice=charts.intervals(slices), sweeps=sweeps)
 
 
 def _ends(scene: Scene | None) -> Array:

@@ -16,9 +16,9 @@ from groundtrip.sim.task import Trace
 from groundtrip.sim.views import PALETTE, SCENERY
 
 THICKNESS = 0.003  # How far the belt's surface lies above the table.
-BIN = np.array([0.04, 0.04, 0.01])  # Half its inner size.
+BIN = np.array([0.035, 0.035, 0.01])  # Half its inner size.
 MARGIN = np.array([0.045, 0.02])  # Of the belt around the lane: beside it, and upstream.
-RUN = 0.36  # How far the belt goes on from the lane.
+RUN = 0.38  # How far the belt goes on from the lane.
 SHAPES = ("box", "cylinder")
 _WALL = 0.002
 

@@ -1,8 +1,7 @@
 """A user's own task: a TOML file that overrides what was inferred, or a Python file that defines one."""
 
 import runpy
-import tomllib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,60 +13,37 @@ from scipy.spatial import ConvexHull
 from groundtrip.arrays import Array
 from groundtrip.errors import GroundtripError
 from groundtrip.rig.scenario import Item, Outcome, Scenario
+from groundtrip.settings_file import BOOLEAN, TEXT, list_of, number, one_of, read_settings, whole
 from groundtrip.sim.pick_place import PickAndPlace
 from groundtrip.sim.task import Task, Trace
 from groundtrip.sim.twin import Twin
 
 Overrides = Mapping[str, Any]  # By dotted key, in JSON's types.
-Rule = tuple[Callable[[Any], bool], str]
 DEFAULT_SECONDS = 12.0
 
 
-def _number(low: float, high: float, unit: str) -> Rule:
-    return (
-        lambda value: type(value) in (int, float) and low <= value <= high,
-        f"a number from {low:g} to {high:g} {unit}".strip(),
-    )
-
-
-def _list(counts: range, rule: Rule, wanted: str) -> Rule:
-    return lambda value: isinstance(value, list) and len(value) in counts and all(map(rule[0], value)), wanted
-
-
-_SIZE = _list(range(3, 4), _number(0.002, 0.5, ""), "three lengths from 0.002 to 0.5 meters")
-_REGION = _list(range(1, 101), _list(range(2, 3), _number(-2, 2, ""), ""), "a list of [x, y] points in meters")
-RULES: dict[str, Rule] = {
-    "seconds": _number(1, 300, "seconds"),
-    "distractors": (lambda value: type(value) is int and 0 <= value <= 8, "a whole number from 0 to 8"),
-    "object.shape": (lambda value: value in ("box", "cylinder", "sphere"), '"box", "cylinder" or "sphere"'),
+_SIZE = list_of(range(3, 4), number(0.002, 0.5), "three lengths from 0.002 to 0.5 meters")
+_REGION = list_of(range(1, 101), list_of(range(2, 3), number(-2, 2)), "a list of [x, y] points in meters")
+RULES = {
+    "seconds": number(1, 300, "seconds"),
+    "distractors": whole(0, 8),
+    "object.shape": one_of("box", "cylinder", "sphere"),
     "object.size": _SIZE,
-    "object.size_spread": _number(0, 0.5, ""),
-    "object.mesh": (lambda value: isinstance(value, str), "the path of an STL or OBJ file, in quotes"),
-    "object.mesh_scale": _number(1e-6, 1000, ""),
-    "object.mass": _number(0.0005, 5, "kilograms"),
-    "object.upright": (lambda value: isinstance(value, bool), "true or false"),
-    "object.velocity": _list(range(2, 3), _number(-0.5, 0.5, ""), "[x, y] in meters a second"),
+    "object.size_spread": number(0, 0.5),
+    "object.mesh": (TEXT[0], "the path of an STL or OBJ file, in quotes"),
+    "object.mesh_scale": number(1e-6, 1000),
+    "object.mass": number(0.0005, 5, "kilograms"),
+    "object.upright": BOOLEAN,
+    "object.velocity": list_of(range(2, 3), number(-0.5, 0.5), "[x, y] in meters a second"),
     "container.size": _SIZE,
     "start.region": _REGION,
     "goal.region": _REGION,
-    "goal.tolerance": _number(0.001, 0.2, "meters"),
+    "goal.tolerance": number(0.001, 0.2, "meters"),
 }
 
 
 def read_overrides(path: Path) -> Overrides:
-    try:
-        tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError, RecursionError) as error:
-        raise GroundtripError(f"Cannot read the task {path}: {error}. Pass a TOML file saved as UTF-8.") from error
-    values = {key: value for key, value in tables.items() if not isinstance(value, dict)}
-    values |= {f"{name}.{k}": v for name, table in tables.items() if isinstance(table, dict) for k, v in table.items()}
-    if not values:
-        raise GroundtripError(f"{path} sets nothing. Set one of {', '.join(RULES)}, or leave out --task.")
-    for key, value in values.items():
-        if key not in RULES:
-            raise GroundtripError(f"{path} sets {key!r}, which no task has. Choose from {', '.join(RULES)}.")
-        if not RULES[key][0](value):
-            raise GroundtripError(f"{path} sets {key} to {value!r}. Give {RULES[key][1]}.")
+    values = read_settings(path, RULES)
     if {"container.size", "goal.tolerance"} <= set(values):
         raise GroundtripError(
             f"{path} sets both container.size and goal.tolerance. The container is the goal; remove one."

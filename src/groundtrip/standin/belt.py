@@ -5,10 +5,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from groundtrip.arrays import Array, about_z, stream
 from groundtrip.rig.protocols import Observation
 from groundtrip.rig.scenario import Scenario
+from groundtrip.sim.camera import Camera
 from groundtrip.sim.conveyor import SHAPES, Conveyor, Layout
 from groundtrip.standin.camera import HiddenCamera, draw_camera
 from groundtrip.standin.hidden import Hidden
@@ -16,7 +18,7 @@ from groundtrip.standin.rig import FPS, HOME, StandIn
 
 SECONDS = 12.0
 BINS = np.array([[0.1, -0.15], [0.1, 0.15]])  # As the lab measured them, and tells its policies.
-LANE = np.array([[-0.13, 0.21], [-0.09, 0.26]])
+LANE = np.array([[-0.16, 0.21], [-0.11, 0.26]])
 WIDTHS, HEIGHTS, YAWS = np.array([0.02, 0.028]), np.array([0.022, 0.026]), np.array([-0.3, 0.3])
 NOMINAL, LIGHT = "nominal", "changed light"
 SHIFTS = ("faster belt", "new objects", "beyond the demos")
@@ -40,7 +42,7 @@ class HiddenBelt:
 def draw_belt(seed: int) -> HiddenBelt:
     rng = stream(seed, "stand-in belt")
     return HiddenBelt(
-        speed=rng.uniform(0.025, 0.035),
+        speed=rng.uniform(0.035, 0.042),
         ripple=rng.uniform(0.06, 0.15),
         ripple_hz=rng.uniform(0.5, 1.0),
         bin_errors=rng.normal(0, 0.002, (2, 2)),
@@ -57,12 +59,12 @@ class BeltTrials(Conveyor):
     """With no spread a trial is like the demos. With any, it has one of `shifts`."""
 
     shifts: Sequence[str] = SHIFTS
-    beyond: tuple[float, float] = (0.01, 0.03)  # How far beside the lane such trials start.
+    beyond: tuple[float, float] = (0.015, 0.035)  # How far beside the lane such trials start.
 
     def draw(self, rng: np.random.Generator, spread: float) -> Scenario:
         shift = str(rng.choice(self.shifts)) if spread else NOMINAL
         place, width, shape = rng.uniform(*LANE), rng.uniform(*WIDTHS), SHAPES[rng.integers(len(SHAPES))]
-        pace = rng.uniform(1.3, 1.7) if shift == "faster belt" else 1.0
+        pace = rng.uniform(1.4, 1.75) if shift == "faster belt" else 1.0
         if shift == "beyond the demos":
             side = rng.integers(2)
             place[1] = LANE[side, 1] + (2 * side - 1) * rng.uniform(*self.beyond)
@@ -93,6 +95,12 @@ class BeltStandIn(StandIn):
         rng, true = stream(self._hidden.seed, "tape measure"), self.trials.layout
         velocity, lane = true.velocity * rng.normal(1, 0.05), true.lane + rng.normal(0, 0.002, 2)
         return replace(true, velocity=velocity, lane=lane, bins=BINS), self._hidden.table + rng.normal(0, 0.001)
+
+    def measured_camera(self) -> Camera:
+        """The camera as a ruler, a protractor and its data sheet place it."""
+        rng, true = stream(self._hidden.seed, "measured camera"), self.camera.truth
+        rotation = true.rotation @ Rotation.from_rotvec(rng.normal(0, np.radians(1), 3)).as_matrix()
+        return Camera(rng.normal(true.position, 0.005), rotation, true.focal * rng.normal(1, 0.02), true.size)
 
     @cached_property
     def camera(self) -> HiddenCamera:

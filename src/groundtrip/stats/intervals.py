@@ -10,8 +10,11 @@ ALPHA = 0.05
 
 
 def rate(outcomes: Sequence[bool]) -> dict[str, Any]:
+    return counted(int(sum(outcomes)), len(outcomes))
+
+
+def counted(successes: int, trials: int) -> dict[str, Any]:
     """The count, with its 95% Clopper-Pearson interval."""
-    successes, trials = int(sum(outcomes)), len(outcomes)
     low, high = stats.binomtest(successes, trials).proportion_ci(1 - ALPHA) if trials else (0.0, 1.0)
     return {"successes": successes, "trials": trials, "low": float(low), "high": float(high)}
 

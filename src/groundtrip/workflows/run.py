@@ -148,7 +148,9 @@ def _train(
     from groundtrip.workflows.training import train  # Torch takes seconds to import: input errors come first.
 
     mixes = [[read_lerobot(out / "sim")], []][: 2 if real else 1]
-    policies = list(ordered(partial(train, real, settings=settings, twin=twin, slots=task.slots), mixes, executor))
+    policies = list(
+        ordered(partial(train, real, settings=settings, twin=twin, slots=task.slots, task=task), mixes, executor)
+    )
     for policy, name in zip(policies, POLICIES.values(), strict=False):
         policy.save(out / name)
     return {key: value for key, value in policies[0].record.items() if key != "saw"}

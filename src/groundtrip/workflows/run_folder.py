@@ -63,33 +63,37 @@ class RunFolder:
                     )
 
 
-def check_run_folder(path: Path) -> None:
-    if not path.exists() or storage.kind_of(path) == "run":
-        return
-    if not path.is_dir() or any(entry.name != LOCK and not storage.is_staging(entry) for entry in path.iterdir()):
-        raise GroundtripError(f"{path} exists and is not a Groundtrip run. Choose another --out.")
-
-
 @contextmanager
-def open_run(path: Path) -> Iterator[RunFolder]:
-    """Create or resume a run, and keep other processes out of it meanwhile."""
-    check_run_folder(path)
+def locked(path: Path, kind: str) -> Iterator[dict[str, Any]]:
+    """The manifest of a folder that is created or resumed. Other processes are kept out of it meanwhile."""
+    if path.exists() and storage.kind_of(path) != kind:
+        strange = not path.is_dir() or any(one.name != LOCK and not storage.is_staging(one) for one in path.iterdir())
+        if strange:
+            raise GroundtripError(f"{path} exists and is not a Groundtrip {kind}. Choose another --out.")
     created = not path.exists()
     path.mkdir(parents=True, exist_ok=True)
     lock = FileLock(path / LOCK)
     try:
         lock.acquire(timeout=0)
     except Timeout:
-        raise GroundtripError(f"Another run is writing to {path}. Wait for it, or choose another --out.") from None
+        raise GroundtripError(f"Another {kind} is writing to {path}. Wait for it, or choose another --out.") from None
     try:
         storage.clear_staging(path)
         if storage.kind_of(path) is None:
-            storage.write_manifest(path, "run", stages={})
-        with storage.opened(path, "run") as manifest:
-            folder = RunFolder(path, {key: value for key, value in manifest.items() if not key.startswith("format")})
-            folder.check_untouched()
-        yield folder
+            storage.write_manifest(path, kind, stages={})
+        with storage.opened(path, kind) as manifest:
+            content = {key: value for key, value in manifest.items() if not key.startswith("format")}
+        yield content
     finally:
         lock.release()
         if created and {entry.name for entry in path.iterdir()} <= {storage.MANIFEST, LOCK}:
             shutil.rmtree(path)  # Nothing was finished, so nothing is left behind.
+
+
+@contextmanager
+def open_run(path: Path) -> Iterator[RunFolder]:
+    with locked(path, "run") as manifest:
+        folder = RunFolder(path, manifest)
+        with storage.opened(path, "run"):
+            folder.check_untouched()
+        yield folder

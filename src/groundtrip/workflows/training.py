@@ -1,18 +1,29 @@
 """Bring recordings into one twin's angles, give real ones their objects, and train."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
 
 from groundtrip.data.episode import OBJECTS, Episode, Recording
 from groundtrip.data.video import check_videos
 from groundtrip.errors import GroundtripError
+from groundtrip.evaluate.trials import Evaluation, evaluate_policies
 from groundtrip.policy.network import ChunkPolicy
 from groundtrip.policy.settings import Training
-from groundtrip.policy.train import train_network
+from groundtrip.policy.train import action_error, train_network
 from groundtrip.reconstruct.carries import find_demos, with_objects
+from groundtrip.reconstruct.replay import reconstruct_scene
 from groundtrip.rig.objects import FIELDS
 from groundtrip.sim.pick_place import MAX_SLOTS
+from groundtrip.sim.task import Task
 from groundtrip.sim.twin import Twin
+from groundtrip.sim.twin_rig import TwinRig
 from groundtrip.workflows.inspection import twin_of
+from groundtrip.world.fit import split
+
+SHARES = (0.03, 0.1, 0.3)
+SHARE_TRIALS = 50
 
 
 def train(
@@ -22,30 +33,61 @@ def train(
     *,
     twin: Twin | None = None,
     slots: int | None = None,
+    task: Task | None = None,
 ) -> ChunkPolicy:
     """Co-train on real and generated demos, or train on either alone.
 
     Real demos carry no object positions, so they get those that their grasps imply in `twin`: by default the one
     that generated `sim`. `slots` is how many objects the policy reads, where `sim` does not say.
     If all the recordings have video from some cameras, the policy reads those, and the objects only guide its training.
+    Where the settings ask to choose the real share, that is done on `task`, by default the one that `real` shows.
     """
     recordings = [*sim, *([real] if real else [])]
     if not recordings:
         raise GroundtripError("There is nothing to train on. Pass --real, --sim or both.")
-    twin = twin or twin_of(recordings)
+    twin, settings, choice = twin or twin_of(recordings), settings or Training(), {}
+    if settings.choose_share and real and sim:
+        choice = choose_real_share(real, sim, settings, twin, task or reconstruct_scene(real, twin).task(twin))
+        settings = replace(settings, real_share=choice["real_share"])
     if sim and OBJECTS in sim[0].extra_names:
         slots = len(sim[0].extra_names[OBJECTS]) // len(FIELDS)
-    sim_episodes = [episode for recording in sim for episode in _with_objects(recording, twin, slots)]
-    real_episodes = _with_objects(real, twin, slots) if real else []
+    sim_episodes = [episode for recording in sim for episode in with_objects_of(recording, twin, slots)]
+    real_episodes = with_objects_of(real, twin, slots) if real else []
     offered = twin.cameras if "cameras" in twin.record else recordings[0].filmed
     cameras = [name for name in offered if all(name in one.filmed for one in recordings)]
     for recording in recordings if cameras else ():
         check_videos(recording)
     saw = {"real": real.provenance() if real else None, "sim": [recording.provenance() for recording in sim]}
-    return train_network(real_episodes, sim_episodes, twin.joint_map, twin.fps, settings, saw, cameras)
+    policy = train_network(real_episodes, sim_episodes, twin.joint_map, twin.fps, settings, saw, cameras)
+    policy.record = {**policy.record, **({"shares_tried": choice["tried"]} if choice else {})}
+    return policy
 
 
-def _with_objects(recording: Recording, twin: Twin, slots: int | None) -> list[Episode]:
+def choose_real_share(
+    real: Recording, sim: Sequence[Recording], settings: Training, twin: Twin, task: Task
+) -> dict[str, Any]:
+    """Of the shares whose brief training does about best in the twin, the one that best predicts held-out real demos.
+
+    No rig is asked, so the choice cannot have seen any test trial.
+    """
+    if len(real.episodes) < 4:
+        raise GroundtripError("Choosing the real share takes at least 4 real demos. Give --real-share as a number.")
+    (seen, unseen, _), rows = split(real, 0.2), []
+    for share in SHARES:
+        brief = replace(settings, real_share=share, steps=-(-settings.steps // 3), choose_share=False, fine_tune=0.0)
+        policy = train(seen, sim, brief, twin=twin)
+        trials = evaluate_policies(
+            {"": policy}, partial(TwinRig, twin, task), task, Evaluation(SHARE_TRIALS, seed=2**32)
+        )
+        success = trials.summary()["policies"][""]["successes"] / SHARE_TRIALS
+        error = action_error(policy, with_objects_of(unseen, twin, task.slots))
+        rows.append({"real_share": share, "twin_success": success, "held_out_error_deg": error})
+    best = max(row["twin_success"] for row in rows)
+    near = [row for row in rows if row["twin_success"] >= best - (best * (1 - best) / SHARE_TRIALS) ** 0.5]
+    return {"real_share": min(near, key=lambda row: row["held_out_error_deg"])["real_share"], "tried": rows}
+
+
+def with_objects_of(recording: Recording, twin: Twin, slots: int | None) -> list[Episode]:
     episodes = twin.episodes_of(recording)
     if OBJECTS in recording.extra_names:
         return episodes

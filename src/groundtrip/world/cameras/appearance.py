@@ -1,5 +1,6 @@
 """How the scene looks through a fixed camera: its background, colors, light and sensor, the object and a container."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -13,7 +14,7 @@ from groundtrip.sim.camera import Camera
 from groundtrip.sim.render import Lighting, develop
 from groundtrip.sim.studio import Studio
 from groundtrip.sim.twin import Twin
-from groundtrip.sim.views import CONTAINER, ITEM, View
+from groundtrip.sim.views import CONTAINER, View, item_key
 from groundtrip.world.cameras import evidence
 from groundtrip.world.cameras.evidence import Sighting
 from groundtrip.world.cameras.footage import Take
@@ -36,20 +37,22 @@ def with_appearance(
         np.array, zip(*map(evidence.uncovered, (take.pictures for take in takes), hidden), strict=True)
     )
     backdrop, seen = evidence.uncovered(empties, ~known)
-    objects, containers = [], []
+    kinds: dict[str, list[Sighting]] = defaultdict(list)
+    containers = []
     for take, covered, empty, visible in zip(takes, hidden, empties, known, strict=True):
         if item := items.get(take.episode.index):
             gone = evidence.changed(take.pictures[0], take.pictures[-1]) & ~covered[0] & ~covered[-1]
-            objects += evidence.blob(
-                camera, take.pictures[0], gone & evidence.changed(take.pictures[0], backdrop), item.position, 0.04, 1.35
-            )
-            containers += _container(camera, empty, visible, np.append(item.goal[:2], twin.table or 0.0))
+            gone &= evidence.changed(take.pictures[0], backdrop)
+            kinds[item_key(item.color)] += evidence.blob(camera, take.pictures[0], gone, item.position, 0.04, 1.35)
+            if not twin.belt:  # A conveyor's bins stay in the background.
+                containers += _container(camera, empty, visible, np.append(item.goal[:2], twin.table or 0.0))
+    objects = [sighting for found in kinds.values() for sighting in found]
     containers = containers if len(containers) > len(takes) / 2 else []
     for sighting in containers:
         seen &= ~maximum_filter(sighting.mask, 9)
     things = {
         name: np.median([one.color for one in found], axis=0)
-        for name, found in ((ITEM, objects), (CONTAINER, containers))
+        for name, found in (*kinds.items(), (CONTAINER, containers))
         if found
     }
     pictures, poses = (

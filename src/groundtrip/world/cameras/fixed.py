@@ -124,7 +124,7 @@ class FixedFit:
         for lens in lenses.values():
             nearest = STRETCHES[np.argmin(np.abs(STRETCHES - lens[3]))]
             lens[3] = nearest if abs(nearest - lens[3]) < 0.07 else lens[3]
-        solution = self.refine(replace(solution, lenses=lenses), 160, 0.3, snapped=True)
+        solution = self.refine(replace(solution, lenses=lenses), 160, 0.3, final=True)
         progress.advance("Fitting the cameras", 4, 4)
         return solution
 
@@ -170,10 +170,9 @@ class FixedFit:
                 signs, zeros = solution.signs.copy(), solution.zeros.copy()
                 signs[roll], zeros[roll] = sign, quarter * np.pi / 2
                 options.append(replace(solution, signs=signs, zeros=zeros))
-            least = min(self._tilt(arm, option) for option in options)
-            options = [
-                replace(o, bracket=self._bracket_on_top(o)) for o in options if self._tilt(arm, o) < least + 0.35
-            ]
+            tilts = np.array([self._tilt(arm, option) for option in options])
+            level = itertools.compress(options, tilts < tilts.min() + 0.35)
+            options = [replace(option, bracket=self._bracket_on_top(option)) for option in level]
             solution = min((self.refine(option, 360 // len(options), 0.8, 3) for option in options), key=_charged)
         return solution
 
@@ -188,44 +187,42 @@ class FixedFit:
         up = self._hand.poses(self.angles(solution, 0))[1][:, 2, 1:].mean(axis=0)
         return np.array([-0.06, *(0.06 * up / np.linalg.norm(up)), *np.log([0.015] * 3)])
 
-    def refine(
-        self, solution: Solution, generations: int, width: float, stride: int = 1, snapped: bool = False
-    ) -> Solution:
-        """CMA-ES on all values at once, over every `stride`-th frame."""
-        names = list(dict.fromkeys(station.name for station in self.stations))
-        sums = [np.ascontiguousarray(station.sums[::stride]) for station in self.stations]
-        start = np.concatenate([solution.zeros[self.joints], *solution.poses, *(solution.lenses[n] for n in names)])
-        shift = 0.01 * self.reach
-        steps = (
-            [0.04] * len(self.joints)
-            + [0.03, 0.03, 0.02, 0.02, shift, shift] * len(sums)
-            + [0.08, 0.03, 0.03, 0.03 * (not snapped)] * len(names)
-        )
-        start, steps = (
-            np.append(start, solution.bracket),
-            steps + [0.015, 0.015, 0.015, 0.3, 0.3, 0.3][: len(solution.bracket)],
-        )
-        scale, usual = (
-            np.array(steps),
-            np.where(
-                np.isin(self.joints, self.rolls), np.pi / 2 * np.round(start[: len(self.joints)] / (np.pi / 2)), 0
-            ),
+    def steps(self, solution: Solution, stretch: bool) -> Array:
+        """A typical change of each value, in the order of `moved`. Given cameras have none."""
+        shift, given = 0.01 * self.reach, {station.name for station in self.stations if station.given}
+        pose, lens = np.array([0.03, 0.03, 0.02, 0.02, shift, shift]), np.array([0.08, 0.03, 0.03, 0.03 * stretch])
+        poses = [pose * (station.name not in given) for station in self.stations]
+        lenses = [lens * (name not in given) for name in solution.lenses]
+        bracket = np.repeat([0.015, 0.3], 3)[: len(solution.bracket)]
+        return np.concatenate([np.full(len(self.joints), 0.04), *poses, *lenses, bracket])
+
+    def moved(self, solution: Solution, change: Array) -> Solution:
+        """The solution with its zeros, poses, lenses and bracket changed."""
+        counts = [len(self.joints), 6 * len(solution.poses), LENS * len(solution.lenses)]
+        own, poses, lenses, bracket = np.split(change, np.cumsum(counts))
+        zeros = solution.zeros.copy()
+        zeros[self.joints] += own
+        return replace(
+            solution,
+            zeros=zeros,
+            poses=list(solution.poses + poses.reshape(-1, 6)),
+            lenses={
+                n: old + new for (n, old), new in zip(solution.lenses.items(), lenses.reshape(-1, LENS), strict=True)
+            },
+            bracket=solution.bracket + bracket,
         )
 
+    def refine(
+        self, solution: Solution, generations: int, width: float, stride: int = 1, final: bool = False
+    ) -> Solution:
+        """CMA-ES on all values at once, over every `stride`-th frame. The `final` one fits swell, not stretch."""
+        sums = [np.ascontiguousarray(station.sums[::stride]) for station in self.stations]
+        steps, quarters = self.steps(solution, not final), np.round(solution.zeros[self.joints] / (np.pi / 2))
+        usual = np.pi / 2 * quarters * np.isin(self.joints, self.rolls)
+
         def unpacked(x: Array) -> Solution:
-            own, poses, lenses, bracket = np.split(
-                start + scale * x[:-1], np.cumsum([len(self.joints), 6 * len(sums), LENS * len(names)])
-            )
-            zeros = solution.zeros.copy()
-            zeros[self.joints] = own
-            return Solution(
-                solution.signs,
-                zeros,
-                list(poses.reshape(-1, 6)),
-                dict(zip(names, lenses.reshape(-1, LENS), strict=True)),
-                bracket=bracket,
-                swell=float(np.clip(solution.swell + 0.001 * x[-1] * snapped, -0.002, 0.003)),
-            )
+            swell = float(np.clip(solution.swell + 0.001 * x[-1] * final, -0.002, 0.003))
+            return replace(self.moved(solution, steps * x[:-1]), swell=swell)
 
         def cost(x: Array) -> float:
             trial, total = unpacked(x), 0.0
@@ -244,7 +241,7 @@ class FixedFit:
             odd += (((trial.bracket[3:] - np.log(0.015)) / 0.25) ** 2).sum()
             return total / len(sums) + 5e-4 * (odd + (((trial.zeros[self.joints] - usual) / ZERO_PRIOR) ** 2).sum())
 
-        best = minimize(cost, len(start) + 1, width, generations, self.seed)
+        best = minimize(cost, len(steps) + 1, width, generations, self.seed)
         return replace(unpacked(best), cost=cost(best))
 
     def find_objects(self, solution: Solution) -> None:

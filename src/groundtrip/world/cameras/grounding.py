@@ -11,7 +11,7 @@ from scipy.spatial.transform import Rotation
 
 from groundtrip import progress, storage
 from groundtrip.arrays import Array
-from groundtrip.data.episode import Episode, Finding, Recording
+from groundtrip.data.episode import OBJECTS, Episode, Finding, Recording
 from groundtrip.data.grasps import closings, copies_state, empty_angle
 from groundtrip.data.units import JointMap
 from groundtrip.errors import GroundtripError
@@ -25,6 +25,7 @@ from groundtrip.world.cameras.appearance import with_appearance
 from groundtrip.world.cameras.evidence import Sighting
 from groundtrip.world.cameras.fixed import FixedFit, Solution, Station
 from groundtrip.world.cameras.footage import Take, placements, rides_on_the_arm, take_of
+from groundtrip.world.cameras.polish import polished
 from groundtrip.world.cameras.wrist import fit_wrist
 
 MIN_OVERLAP = 0.45  # Of the fitted outline with the pixels taken for the arm.
@@ -105,7 +106,7 @@ def locate(robot: Robot, joint_map: JointMap, recording: Recording, given: Mappi
     stations.sort(key=lambda station: -len(station.takes))
     while stations:
         fit = FixedFit(robot, stations, seed, bool(riding), _first_grasps(robot, episodes))
-        solution = fit.solve()
+        solution = polished(robot, fit, fit.solve())
         overlaps = [fit.overlap(solution, k) for k in range(len(stations))]
         worst = min(range(len(stations)), key=lambda k: overlaps[k] + bool(stations[k].given))
         if stations[worst].given or overlaps[worst] >= MIN_OVERLAP:
@@ -117,6 +118,9 @@ def locate(robot: Robot, joint_map: JointMap, recording: Recording, given: Mappi
 
 
 def _first_grasps(robot: Robot, episodes: list[Episode]) -> dict[int, int]:
+    """Tracked objects may move, and then do not start where they are grasped."""
+    if OBJECTS in episodes[0].extras:
+        return {}
     arm, copied = robot.arms[0], copies_state(episodes)
     empty = empty_angle(episodes, arm.gripper)
     events = {episode.index: closings(episode, arm.gripper, arm.joints, empty, copied) for episode in episodes}

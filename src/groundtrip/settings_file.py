@@ -1,0 +1,56 @@
+"""Read a TOML file that a user typed, against a table of what each key may hold."""
+
+import tomllib
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from groundtrip.errors import GroundtripError
+
+Rule = tuple[Callable[[Any], bool], str]  # A check, and the words for what passes it.
+MOST_BYTES = 2**20
+
+BOOLEAN: Rule = (lambda value: isinstance(value, bool), "true or false")
+TEXT: Rule = (lambda value: isinstance(value, str) and bool(value), "text in quotes")
+
+
+def number(low: float, high: float, unit: str = "") -> Rule:
+    wanted = f"a number from {low:g} to {high:g} {unit}".strip()
+    return lambda value: type(value) in (int, float) and low <= value <= high, wanted
+
+
+def whole(low: int, high: int) -> Rule:
+    return lambda value: type(value) is int and low <= value <= high, f"a whole number from {low} to {high}"
+
+
+def one_of(*choices: str) -> Rule:
+    return lambda value: value in choices, " or ".join(f'"{choice}"' for choice in choices)
+
+
+def list_of(counts: range, rule: Rule, wanted: str = "") -> Rule:
+    wanted = wanted or f"a list of {counts.start} to {counts.stop - 1} values, each {rule[1]}"
+    return lambda value: isinstance(value, list) and len(value) in counts and all(map(rule[0], value)), wanted
+
+
+def read_settings(path: Path, rules: Mapping[str, Rule], open_tables: tuple[str, ...] = ()) -> dict[str, Any]:
+    """The values by dotted key. Tables named in `open_tables` may hold anything, and stay whole."""
+    try:
+        if path.stat().st_size > MOST_BYTES:
+            raise ValueError("it is larger than a megabyte")
+        tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError, RecursionError) as error:
+        raise GroundtripError(f"Cannot read {path}: {error}. Pass a TOML file saved as UTF-8.") from error
+    values: dict[str, Any] = {}
+    for name, value in tables.items():
+        nested = isinstance(value, dict) and name not in open_tables
+        values |= {f"{name}.{key}": item for key, item in value.items()} if nested else {name: value}
+    if not values:
+        raise GroundtripError(f"{path} sets nothing. Set one of {', '.join(rules)}.")
+    for key, value in values.items():
+        if key in open_tables and isinstance(value, dict):
+            continue
+        if key not in rules:
+            raise GroundtripError(f"{path} sets {key!r}, which is no setting. Choose from {', '.join(rules)}.")
+        if not rules[key][0](value):
+            raise GroundtripError(f"{path} sets {key} to {value!r:.80}. Give {rules[key][1]}.")
+    return values

@@ -1,0 +1,24 @@
+"""Intervals for results that vary with both the training seed and the scenario."""
+
+import numpy as np
+from scipy import stats
+
+from groundtrip.arrays import Array
+from groundtrip.stats.intervals import ALPHA
+
+
+def mean_interval(values: Array, counted: Array) -> dict[str, float]:
+    """The mean of (worlds, seeds, scenarios) values over the (worlds, scenarios) that count, with a 95% interval.
+
+    The worlds are taken as given. The variances from seeds and from scenarios are added, with Satterthwaite's degrees
+    of freedom. That counts their interaction twice, and so errs on the wide side.
+    """
+    parts = []  # Variances of the mean, each with its degrees of freedom.
+    for own, chosen in zip(values, counted, strict=True):
+        for means in (own[:, chosen].mean(axis=axis) for axis in (0, 1) if chosen.any()):
+            if len(means) > 1:
+                parts.append((means.var(ddof=1) / len(means) * (chosen.sum() / counted.sum()) ** 2, len(means) - 1))
+    mean, variance = float(values.mean(axis=1)[counted].mean()), sum(part for part, _ in parts)
+    freedom = variance**2 / sum(part**2 / count for part, count in parts) if variance else np.inf
+    half = float(stats.t.ppf(1 - ALPHA / 2, freedom) * np.sqrt(variance))
+    return {"mean": mean, "low": mean - half, "high": mean + half}

@@ -1,0 +1,1 @@
+"""World and behavior, varied independently on the conveyor stand-in."""
