@@ -1,3 +1,4 @@
+from .adapters.gym_env import TwinEnv as TwinEnv
 from .behavior.generate import Generation as Generation
 from .behavior.generate import generate as generate
 from .behavior.human import Human as Human
@@ -12,8 +13,10 @@ from .data.logs import Columns as Columns
 from .data.logs import from_arrays as from_arrays
 from .data.poses import PoseTrack as PoseTrack
 from .data.reading import read as read
+from .data.sheets import SheetColumns as SheetColumns
 from .diagnose.sensitivity import sensitivity as sensitivity
 from .errors import GroundtripError as GroundtripError
+from .evaluate.comparison import compare as compare
 from .evaluate.trials import Evaluation as Evaluation
 from .evaluate.trials import evaluate_policies as evaluate_policies
 from .policy.network import ChunkPolicy as ChunkPolicy
@@ -33,6 +36,8 @@ from .sim.task import Trace as Trace
 from .sim.twin import Range as Range
 from .sim.twin import Twin as Twin
 from .sim.twin_rig import TwinRig as TwinRig
+from .stats.borrowing import assisted_interval as assisted_interval
+from .stats.sequential import sequential_test as sequential_test
 from .workflows.demo import demo as demo
 from .workflows.inspection import inspect as inspect
 from .workflows.rigs import conveyor_stand_in as conveyor_stand_in

@@ -14,7 +14,7 @@ from typing import Any
 from groundtrip.errors import GroundtripError
 
 MANIFEST = "groundtrip.json"
-FORMAT_VERSIONS = {"twin": 1, "object": 1, "scene": 1, "dataset": 1, "policy": 1, "run": 1, "study": 1}
+FORMAT_VERSIONS = {"twin": 1, "object": 1, "scene": 1, "dataset": 1, "policy": 1, "run": 1, "study": 1, "session": 1}
 
 
 def plain(value: Any) -> Any:

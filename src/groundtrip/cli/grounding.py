@@ -5,7 +5,19 @@ from typing import TYPE_CHECKING, Annotated
 
 from groundtrip import storage
 from groundtrip.cli import text
-from groundtrip.cli.options import Dataset, Fitting, Hardware, Json, Reading, Seed, TwinFolder, Workers, flag, working
+from groundtrip.cli.options import (
+    Dataset,
+    DryRun,
+    Fitting,
+    Hardware,
+    Json,
+    Reading,
+    Seed,
+    TwinFolder,
+    Workers,
+    flag,
+    working,
+)
 from groundtrip.cli.output import show
 from groundtrip.errors import GroundtripError
 
@@ -124,6 +136,8 @@ def excite(
     twin: TwinFolder,
     out: Annotated[Path, flag("A CSV file of commands, in the robot's units.")],
     seconds: Annotated[float, flag("Of excitation, besides the way in and out.")] = 20.0,
+    on: Annotated[Path | None, flag("A robot's TOML file: play it there, and add what is measured.")] = None,
+    dry_run: DryRun = False,
     seed: Seed = 0,
     json: Json = False,
     reading: Reading = Reading(),
@@ -136,6 +150,10 @@ def excite(
     storage.check_file(out, MARKER)
     with working(1):
         excitation = excite(reading.read(dataset), Twin.load(twin), seconds=seconds, seed=seed)
+    if on:
+        from groundtrip.workflows.robots import Bench, played
+
+        excitation = played(excitation, Bench.of(on), dry_run)
     excitation.save(out)
     show(excitation.summary(), json, text.excite)
 

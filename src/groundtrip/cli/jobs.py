@@ -13,6 +13,7 @@ from groundtrip.cli.options import (
     Json,
     Learning,
     Reading,
+    Scheduler,
     Seed,
     Steps,
     TaskPath,
@@ -21,7 +22,7 @@ from groundtrip.cli.options import (
     flag,
     working,
 )
-from groundtrip.cli.output import progress_shown, show
+from groundtrip.cli.output import show
 from groundtrip.parallel import processes
 from groundtrip.policy.settings import Training
 
@@ -102,6 +103,7 @@ def study(
         tuple[int, ...], flag("Draws the stand-in's hidden values. Several may follow.", consume_multiple=True)
     ] = (),
     workers: Workers = None,
+    scheduler: Scheduler = None,
     json: Json = False,
 ) -> None:
     """Vary world and behavior independently, on a stand-in that sorts objects off a conveyor."""
@@ -110,7 +112,7 @@ def study(
     settings = Study.preset(quick, pixels)
     settings = settings.with_file(file) if file else settings
     settings = replace(settings, world_seeds=tuple(dict.fromkeys(world_seed)) or settings.world_seeds)
-    with progress_shown(), processes(workers) as executor:
+    with working(workers, scheduler, processes) as executor:
         summary = study(out, settings, executor=executor)
     show(summary, json, lambda result: text.study(result, out))
 

@@ -1,4 +1,4 @@
-"""Commands that make demos, and train and try policies."""
+"""Commands that make demos, and train and examine policies."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -12,10 +12,10 @@ from groundtrip.cli.options import (
     Json,
     Learning,
     Reading,
+    Scheduler,
     Seed,
     Spread,
     TaskPath,
-    TrialCount,
     TwinFolder,
     Workers,
     flag,
@@ -37,6 +37,7 @@ def generate(
     task: TaskPath = None,
     seed: Seed = 0,
     workers: Workers = None,
+    scheduler: Scheduler = None,
     json: Json = False,
     reading: Reading = Reading(),
     generating: Generating = Generating(),
@@ -50,7 +51,7 @@ def generate(
     settings, task_file = generating.settings(seed, 0.0), TaskFile.read(task)
     recording, loaded = reading.read(dataset), Twin.load(twin)
     found = Scene.load(scene).of(recording, loaded) if scene else None
-    with working(workers) as executor:
+    with working(workers, scheduler) as executor:
         if not found and task_file.needs_demos(generating.behavior):
             found = reconstruct_scene(recording, loaded, executor=executor)
         choices = (generating.behavior, settings, generating.videos(), not generating.no_restyle)
@@ -87,27 +88,6 @@ def train(
         policy = train(recorded, recordings, settings, twin=Twin.load(twin) if twin else None)
     policy.save(out)
     show(policy.record, json, text.train)
-
-
-def evaluate(
-    *policies: Annotated[Path, flag("Policy folders, or runs.")],
-    on: Annotated[str, flag("A run folder, a twin with --task, or standin[:SEED].")],
-    out: Annotated[Path | None, flag("A CSV file for the trials. The rollouts go beside it, as datasets.")] = None,
-    trials: TrialCount = 200,
-    spread: Spread = 0.03,
-    disturb: Annotated[bool, flag("Push the arm, move the object or slip the grasp in every trial.")] = False,
-    task: TaskPath = None,
-    seed: Seed = 0,
-    workers: Workers = None,
-    json: Json = False,
-) -> None:
-    """Try policies on the same fresh scenarios."""
-    from groundtrip import Evaluation
-    from groundtrip.workflows.trials import try_policies
-
-    with working(workers) as executor:
-        summary = try_policies(policies, on, out, Evaluation(trials, spread, disturb, seed), task, executor)
-    show(summary, json, text.evaluate)
 
 
 def sensitivity(
@@ -161,4 +141,4 @@ def style(
     )
 
 
-COMMANDS = (generate, train, evaluate, style, sensitivity)
+COMMANDS = (generate, train, style, sensitivity)

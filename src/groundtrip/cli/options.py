@@ -1,8 +1,8 @@
 """Flags that several commands share."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import Parameter, validators
 
 from groundtrip.cli.output import progress_shown
+from groundtrip.cluster import cluster
 from groundtrip.errors import GroundtripError
 from groundtrip.parallel import pool
 from groundtrip.policy.settings import Training
@@ -34,16 +35,23 @@ TaskPath = Annotated[
 Json = Annotated[bool, flag("Print one JSON object.")]
 Seed = Annotated[int, flag("The source of every random draw.", validator=validators.Number(gte=0, lt=2**63))]
 Workers = Annotated[
-    int | None, flag("Threads; one for each core by default.", validator=validators.Number(gte=1, lte=512))
+    int | None,
+    flag("How many work at once; one for each core by default.", validator=validators.Number(gte=1, lte=512)),
 ]
+Scheduler = Annotated[str | None, flag("A Dask scheduler's address, to work on its cluster.")]
+DryRun = Annotated[bool, flag("On a robot, check everything and send nothing.")]
 Spread = Annotated[float, flag("Meters beyond the demonstrated region.")]
 Steps = Annotated[int, flag("Training steps for each policy.")]
 TrialCount = Annotated[int, flag("Trials for each policy: half inside the demonstrated region, half outside.")]
 
 
 @contextmanager
-def working(workers: int | None) -> Iterator[Executor | None]:
-    with progress_shown(), pool(workers) as executor:
+def working(
+    workers: int | None,
+    scheduler: str | None = None,
+    local: Callable[[int | None], AbstractContextManager[Executor | None]] = pool,
+) -> Iterator[Executor | None]:
+    with progress_shown(), cluster(scheduler) if scheduler else local(workers) as executor:
         yield executor
 
 

@@ -1,12 +1,12 @@
 """Each command's result, as lines for a person."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
-Result = Mapping[str, Any]
-Lines = Iterator[str]
+from groundtrip.cli import verdicts
+from groundtrip.cli.verdicts import Lines, Result
+
 RECORDED = {"real": "real recordings", "stand-in": "stand-in recordings, not real ones"}
 
 
@@ -63,7 +63,8 @@ def fit_object(result: Result) -> Lines:
 
 
 def excite(result: Result) -> Lines:
-    yield f"Wrote {result['seconds']:.0f} s of commands. Clear the table, and keep a hand on the power switch."
+    then = "and the positions measured." if result["played"] else "to play with --on ROBOT.toml."
+    yield f"Wrote {result['seconds']:.0f} s of commands, {then}"
     yield "Expected uncertainty, as a share of the prior's:" if result["parameters"] else "No parameter is weak."
     for row in result["parameters"][:10]:
         yield "  {name} of {joint}: {now:.0%} to {expected:.0%}".format(**row)
@@ -143,26 +144,14 @@ def train(result: Result) -> Lines:
     yield f"  {result['note']}"
 
 
-def evaluate(result: Result) -> Lines:
-    from groundtrip.stats.intervals import rate_text
-
-    yield f"Success on the {result['evidence']} (simulation, not a real arm), with 95% intervals:"
-    width = max(map(len, result["policies"]))
-    for name, score in result["policies"].items():
-        yield f"  {name:{width}}  " + "   ".join(f"{part} {rate_text(rate)}" for part, rate in score["slices"].items())
-    for pair in result["pairs"]:
-        verdict = f"{pair['better']} is better" if pair["better"] else "cannot tell"
-        yield f"  {pair['a']} against {pair['b']}: {verdict} (p = {pair['p_value']:.2g})"
-
-
 def run(result: Result, out: Path) -> Lines:
     for stage, lines in (
         ("fit", fit),
         ("reconstruct", reconstruct),
         ("generate", generate),
         ("train", train),
-        ("evaluate", evaluate),
-        ("evaluate_standin", evaluate),
+        ("evaluate", verdicts.compare),
+        ("evaluate_standin", verdicts.compare),
     ):
         if stage in result:
             yield from lines(result[stage])

@@ -1,16 +1,18 @@
 """Run policies on the same fresh scenarios, and count."""
 
 import csv
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from groundtrip import progress, storage
+from groundtrip.adapters.foreign import Foreign, Function
 from groundtrip.arrays import stream
+from groundtrip.data.sheets import Tally
 from groundtrip.errors import GroundtripError
+from groundtrip.evaluate.comparison import summarize
 from groundtrip.parallel import batches, ordered
 from groundtrip.rig.disturbances import EXTRA_SECONDS, disturbed
 from groundtrip.rig.loop import Rollout, check_channels, rollout
@@ -18,7 +20,6 @@ from groundtrip.rig.protocols import Policy, Rig
 from groundtrip.rig.scenario import Scenario
 from groundtrip.rig.translation import for_rig
 from groundtrip.sim.task import Task, check_spread
-from groundtrip.stats.intervals import paired_comparisons, rate
 
 COLUMNS = ("policy", "scenario", "slice", "success", "failure", "placing_error_mm", "evidence")
 MARKER = ",".join(COLUMNS).encode()
@@ -30,9 +31,12 @@ class Evaluation:
     spread: float = 0.03  # How far outside.
     disturb: bool = False  # A mishap in every trial.
     seed: int = 0
+    delay: float = 0.0  # Seconds that each inference takes. The arm waits meanwhile.
 
     def __post_init__(self) -> None:
         check_spread(self.spread)
+        if not 0 <= self.delay <= 5:
+            raise GroundtripError(f"--delay is in seconds, from 0 to 5, not {self.delay}.")
         if self.trials < 1:
             raise GroundtripError("--trials must be at least 1.")
 
@@ -40,43 +44,52 @@ class Evaluation:
 @dataclass(frozen=True, eq=False)
 class Trials:
     rollouts: Mapping[str, Sequence[Rollout]]  # By policy, in the scenarios' order.
-    evidence: str  # "twin" or "stand-in". Neither is a real robot.
+    evidence: str  # "twin", "stand-in" or "real".
 
     def summary(self) -> dict[str, Any]:
-        def score(rollouts: Sequence[Rollout]) -> dict[str, Any]:
-            slices = {
-                name: rate([r.outcome.success for r in rollouts if r.scenario.slice == name])
-                for name in sorted({r.scenario.slice for r in rollouts})
-            }
-            failures = Counter(r.outcome.failure or "failed" for r in rollouts if not r.outcome.success)
-            return {**rate([r.outcome.success for r in rollouts]), "slices": slices, "failures": dict(failures)}
-
-        return {
-            "evidence": self.evidence,
-            "policies": {name: score(rollouts) for name, rollouts in self.rollouts.items()},
-            "pairs": paired_comparisons({name: [r.outcome.success for r in rs] for name, rs in self.rollouts.items()}),
-            "agreement": {},
-        }
+        return summarize_rows(self._rows())
 
     def save(self, path: Path) -> None:
-        with storage.new_file(path, MARKER) as staged, staged.open("w", newline="", encoding="utf-8") as file:
-            sheet = csv.writer(file)
-            sheet.writerow(COLUMNS)
-            for name, rollouts in self.rollouts.items():
-                for number, done in enumerate(rollouts):
-                    outcome, words = done.outcome, (name, done.scenario.slice, done.outcome.failure or "")
-                    policy, part, failure = (f"'{w}" if w.startswith(tuple("=+-@\t\r")) else w for w in words)
-                    sheet.writerow(
-                        [
-                            policy,
-                            number,
-                            part,
-                            int(outcome.success),
-                            failure,
-                            f"{1000 * outcome.error:.1f}",
-                            self.evidence,
-                        ]
-                    )
+        write_rows(path, self._rows())
+
+    def _rows(self) -> list[dict[str, Any]]:
+        runs = ((name, number, done) for name, own in self.rollouts.items() for number, done in enumerate(own))
+        return [row_of(*run, self.evidence) for run in runs]
+
+
+def row_of(policy: str, number: int, done: Rollout, evidence: str) -> dict[str, Any]:
+    outcome = done.outcome
+    failure, error = "" if outcome.success else outcome.failure or "failed", f"{1000 * outcome.error:.1f}"
+    values = (policy, number, done.scenario.slice, int(outcome.success), failure, error.replace("nan", ""), evidence)
+    return dict(zip(COLUMNS, values, strict=True))
+
+
+def summarize_rows(rows: Sequence[Mapping[str, Any]], budget: int | None = None) -> dict[str, Any]:
+    tallies = [
+        Tally(
+            r["policy"],
+            r["success"],
+            1,
+            r["slice"],
+            str(r["scenario"]),
+            r["evidence"],
+            score=r.get("score"),
+            failure=r["failure"],
+        )
+        for r in rows
+    ]
+    return summarize(tallies, budget)
+
+
+def write_rows(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
+    """Text that a spreadsheet would take for a formula gets an apostrophe."""
+    with storage.new_file(path, MARKER) as staged, staged.open("w", newline="", encoding="utf-8") as file:
+        sheet = csv.writer(file)
+        sheet.writerow(rows[0])
+        for row in rows:
+            sheet.writerow(
+                f"'{v}" if isinstance(v, str) and v.startswith(tuple("=+-@\t\r")) else v for v in row.values()
+            )
 
 
 def draw_scenarios(task: Task, settings: Evaluation, grippers: Sequence[int]) -> list[Scenario]:
@@ -95,28 +108,43 @@ def draw_scenarios(task: Task, settings: Evaluation, grippers: Sequence[int]) ->
 
 
 def evaluate_policies(
-    policies: Mapping[str, Policy],
+    policies: Mapping[str, Policy | Function],
     make_rig: Callable[[], Rig],
     task: Task,
     settings: Evaluation | None = None,
     *,
     executor: Executor | None = None,
 ) -> Trials:
-    """Each batch of trials gets a rig and a shallow copy of the policy to itself."""
+    """Each batch of trials gets a rig and a shallow copy of the policy to itself.
+
+    A plain function is a policy too: it gets one observation in the robot's own units, and returns commands in them.
+    """
     settings, rig = settings or Evaluation(), make_rig()
-    for policy in policies.values():
-        check_channels(rig, for_rig(policy, rig))
+    ready = as_policies(policies, rig)
     scenarios = draw_scenarios(task, settings, rig.grippers)
-    frames = round((task.seconds + EXTRA_SECONDS * settings.disturb) * rig.fps)
+    frames, delay = round((task.seconds + EXTRA_SECONDS * settings.disturb) * rig.fps), round(settings.delay * rig.fps)
     rollouts: dict[str, list[Rollout]] = {name: [] for name in policies}
-    for name, policy in policies.items():
-        for done in ordered(_run, [(make_rig, policy, part, frames) for part in batches(scenarios, 50)], executor):
+    for name, policy in ready.items():
+        alone = getattr(policy, "alone", False)
+        jobs = [(make_rig, policy, part, frames, delay) for part in batches(scenarios, 1 if alone else 50)]
+        for done in ordered(_run, jobs, None if alone else executor):
             rollouts[name] += done
             progress.advance(f"Evaluating {name} on the {rig.evidence}", len(rollouts[name]), len(scenarios))
     return Trials(rollouts, rig.evidence)
 
 
-def _run(work: tuple[Callable[[], Rig], Policy, Sequence[Scenario], int]) -> list[Rollout]:
-    make_rig, policy, scenarios, frames = work
+def as_policies(policies: Mapping[str, Policy | Function], rig: Rig, prompt: str = "") -> dict[str, Policy]:
+    """Each as a policy that can run on this rig."""
+    ready = {
+        name: cast(Policy, one) if hasattr(one, "act") else Foreign(one, name, rig, prompt)
+        for name, one in policies.items()
+    }
+    for policy in ready.values():
+        check_channels(rig, for_rig(policy, rig))
+    return ready
+
+
+def _run(work: tuple[Callable[[], Rig], Policy, Sequence[Scenario], int, int]) -> list[Rollout]:
+    make_rig, policy, scenarios, frames, delay = work
     rig = make_rig()
-    return rollout(rig, for_rig(policy, rig), scenarios, frames)
+    return rollout(rig, for_rig(policy, rig), scenarios, frames, delay=delay)

@@ -13,13 +13,13 @@ from groundtrip.report import charts, figures
 from groundtrip.rig import objects
 from groundtrip.sim.film import Film
 from groundtrip.sim.twin import Twin
-from groundtrip.stats.intervals import rate_text
+from groundtrip.stats.intervals import pair_text, rate_text
 
 
 def page(template: str, **values: Any) -> str:
     loader = PackageLoader("groundtrip.report")
     pages = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
-    pages.filters["rate"] = rate_text
+    pages.filters |= {"rate": rate_text, "verdict": pair_text}
     return pages.get_template(template).render(**values)
 
 
@@ -57,6 +57,12 @@ def scene_preview(scene: Scene, clips: Mapping[int, Film]) -> str:
         grasps=figures.grasp_map(_ends(scene), np.empty((0, 2, 2)), "recorded"),
         clips=[(episode, figures.animation(clip), clip.outcome) for episode, clip in clips.items()],
     )
+
+
+def comparison_report(result: Mapping[str, Any]) -> str:
+    slices = {name: score["slices"] for name, score in result["policies"].items() if len(score["slices"]) > 1}
+    overall = charts.intervals({result["evidence"]: result["policies"], **result.get("simulated", {})})
+    return page("compare.html", result=result, overall=overall, by_slice=slices and charts.intervals(slices))
 
 
 def study_report(summary: Mapping[str, Any]) -> str:

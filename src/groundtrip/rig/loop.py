@@ -32,25 +32,35 @@ def check_channels(rig: Rig, policy: Policy) -> None:
 
 
 def rollout(
-    rig: Rig, policy: Policy, scenarios: Sequence[Scenario], frames: int, lengths: Callable[[], Array] | None = None
+    rig: Rig,
+    policy: Policy,
+    scenarios: Sequence[Scenario],
+    frames: int,
+    lengths: Callable[[], Array] | None = None,
+    delay: int = 0,
 ) -> list[Rollout]:
     """Run a batch of trials for at most `frames`.
 
     `lengths` may end each sooner, and may change as they run. Without it, a rig that has `over()` may end them.
+    Each chunk arrives `delay` frames after its observation, and the arm holds its last command meanwhile.
     """
     check_channels(rig, policy)
     seen = rig.reset(scenarios)
     policy.reset(scenarios)
     mishaps = Mishaps(rig, scenarios) if any(scenario.disturbance for scenario in scenarios) else None
     cameras = [channel for channel, names in policy.needs.items() if tuple(names) == RGB]
-    history, intended, executed = [], [], []
+    size = {"full": True} if getattr(policy, "full_pictures", False) else {}
+    history, executed = [], []
+    intended: list[Array] = []
     running, ran = np.ones(len(scenarios), bool), np.zeros(len(scenarios), int)
     chunk, over = np.empty((0, 0, 0)), getattr(rig, "over", None)
     for frame in range(frames):
         if not chunk.shape[1]:
-            chunk = policy.act({**seen, **rig.pictures(cameras)} if cameras else seen)
+            chunk = policy.act({**seen, **rig.pictures(cameras, **size)} if cameras else seen)
             if not np.isfinite(chunk).all():
                 raise GroundtripError("The policy gave commands that are not numbers. Train it again.")
+            held = intended[-1] if intended else seen[STATE]
+            chunk = np.concatenate([np.repeat(held[:, None], delay, axis=1), chunk], axis=1)
         running = running & (lengths() > frame if lengths else ~over() if over and frame else True)
         if not running.any():
             break

@@ -14,7 +14,7 @@ RGB = ("red", "green", "blue")  # The names within a camera's channel.
 
 
 class Rig(Protocol):
-    """Anything that a policy runs on."""
+    """Anything that a policy runs on. It may also have `over()`: (N,) whether each trial has ended early."""
 
     evidence: str  # What results on it are evidence about.
     fps: float
@@ -28,8 +28,8 @@ class Rig(Protocol):
         """Send (N, J) position commands and wait one frame. Trials that are not `running` stand still."""
         ...
 
-    def pictures(self, cameras: Sequence[str]) -> Observation:
-        """(N, H, W, 3) bytes from each camera, at `PICTURE_SIZE`. They are taken only when a policy is about to act."""
+    def pictures(self, cameras: Sequence[str], full: bool = False) -> Observation:
+        """(N, H, W, 3) bytes from each camera, at `PICTURE_SIZE` unless `full`, taken when a policy is about to act."""
         ...
 
     def hands(self) -> Array:

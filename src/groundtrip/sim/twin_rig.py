@@ -85,10 +85,10 @@ class TwinRig:
     def studio(self, scenario: Scenario) -> Studio:
         return Studio(self.model, self.twin.robot, self.task, scenario, self.twin.table or 0.0)
 
-    def pictures(self, cameras: Sequence[str]) -> Observation:
+    def pictures(self, cameras: Sequence[str], full: bool = False) -> Observation:
         if not self._sets:
             self._sets = [
-                (self.studio(one), [for_policy(view) for view in self.twin.views_for(one.seed)])
+                (self.studio(one), [view if full else _for_policy(view) for view in self.twin.views_for(one.seed)])
                 for one in self._scenarios
             ]
         past, found = np.stack(self._past, axis=1), defaultdict(list)
@@ -97,7 +97,7 @@ class TwinRig:
                 [shot] = studio.clip(
                     view, past[n], self.fps, self._scenarios[n].seed + self.simulator.frame, [len(past[n]) - 1]
                 )
-                found[view.name].append(shrunk(shot.color))
+                found[view.name].append(shot.color if full else shrunk(shot.color))
         return {name: np.array(pictures) for name, pictures in found.items()}
 
     def hands(self) -> Array:
@@ -122,7 +122,7 @@ class TwinRig:
         return seen
 
 
-def for_policy(view: View) -> View:
+def _for_policy(view: View) -> View:
     """Twice as fine as a policy sees, which is enough to smooth the edges."""
     width, height = view.camera.size
     size = (2 * PICTURE_SIZE[0], round(2 * PICTURE_SIZE[0] * height / width))

@@ -1,6 +1,7 @@
 """The stand-in as a rig: an SO-101 with an object tracker, and a cube to move."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cache, cached_property
 
 import numpy as np
@@ -102,13 +103,25 @@ class StandIn:
         for qpos in between_frames(past, np.array(frames) - self.camera.truth.latency * FPS):
             yield self.camera.picture(self._studios[trial], table, qpos, self.lamp(scenario), rng)
 
+    def on_the_table(self, scenario: Scenario) -> Scenario:
+        """A scenario that was drawn in a twin, as a person would set it up here: with this rig's own object."""
+        own = self.task.draw(stream(scenario.seed, "object"), 0.0).items[0]
+        items = (
+            replace(
+                own, yaw=item.yaw, color=item.color,
+                position=np.append(item.position[:2], own.position[2]), goal=np.append(item.goal[:2], own.goal[2]),
+            )
+            for item in scenario.items[:1]
+        )  # fmt: skip
+        return replace(scenario, items=tuple(items), distractors=())
+
     def lamp(self, scenario: Scenario) -> Array:
         """The light's strength in each color."""
         return np.ones(3)
 
-    def pictures(self, cameras: Sequence[str]) -> Observation:
+    def pictures(self, cameras: Sequence[str], full: bool = False) -> Observation:
         shots = (next(self.footage(n, [len(self._past) - 1])) for n in range(len(self._scenarios)))
-        return {NAME: np.array([shrunk(shot) for shot in shots])}
+        return {NAME: np.array([shot if full else shrunk(shot) for shot in shots])}
 
     def hands(self) -> Array:
         return self.watch.hands()

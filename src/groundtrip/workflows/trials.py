@@ -1,24 +1,28 @@
-"""Try stored policies on a named rig, and store the trials."""
+"""Try named policies on a named rig, and store the trials."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 from groundtrip import storage
-from groundtrip.data.episode import STATE, Recording
-from groundtrip.data.lerobot_writer import write_lerobot
+from groundtrip.adapters.foreign import Function, load_function
+from groundtrip.adapters.lerobot_policy import Checkpoint, checkpoint_in
+from groundtrip.adapters.openpi import Remote
 from groundtrip.errors import GroundtripError
-from groundtrip.evaluate.trials import MARKER, Evaluation, evaluate_policies
-from groundtrip.policy.network import ChunkPolicy
-from groundtrip.rig.loop import Rollout
-from groundtrip.rig.protocols import RGB, Rig
+from groundtrip.evaluate.trials import MARKER, Evaluation, as_policies, evaluate_policies
+from groundtrip.rig.protocols import Policy
 from groundtrip.sim.twin_rig import TwinRig
 from groundtrip.workflows.rigs import rig_named
+from groundtrip.workflows.robots import Bench
+from groundtrip.workflows.rollouts import rollout_folders, save_rollouts
+from groundtrip.workflows.session import dry_run, run_session
 
 
 def try_policies(
-    folders: Sequence[Path],
+    given: Sequence[str],
     on: str,
     out: Path | None,
     settings: Evaluation,
@@ -26,34 +30,65 @@ def try_policies(
     executor: Executor | None,
 ) -> dict[str, Any]:
     make_rig, task = rig_named(on, task_file)
-    policies = {name: ChunkPolicy.load(folder) for name, folder in zip(_names(folders), folders, strict=True)}
-    if out:
-        storage.check_file(out, MARKER)
-    datasets = {name: out.with_name(f"{out.stem}-rollouts") / name for name in policies} if out else {}
-    for folder in datasets.values():
-        storage.check_output(folder, "dataset")
-    trials = evaluate_policies(policies, make_rig, task, settings, executor=executor)
+    rig = make_rig()
+    prompt = rig.twin.record.get("task", "") if isinstance(rig, TwinRig) else getattr(rig, "wording", "")
+    with policies_named(given) as policies:
+        if out:
+            storage.check_file(out, MARKER)
+            if out.with_name(f"{out.stem}-session").exists() and out.exists():
+                raise GroundtripError(f"{out} holds trials on a robot. Choose another --out.")
+        datasets = rollout_folders(out, policies) if out else {}
+        trials = evaluate_policies(as_policies(policies, rig, prompt), make_rig, task, settings, executor=executor)
     for name, folder in datasets.items():
-        _save_rollouts(folder, make_rig(), trials.rollouts[name])
+        episodes = (rig.joint_map.recorded(done.episode) for done in trials.rollouts[name])
+        save_rollouts(folder, rig, episodes, [done.outcome for done in trials.rollouts[name]], prompt)
     if out:
         trials.save(out)
     return {**trials.summary(), "spread_m": settings.spread, "rollouts": datasets}
 
 
-def _names(folders: Sequence[Path]) -> list[str]:
-    """The shortest ends of their paths that tell the folders apart."""
-    paths = [folder.resolve().parts[1:] for folder in folders]
+def try_on_robot(
+    given: Sequence[str], bench: Bench, out: Path | None, settings: Evaluation, dry: bool, stop_early: bool
+) -> dict[str, Any]:
+    with policies_named(given) as policies:
+        if dry:
+            return dry_run(policies, bench, out)
+        if out is None:
+            raise GroundtripError("Trials on a robot are saved as they are made. Pass --out FILE.csv.")
+        identities = {name: _identity(text) for name, text in zip(policies, given, strict=True)}
+        return run_session(policies, identities, bench, out, settings, stop_early)
+
+
+def _identity(text: str) -> str:
+    weights = (Path(text) / name for name in ("weights.safetensors", "policy/weights.safetensors", "model.safetensors"))
+    return next(filter(None, map(storage.digest, weights)), text)
+
+
+@contextmanager
+def policies_named(given: Sequence[str]) -> Iterator[dict[str, Policy | Function]]:
+    """Each is our policy or run, a LeRobot checkpoint, `file.py:function`, or a server's `ws://` address."""
+    with ExitStack() as servers:
+
+        def load(text: str) -> Policy | Function:
+            if re.match("wss?://", text):
+                servers.callback((remote := Remote(text)).close)
+                return remote
+            if not Path(text).exists() and re.search(r"\w:\w+$", text):
+                return load_function(text)
+            if storage.kind_of(Path(text)) is None and (folder := checkpoint_in(Path(text))):
+                return Checkpoint(folder)
+            from groundtrip.policy.network import ChunkPolicy
+
+            return ChunkPolicy.load(text)
+
+        yield {name: load(text) for name, text in zip(_names(given), given, strict=True)}
+
+
+def _names(given: Sequence[str]) -> list[str]:
+    """The shortest ends of their paths that tell them apart."""
+    hosts = [re.match(r"wss?://(?:[^/@]*@)?([^?]*)", text) for text in given]
+    paths = [(host[1],) if host else Path(text).resolve().parts[1:] for host, text in zip(hosts, given, strict=True)]
     for depth in range(1, 1 + max(map(len, paths), default=0)):
         if len(set(names := ["-".join(parts[-depth:]) for parts in paths])) == len(paths):
             return names
     raise GroundtripError("Name at least one policy, and each only once.")
-
-
-def _save_rollouts(folder: Path, rig: Rig, rollouts: Sequence[Rollout]) -> None:
-    like = Recording((), rig.joint_map.names, rig.fps, units=rig.joint_map.units, origin=rig.evidence)
-    names = {key: list(value) for key, value in rig.channels.items() if key != STATE and tuple(value) != RGB}
-    with storage.new_folder(folder, "dataset") as (staged, manifest):
-        manifest |= write_lerobot(staged, (rig.joint_map.recorded(done.episode) for done in rollouts), like, names)
-        manifest["outcomes"] = [done.outcome for done in rollouts]
-        if isinstance(rig, TwinRig):
-            rig.twin.save(staged / "meta" / "twin")

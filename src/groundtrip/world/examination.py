@@ -62,6 +62,7 @@ def examine(recording: Recording, robot: Robot, joint_map: JointMap) -> dict[str
         "episode_digests": [episode.digest() for episode in recording.episodes],
         "joints": dict(zip(recording.names, robot.joints, strict=True)),
         "units": joint_map.units,
+        "task": recording.task,
         "findings": findings,
         "faulty_joints": [robot.joints[j] for j in faulty],
         "servos_fitted": not copies_state(episodes),

@@ -34,16 +34,24 @@ class Excitation:
     names: tuple[str, ...]
     fps: float
     parameters: list[dict[str, Any]]  # The share of its prior's width that each weak one keeps, now and expected.
+    states: Array | None = None  # What was measured, once a robot has played it.
 
     def summary(self) -> dict[str, Any]:
-        return {"seconds": len(self.commands) / self.fps, "parameters": self.parameters}
+        return {
+            "seconds": len(self.commands) / self.fps,
+            "parameters": self.parameters,
+            "played": self.states is not None,
+        }
 
     def save(self, path: Path | str) -> None:
-        """A CSV log. With the measured positions added as `pos.*` columns, `fit` reads it."""
+        """A CSV log. With the measured positions as `pos.*` columns, `fit` reads it."""
         with storage.new_file(Path(path), MARKER) as staged, staged.open("w", newline="", encoding="utf-8") as file:
             sheet = csv.writer(file)
-            sheet.writerow([MARKER.decode(), "t", *(f"cmd.{name}" for name in self.names)])
-            sheet.writerows([k, round(k / self.fps, 6), *row] for k, row in enumerate(self.commands.tolist()))
+            parts = {"cmd": self.commands} | ({} if self.states is None else {"pos": self.states})
+            sheet.writerow([MARKER.decode(), "t", *(f"{part}.{name}" for part in parts for name in self.names)])
+            sheet.writerows(
+                [k, round(k / self.fps, 6), *row] for k, row in enumerate(np.hstack(list(parts.values())).tolist())
+            )
 
 
 class _Envelope:

@@ -82,7 +82,7 @@ def fit_summary(twin: Twin) -> dict[str, Any]:
     known = {
         key: value
         for key, value in twin.record.items()
-        if key not in ("example", "search", "home", "episode_digests", "plain_servos")
+        if key not in ("example", "search", "home", "command_range", "episode_digests", "plain_servos")
     }
     return {
         "parameters": [],
@@ -132,7 +132,8 @@ def _geometry(
     seen: Mapping[int, float] | None = None,
 ) -> Twin:
     geometry, stock = ground_geometry(robot, joint_map, recording, seen), stock_servos(robot)
-    home = np.median([episode.state[0] for episode in geometry.joint_map.episodes(recording)], axis=0)
+    episodes = geometry.joint_map.episodes(recording)
+    home, commands = np.median([e.state[0] for e in episodes], axis=0), np.concatenate([e.action for e in episodes])
     return Twin(
         robot,
         geometry.joint_map,
@@ -140,7 +141,12 @@ def _geometry(
         stock,
         stock[None],
         geometry.table,
-        record={**record, **geometry.record, "home": home},
+        record={
+            **record,
+            **geometry.record,
+            "home": home,
+            "command_range": np.column_stack([commands.min(0), commands.max(0)]),
+        },
     )
 
 

@@ -25,6 +25,7 @@ RECIPES: dict[str, dict[str, Any]] = {
     "flow": {"head": "flow"},
 }
 EXTRAS = ("sim_only", "other_mixing", "few_real", "second_question")
+NETWORK_WIDTH = 128
 FEW, MANY = 10, 100
 _SOME = range(0, 21)
 RULES = {
@@ -61,10 +62,10 @@ class Cell:
 class Study:
     world_seeds: tuple[int, ...] = (0,)
     training_seeds: int = 3
-    real_demos: int = 20
+    real_demos: int = 10
     sim_demos: int = 500
     trials: int = 200  # For each cell, world and training seed.
-    steps: int = 4000
+    steps: int = 3000
     real_share: float | None = None
     pixels: bool = False
     conditions: tuple[str, ...] = CONDITIONS
@@ -89,7 +90,7 @@ class Study:
         return replace(self, **given, sweep=sweep)
 
     def training(self, cell: Cell, seed: int) -> Training:
-        usual = Training(steps=self.steps, seed=seed, choose_share=cell.real_share is None)
+        usual = Training(steps=self.steps, width=NETWORK_WIDTH, seed=seed, choose_share=cell.real_share is None)
         return replace(usual, real_share=cell.real_share or 0.0, **RECIPES.get(cell.recipe or "", {}))
 
     def cells(self) -> dict[str, dict[str, Cell]]:

@@ -19,7 +19,7 @@ from groundtrip.world.cameras import evidence
 from groundtrip.world.cameras.fixed import FixedFit, Solution
 
 FRAMES, PIXELS = 36, 1200  # For each station, and of each frame.
-BLURS = (1.6,) * 5 + (0.9,) * 7  # In pixels, step by step.
+BLURS = (1.6,) * 5 + (0.8,) * 15  # In pixels, step by step.
 OUTLIER = 20.0  # Levels of 255.
 MOST_FACES = 30_000
 WORSE = 0.01  # A model that is unlike the arm can be led astray. Its outline's overlap then falls by more than this.
@@ -107,6 +107,8 @@ def _descend(model: _Model, fit: FixedFit, solution: Solution, backdrops: list[A
         change = np.zeros(len(steps))
         change[free] = 1.5 * np.linalg.solve(normal + np.eye(len(free)), pull)  # Robust weights shorten each step.
         solution = replace(fit.moved(solution, steps * change / max(1, np.abs(change).max())), cost=np.mean(costs))
+        if blur == BLURS[-1] and np.abs(change).max() < 0.01:
+            break
     return solution
 
 

@@ -1,0 +1,1 @@
+"""Other tools' robots, policies and protocols, as our rigs and policies."""

@@ -1,0 +1,63 @@
+"""Results of trials, as lines for a person."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+Result = Mapping[str, Any]
+Lines = Iterator[str]
+WHERE = {
+    "real": "in real trials",
+    "stand-in": "on the stand-in (simulation, not a real arm)",
+    "twin": "in the twin (simulation, not a real arm)",
+}
+
+
+def _scores(policies: Result) -> Lines:
+    from groundtrip.stats.intervals import rate_text
+
+    width = max(map(len, policies))
+    for name, score in policies.items():
+        partial = score.get("partial_score")
+        yield f"  {name:{width}}  {rate_text(score)}" + (f"   partial score {partial['mean']:.2f}" if partial else "")
+        yield from (
+            f"    {part}: {rate_text(own)}" for part, own in score["slices"].items() if len(score["slices"]) > 1
+        )
+
+
+def compare(result: Result) -> Lines:
+    from groundtrip.stats.intervals import pair_text
+
+    yield f"Success {WHERE[result['evidence']]}, with 95% intervals:"
+    yield from _scores(result["policies"])
+    yield from (f"  {pair['a']} against {pair['b']}: {pair_text(pair)}" for pair in result["pairs"])
+    for name, one in result.get("assisted", {}).items():
+        interval = f"{one['estimate']:.0%} [{100 * one['low']:.0f}, {100 * one['high']:.0f}]"
+        yield f"  {name}, with {one['simulated']} simulated trials: {interval}"
+    for side, policies in result.get("simulated", {}).items():
+        yield f"Success {WHERE[side]}:"
+        yield from _scores({name: {**score, "slices": {}} for name, score in policies.items()})
+    yield from ["Does the simulation rank them alike? MMRV is 0 and r is 1 if it does."] if result["agreement"] else []
+    for task, one in result["agreement"].items():
+        r = (
+            "undefined"
+            if one["pearson"] is None
+            else "{:.3f} [{:.2f}, {:.2f}]".format(one["pearson"], *one["pearson_interval"])
+        )
+        yield (
+            f"  {task}, {one['policies']} policies: "
+            + "MMRV {:.3f} [{:.2f}, {:.2f}], r ".format(one["mmrv"], *one["mmrv_interval"])
+            + r
+        )
+    if timing := result.get("timing"):
+        yield "The loop ran at {loop_hz:.1f} of {fps:g} Hz; its slowest frame took {slowest_frame_ms:.0f} ms.".format(
+            **timing
+        )
+    yield from (f"  {finding['severity']}: {finding['message']}" for finding in result.get("findings", ()))
+
+
+def dry_run(result: Result) -> Lines:
+    yield "The preflight passed, and nothing was sent."
+    yield "  The arm is at " + ", ".join(f"{name} {value:.1f}" for name, value in result["preflight"]["state"].items())
+    for name, first in result["first_commands"].items():
+        command = ", ".join(f"{value:.1f}" for value in first["command"])
+        yield f"  From the start pose, {name} would send {command}, after {first['inference_ms']:.0f} ms"

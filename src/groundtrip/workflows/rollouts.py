@@ -1,0 +1,49 @@
+"""Store rollouts as a dataset, with their outcomes."""
+
+import itertools
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from groundtrip import storage
+from groundtrip.data.episode import Episode, Recording
+from groundtrip.data.lerobot_writer import Filmed, write_lerobot
+from groundtrip.errors import GroundtripError
+from groundtrip.rig.protocols import Rig
+from groundtrip.rig.scenario import Outcome
+from groundtrip.sim.twin_rig import TwinRig
+
+
+def rollout_folders(out: Path, names: Iterable[str]) -> dict[str, Path]:
+    """Beside the trial sheet, one for each policy."""
+    folders = {name: out.with_name(f"{out.stem}-rollouts") / re.sub(r"[/\\:?&]+|^\.", "-", name) for name in names}
+    if len(set(folders.values())) < len(folders):
+        raise GroundtripError("Two policies' names differ only in punctuation. Rename one.")
+    for folder in folders.values():
+        storage.check_output(folder, "dataset")
+    return folders
+
+
+def save_rollouts(
+    folder: Path,
+    rig: Rig,
+    episodes: Iterable[Episode | Filmed],
+    outcomes: Sequence[Outcome],
+    task: str | None = None,
+    filmed: Mapping[str, tuple[int, int]] | None = None,
+) -> None:
+    """Episodes are in the robot's units."""
+    like = Recording(
+        (), rig.joint_map.names, rig.fps, units=rig.joint_map.units, origin=rig.evidence, filmed=filmed or {}
+    )
+    first = next(episodes := iter(episodes))
+    extras = (first.episode if isinstance(first, Filmed) else first).extras
+    names = {key: list(rig.channels.get(key, ["seconds"])) for key in extras}
+    with storage.new_folder(folder, "dataset") as (staged, manifest):
+        manifest |= write_lerobot(
+            staged, itertools.chain([first], episodes), replace(like, task=task or like.task), names
+        )
+        manifest["outcomes"] = outcomes
+        if isinstance(rig, TwinRig):
+            rig.twin.save(staged / "meta" / "twin")

@@ -1,0 +1,183 @@
+"""Trials on a robot: blind, in random order, saved one by one, and resumed where they stopped."""
+
+import itertools
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors.numpy import load_file, save_file
+
+from groundtrip import storage
+from groundtrip.adapters.foreign import Function
+from groundtrip.arrays import stream
+from groundtrip.data.episode import ACTION, STATE, Episode
+from groundtrip.data.lerobot_writer import Filmed
+from groundtrip.data.video import encode
+from groundtrip.errors import GroundtripError
+from groundtrip.evaluate.trials import (
+    MARKER,
+    Evaluation,
+    as_policies,
+    draw_scenarios,
+    row_of,
+    summarize_rows,
+    write_rows,
+)
+from groundtrip.rig.loop import rollout
+from groundtrip.rig.protocols import Policy
+from groundtrip.rig.scenario import Outcome, Scenario
+from groundtrip.rig.translation import for_rig
+from groundtrip.stats.sequential import boundary
+from groundtrip.workflows.robots import Bench
+from groundtrip.workflows.rollouts import rollout_folders, save_rollouts
+from groundtrip.workflows.run_folder import locked
+
+
+def dry_run(policies: Mapping[str, Policy | Function], bench: Bench, out: Path | None) -> dict[str, Any]:
+    """Read the robot and ask each policy for its first commands. Nothing is sent."""
+    rig, ready = bench.rig, as_policies(policies, bench.rig, bench.twin.record.get("task", ""))
+    with (
+        locked(_journal(out or Path("trials.csv")), "session"),
+        bench.connected(_journal(out or Path("trials.csv"))) as found,
+    ):
+        return {"evidence": rig.evidence, "dry_run": True, "preflight": found, "first_commands": _probe(ready, bench)}
+
+
+def _probe(policies: Mapping[str, Policy], bench: Bench) -> dict[str, Any]:
+    """Each policy's answer to the live cameras, as if the arm were at its start pose."""
+    rig, found = bench.rig, {}
+    for name, policy in policies.items():
+        own = for_rig(policy, rig)
+        own.reset([Scenario(bench.twin.home, ())])
+        seen = {**rig.read(), STATE: bench.twin.home[None]}
+        seen |= rig.pictures(list(rig.cameras), getattr(own, "full_pictures", False))
+        began, chunk = time.perf_counter(), own.act(seen)
+        if not np.isfinite(chunk).all():
+            raise GroundtripError(f"The policy {name} gives commands that are not numbers. Train it again.")
+        found[name] = {
+            "command": rig.joint_map.to_robot(chunk[0, 0]),
+            "inference_ms": 1000 * (time.perf_counter() - began),
+        }
+    return found
+
+
+def run_session(
+    policies: Mapping[str, Policy | Function],
+    identities: Mapping[str, Any],
+    bench: Bench,
+    out: Path,
+    settings: Evaluation,
+    stop_early: bool = False,
+) -> dict[str, Any]:
+    """`identities` tell each policy from any other, so that a session cannot be resumed with different ones."""
+    rig, folder, budget = bench.rig, _journal(out), settings.trials if stop_early else None
+    if settings.disturb or settings.delay:
+        raise GroundtripError("--disturb and --delay are simulated. Leave them out on a robot.")
+    if budget and boundary(budget) and len(policies) < 2:
+        raise GroundtripError("--stop-early compares policies. Name at least two.")
+    ready, datasets = as_policies(policies, rig, bench.twin.record.get("task", "")), rollout_folders(out, policies)
+    storage.check_file(out, MARKER)
+    scenarios, names = draw_scenarios(bench.task, settings, rig.grippers), sorted(ready)
+    order = [
+        (n, names[k]) for n in range(len(scenarios)) for k in stream(settings.seed, "order", n).permutation(len(names))
+    ]
+    plan = storage.plain(
+        [dict(sorted(identities.items())), scenarios[0], settings.spread, budget, rig.evidence, bench.seconds]
+    )
+    with locked(folder, "session") as manifest:
+        rows = [storage.read_json(path / storage.MANIFEST)["row"] for path in sorted(folder.glob("trial-*"))]
+        if rows and manifest.get("plan") != plan:
+            raise GroundtripError(f"{folder} holds trials of other policies or settings. Choose another --out.")
+        if not rows and out.exists() and out.stat().st_size:
+            raise GroundtripError(f"{out} holds other trials. Choose another --out.")
+        storage.write_manifest(folder, "session", plan=plan)
+        try:
+            if _due(rows, order, len(names), budget):
+                with bench.connected(folder):
+                    _probe(ready, bench)
+                    bench.warn()
+                    while _due(rows, order, len(names), budget):
+                        number, name = order[len(rows)]
+                        bench.console.say(f"Trial {len(rows) + 1} of at most {len(order)}")
+                        trial = folder / f"trial-{len(rows):06d}"
+                        rows.append(_trial(bench, for_rig(ready[name], rig), name, number, scenarios[number], trial))
+                        write_rows(out, rows)
+        finally:
+            for name, dataset in datasets.items():
+                if own := [k for k, row in enumerate(rows) if row["policy"] == name]:
+                    outcomes = [Outcome(bool(rows[k]["success"]), rows[k]["failure"] or None) for k in own]
+                    save_rollouts(
+                        dataset,
+                        rig,
+                        _episodes(folder, own, rig.cameras),
+                        outcomes,
+                        bench.twin.record.get("task"),
+                        _sizes(bench),
+                    )
+        write_rows(out, rows)
+    timing = {
+        "loop_hz": np.median([r["loop_hz"] for r in rows]),
+        "slowest_frame_ms": max(r["slowest_frame_ms"] for r in rows),
+    }
+    return {
+        **summarize_rows(rows, budget),
+        "spread_m": settings.spread,
+        "rollouts": datasets,
+        "timing": {**timing, "fps": rig.fps},
+    }
+
+
+def _journal(out: Path) -> Path:
+    return out.with_name(f"{out.stem}-session")
+
+
+def _sizes(bench: Bench) -> dict[str, tuple[int, int]]:
+    shapes = bench.rig.device.observation_features
+    return {name: (shapes[key][1], shapes[key][0]) for name, key in bench.rig.cameras.items()}
+
+
+def _due(rows: list[dict[str, Any]], order: list[tuple[int, str]], policies: int, budget: int | None) -> bool:
+    if budget and rows and not len(rows) % policies:
+        return any(pair["sequential"]["verdict"] == "continue" for pair in summarize_rows(rows, budget)["pairs"])
+    return len(rows) < len(order)
+
+
+def _trial(bench: Bench, policy: Policy, name: str, number: int, scenario: Scenario, folder: Path) -> dict[str, Any]:
+    rig, started = bench.rig, datetime.now(UTC).isoformat(timespec="seconds")
+    [done] = rollout(rig, policy, [scenario], round(bench.seconds * rig.fps))
+    gaps = np.array([b - a for a, b in itertools.pairwise(rig.clock)] or [1 / rig.fps])
+    episode = rig.joint_map.recorded(replace(done.episode, action=np.array(rig.sent)))
+    row = row_of(name, number, done, rig.evidence) | {
+        "score": bench.console.score_given,
+        "started": started,
+        "seconds": round(float(gaps.sum()), 2),
+        "loop_hz": round(1 / float(gaps.mean()), 2),
+        "slowest_frame_ms": round(1000 * float(gaps.max()), 1),
+        "limited_frames": int((np.abs(np.array(rig.sent) - done.episode.action) > 1e-9).any(axis=1).sum()),
+    }
+    with storage.new_folder(folder, "session") as (staged, manifest):
+        arrays = {
+            ACTION: episode.action,
+            STATE: episode.state,
+            **episode.extras,
+            "label.clock": np.append(0, gaps.cumsum())[: len(episode), None],
+        }
+        for k, frames in enumerate(rig.footage.values()):
+            (staged / f"camera{k}.mp4").write_bytes(encode(frames, round(rig.fps), "h264"))
+            arrays[f"sample{k}"] = np.array(frames[::10])[:, ::8, ::8]
+        save_file({key: np.ascontiguousarray(values) for key, values in arrays.items()}, staged / "rollout.safetensors")
+        manifest["row"] = row
+    return row
+
+
+def _episodes(folder: Path, numbers: list[int], cameras: Mapping[str, str]) -> Iterator[Episode | Filmed]:
+    for trial in (folder / f"trial-{number:06d}" for number in numbers):
+        arrays = load_file(trial / "rollout.safetensors")
+        samples = {name: arrays.pop(f"sample{k}") for k, name in enumerate(cameras)}
+        episode = Episode(0, arrays.pop(ACTION), arrays.pop(STATE), arrays)
+        videos = {name: (trial / f"camera{k}.mp4").read_bytes() for k, name in enumerate(cameras)}
+        yield Filmed(episode, videos, samples) if cameras else episode
