@@ -2,14 +2,13 @@
 
 import json
 import tempfile
-import time
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 import torch
-from common import QUICK_FIT, command, data, main, show
+from common import QUICK_FIT, command, cpu_seconds, data, main, show
 from scipy.ndimage import label
 from scipy.spatial.transform import Rotation
 from torch import nn
@@ -34,8 +33,8 @@ FIXED = "observation.images.secondary_0"
 @cache
 def fitted():
     """Fitted to the even episodes, so the odd ones are held out."""
-    even, began = gt.read(data("so100-video"), episodes="0:20:2"), time.perf_counter()
-    return even, gt.fit(even), time.perf_counter() - began
+    even = gt.read(data("so100-video"), episodes="0:20:2")
+    return even, *cpu_seconds(gt.fit, even)
 
 
 def view_of(twin, episode):
@@ -59,7 +58,7 @@ def orange(picture):
 def footage():
     (_, twin, seconds), everything = fitted(), gt.read(data("so100-video"))
     episodes, places = twin.episodes_of(everything), [view for view in twin.views if view.name == FIXED]
-    show("fit: time over 3 minutes", seconds / 180, most=1, beside=f"{seconds:.0f} s")
+    show("fit: CPU time over 3 minutes", seconds / 180, most=1, beside=f"{seconds:.0f} s")
     show("places of the fixed camera", len(places), 2, 2, beside=str([view.episodes for view in places]))
     show("its lag, frames", places[0].camera.latency * twin.fps, beside="the recording's notes say 4 to 5")
     demos, rendered, real = find_demos(twin, episodes)[0], [], []
@@ -212,7 +211,7 @@ def _on_the_stand_in(seed):
     )
 
 
-def standin(seeds=range(31, 36)):
+def standin(seeds=range(41, 46)):
     with pool(None) as executor:
         errors = np.array(list(ordered(_on_the_stand_in, seeds, executor)))
     for name, column in zip(

@@ -3,11 +3,13 @@
 import os
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
 import groundtrip as gt
 
+_SCRATCH = tempfile.TemporaryDirectory()
 QUICK_FIT = gt.FitSettings(hold_out=0)
 # A child inherits its parent's peak memory, so a small process in between does the measuring.
 MEASURER = """
@@ -21,6 +23,11 @@ def data(name):
     if not os.environ.get("GROUNDTRIP_DATA"):
         sys.exit("Set GROUNDTRIP_DATA to the folder of recordings that docs/benchmarks.md lists.")
     return Path(os.environ["GROUNDTRIP_DATA"]) / name
+
+
+def kept(name):
+    """A folder for work that resumes: under GROUNDTRIP_KEEP if that is set, and otherwise gone at exit."""
+    return Path(os.environ.get("GROUNDTRIP_KEEP") or _SCRATCH.name) / name
 
 
 def cpu_seconds(work, *arguments, **keywords):

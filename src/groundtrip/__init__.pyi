@@ -39,6 +39,8 @@ from .sim.twin_rig import TwinRig as TwinRig
 from .stats.borrowing import assisted_interval as assisted_interval
 from .stats.sequential import sequential_test as sequential_test
 from .workflows.demo import demo as demo
+from .workflows.diagnosis import diagnose_run as diagnose_run
+from .workflows.improve import improve as improve
 from .workflows.inspection import inspect as inspect
 from .workflows.rigs import conveyor_stand_in as conveyor_stand_in
 from .workflows.rigs import stand_in as stand_in

@@ -198,6 +198,8 @@ def generate(
     With a `scene`, scenarios favor places that its demos do not cover. The twin's grounded cameras film
     each kept demo, unless `like` is without cameras.
     """
+    twin.check_leak(like)
+    ancestors = sorted(like.only_channels(twin.joint_map.names).digests())
     twin = twin if like.filmed else replace(twin, views=())
     settings, tally = settings or Generation(), _Yield()
     covered = np.array([c.item.position[:2] for d in scene.demos for c in d.carries]) if scene else None
@@ -231,6 +233,6 @@ def generate(
     with storage.new_folder(Path(out), "dataset") as (staged, manifest):
         manifest |= write_lerobot(staged, episodes, like, names)
         twin.save(staged / "meta" / "twin")
-        manifest |= {"saw": saw, "behavior": type(behavior).__name__.lower()}
+        manifest |= {"saw": saw, "ancestors": ancestors, "behavior": type(behavior).__name__.lower()}
         manifest |= {"settings": settings, "generate": tally.summary(settings.count)}
     return storage.plain(tally.summary(settings.count))

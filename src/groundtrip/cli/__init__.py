@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
-from groundtrip.cli import grounding, jobs, judging, learning
+from groundtrip.cli import deployment, grounding, jobs, judging, learning
 from groundtrip.errors import GroundtripError
 
 app = App(
@@ -16,7 +16,13 @@ app = App(
     result_action="return_value",
     help_format="plaintext",
 )
-COMMANDS: tuple[Callable[..., None], ...] = (*jobs.COMMANDS, *grounding.COMMANDS, *learning.COMMANDS, *judging.COMMANDS)
+COMMANDS: tuple[Callable[..., None], ...] = (
+    *jobs.COMMANDS,
+    *grounding.COMMANDS,
+    *learning.COMMANDS,
+    *judging.COMMANDS,
+    *deployment.COMMANDS,
+)
 for position, command in enumerate(COMMANDS):
     app.command(command, sort_key=position)
 

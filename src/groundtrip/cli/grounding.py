@@ -56,11 +56,11 @@ def fit(
     from groundtrip.world.fit import fit, fit_summary
 
     if not reading.commands and holds_poses(dataset):
-        return _fit_object(dataset, out, reading, hardware, fitting.settings(hardware, seed), workers, json)
+        return _fit_object(dataset, out, reading, hardware, fitting.settings(reading, hardware, seed), workers, json)
     storage.check_output(out, "twin", dataset, hardware.model)
     recording = reading.read(dataset)
     with working(workers):
-        twin = fit(recording, hardware.robot(recording), fitting.settings(hardware, seed))
+        twin = fit(recording, hardware.robot(recording), fitting.settings(reading, hardware, seed))
     twin.save(out)
     show(fit_summary(twin), json, text.fit)
 

@@ -77,7 +77,7 @@ def run(
     from groundtrip.workflows.run import RECOVERY
 
     settings = RunSettings(
-        fitting.settings(hardware, seed),
+        fitting.settings(reading, hardware, seed),
         task,
         generating.behavior,
         generating.settings(seed, RECOVERY),

@@ -81,6 +81,13 @@ class Reading:
     states: Annotated[str | None, flag("A log's measured positions.")] = None
     command: Annotated[Literal["position", "torque"] | None, flag("What a log's commands are.")] = None
 
+    hold_out: Annotated[
+        str,
+        flag(
+            "Episodes that nothing may learn from, like site=lab2 or episode=3,4; or the share that fit is scored on."
+        ),
+    ] = "0.25"
+    attributes: Annotated[Path | None, flag("A CSV file of episode_index and attributes to hold out by.")] = None
     no_cameras: Annotated[bool, flag("Ignore the videos, and work with object positions.")] = False
 
     def read(self, path: Path) -> "Recording":
@@ -88,7 +95,16 @@ class Reading:
         from groundtrip.data.reading import read
 
         columns = Columns(self.time, self.commands, self.states, self.command)
-        recording = read(path, episodes=self.episodes, arm=self.arm, fps=self.fps, units=self.units, columns=columns)
+        recording = read(
+            path,
+            episodes=self.episodes,
+            arm=self.arm,
+            fps=self.fps,
+            units=self.units,
+            columns=columns,
+            hold_out=self.hold_out if "=" in self.hold_out else None,
+            attributes=self.attributes,
+        )
         return recording.without_cameras() if self.no_cameras else recording
 
 
@@ -115,15 +131,14 @@ class Hardware:
 @Parameter(name="*", group="Fitting")
 @dataclass(frozen=True, kw_only=True)
 class Fitting:
-    hold_out: Annotated[float, flag("The share of episodes kept back for the score.")] = 0.25
     randomize: Annotated[tuple[str, ...], flag("A range by hand, like friction=0.5:1.5 or mass=20%. Repeatable.")] = ()
 
-    def settings(self, hardware: Hardware, seed: int) -> "FitSettings":
+    def settings(self, reading: Reading, hardware: Hardware, seed: int) -> "FitSettings":
         from groundtrip.sim.twin import parse_range
         from groundtrip.world.fit import FitSettings
 
         return FitSettings(
-            self.hold_out,
+            0.25 if "=" in reading.hold_out else numbers(reading.hold_out, "--hold-out", (1,), "0.25 or site=lab2")[0],
             hardware.calibration,
             dict(map(parse_range, self.randomize)),
             seed,

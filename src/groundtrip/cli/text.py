@@ -141,11 +141,16 @@ def train(result: Result) -> Lines:
     yield "Trained on {real_episodes} recorded and {sim_episodes} simulated demos, {real_share:.0%} real.".format(
         **result
     )
+    if held := result.get("held_out"):
+        yield "  On the {episodes} held-out demos of {by}, its commands are off by {action_error_deg:.2f}°.".format(
+            **held
+        )
     yield f"  {result['note']}"
 
 
 def run(result: Result, out: Path) -> Lines:
     for stage, lines in (
+        ("diagnose", verdicts.diagnose),
         ("fit", fit),
         ("reconstruct", reconstruct),
         ("generate", generate),

@@ -61,3 +61,25 @@ def dry_run(result: Result) -> Lines:
     for name, first in result["first_commands"].items():
         command = ", ".join(f"{value:.1f}" for value in first["command"])
         yield f"  From the start pose, {name} would send {command}, after {first['inference_ms']:.0f} ms"
+
+
+def diagnose(result: Result) -> Lines:
+    answers = {True: "yes", False: "no", None: "cannot tell"}
+    source = {"real": "of a real arm", "stand-in": "on the stand-in, not a real arm"}.get(
+        result["evidence"], "in a twin"
+    )
+    yield f"From {result['rollouts']} rollouts {source}:"
+    yield f"  Does this world transfer? {answers[result['world_transfers']].capitalize()}."
+    yield f"  Does it teach the behavior we want? {answers[result['teaches_the_behavior']].capitalize()}."
+    for cause, fix in result["fixes"].items():
+        yield f"{cause}: {fix}"
+        yield from (f"  {check['text']}" for check in result["checks"] if check["fires"] and check["cause"] == cause)
+    yield from (f"It may exploit the simulator. {flag}" for flag in result["exploits"])
+    if steps := result["attribution"]:
+        yield "{inside_share:.0%} of steps stay where the real demos go: {exits} exits, {returns} returns.".format(
+            **steps
+        )
+    if plan := result["collection_plan"]:
+        yield f"Record {plan['demos']} demos, and hold out {plan['hold_out']}:"
+        yield from ("  {name}: {demos} demos, {where}".format(**group) for group in plan["groups"])
+    yield from (f"  note: {note}" for note in result["notes"])

@@ -83,6 +83,12 @@ class Recording:
     units: str | None = None  # Set where the user or the file states them.
     command: Command = "position"  # Torques are in newton meters.
     origin: str = "real"  # Or "stand-in" or "twin", for what Groundtrip itself recorded.
+    held_out: tuple[Episode, ...] = ()  # A slice that may only be scored on.
+    held_by: str = ""  # What named it.
+    license: str | None = None
+    made_from: tuple[Mapping[str, Any], ...] = ()  # The provenance of what went into a generated or mixed dataset.
+    ancestors: frozenset[str] = frozenset()  # The digests of the real episodes among that.
+    declared: int = 0  # Episodes in the whole dataset, where only some were chosen.
 
     @property
     def frames(self) -> int:
@@ -97,7 +103,8 @@ class Recording:
                 f"--episodes asks for episodes that {self.path or 'the recording'} lacks or cannot read. "
                 f"Choose within {min(have)}:{max(have) + 1}."
             )
-        return replace(self, episodes=kept, lost={n: why for n, why in self.lost.items() if n in chosen})
+        lost = {n: why for n, why in self.lost.items() if n in chosen}
+        return replace(self, episodes=kept, lost=lost, declared=self.declared or 1 + max([*have, *self.lost]))
 
     def only_channels(self, names: Sequence[str]) -> "Recording":
         if missing := [name for name in names if name not in self.names]:
@@ -106,8 +113,17 @@ class Recording:
                 "Use a twin and a dataset of the same robot and --arm."
             )
         columns = [self.names.index(name) for name in names]
-        episodes = (replace(e, action=e.action[:, columns], state=e.state[:, columns]) for e in self.episodes)
-        return replace(self, episodes=tuple(episodes), names=tuple(names))
+        episodes, held_out = (
+            tuple(replace(e, action=e.action[:, columns], state=e.state[:, columns]) for e in own)
+            for own in (self.episodes, self.held_out)
+        )
+        return replace(self, episodes=episodes, held_out=held_out, names=tuple(names))
+
+    def only_held_out(self) -> "Recording":
+        return replace(self, episodes=self.held_out, held_out=())
+
+    def digests(self) -> set[str]:
+        return {episode.digest() for episode in self.episodes}
 
     def without_cameras(self) -> "Recording":
         return replace(self, filmed={})
@@ -130,6 +146,9 @@ class Recording:
             "origin": self.origin,
             "episodes": [episode.index for episode in self.episodes],
             "sha256": digest.hexdigest(),
+            "license": self.license,
+            **({"made_from": self.made_from} if self.made_from else {}),
+            **({"held_out": self.held_by} if self.held_out else {}),
         }
 
 

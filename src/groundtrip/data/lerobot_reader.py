@@ -15,6 +15,7 @@ from groundtrip import storage
 from groundtrip.arrays import Array
 from groundtrip.data.episode import ACTION, OBJECTS, STATE, Episode, Finding, Recording
 from groundtrip.data.lerobot_videos import with_videos
+from groundtrip.data.licenses import license_of
 from groundtrip.errors import GroundtripError
 
 STAND_IN = "groundtrip_standin"  # Its robot type.
@@ -85,6 +86,9 @@ def read_lerobot(root: Path) -> Recording:
         extra_names={key: features[key]["names"] for key in extras},
         findings=tuple(findings),
         lost=lost,
+        license=license_of(root, info),
+        made_from=tuple(ours.get("made_from") or ([ours["saw"]] if "saw" in ours else ())),
+        ancestors=frozenset(ours.get("ancestors", ())),
         units=ours.get("units"),
         origin=ours.get(
             "origin",

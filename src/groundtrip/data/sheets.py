@@ -16,8 +16,8 @@ from groundtrip.errors import GroundtripError
 MOST_BYTES, MOST_ROWS, MOST_COLUMNS = 50 * 2**20, 200_000, 500
 HEADERS = {
     "success": "successes success succeeded successful nsuccess nsuccesses numsuccess numsuccesses "
-    "successcount issuccess realsuccess successrate succes reussi reussite reussites erfolg erfolge exito exitos passed pass wins "
-    "outcome result resultat ergebnis resultado ok status",
+    "successcount issuccess realsuccess successrate succes reussi reussite reussites erfolg erfolge "
+    "exito exitos passed pass wins outcome result resultat ergebnis resultado ok status",
     "trials": "trials ntrials numtrials totaltrials attempts total n episodes rollouts runs essais versuche intentos",
     "failures": "failures fails nfailures echecs",
     "policy": "policy policyname model checkpoint method agent algorithm politique modele modell modelo",

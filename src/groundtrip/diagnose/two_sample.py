@@ -28,7 +28,7 @@ def window_features(commands: Array) -> Array:
     return features.round(5)  # Finer digits only show how a file rounded its numbers.
 
 
-def auc(a: Sequence[Episode], b: Sequence[Episode], seed: int = 0) -> float | None:
+def auc(a: Sequence[Episode], b: Sequence[Episode], seed: int = 0, repeats: int = REPEATS) -> float | None:
     """0.5 if the two cannot be told apart and 1 if they always can; None with too few episodes to say.
 
     Folds are split by episode. A real demo and those generated from it share a fold, since a classifier that
@@ -43,7 +43,7 @@ def auc(a: Sequence[Episode], b: Sequence[Episode], seed: int = 0) -> float | No
     features = 255 * rankdata(features, axis=0) // (len(features) + 1)  # The trees would bin them so, but slowly.
     labels, scores = np.repeat(np.repeat([0, 1], [len(side) for side in sides]), counts), []
     with threadpool_limits(1):
-        for repeat in range(REPEATS):
+        for repeat in range(repeats):
             rng = stream(seed, "style", repeat)
             fold_of: dict[int, int] = {}
             for own in (set(families[0]) & set(families[1]), set(families[0]) ^ set(families[1])):

@@ -1,6 +1,7 @@
 """Episodes as the samples that a policy learns from."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -8,7 +9,7 @@ import torch
 from groundtrip.arrays import Array
 from groundtrip.data.episode import OBJECTS, UNAWARE, Episode
 from groundtrip.data.video import read_frames
-from groundtrip.policy.network import Shape, features
+from groundtrip.policy.network import ChunkPolicy, Shape, features
 from groundtrip.rig.protocols import PICTURE_SIZE
 
 STILL = np.radians(0.15)  # A frame in which no joint or command moves farther than this is part of a pause.
@@ -83,3 +84,15 @@ def inputs_of(episode: Episode, shape: Shape) -> tuple[Array, Array]:
     before, objects = np.vstack([episode.state[:1], episode.action[:-1]]), episode.extras[OBJECTS]
     earlier = objects[np.maximum(np.arange(len(objects)) - shape.executed, 0)] if shape.motion else None
     return features(episode.state, before, objects, earlier), before
+
+
+def thoughts(policy: ChunkPolicy, episode: Episode) -> tuple[Array, Array]:
+    """At each frame, the policy's last layer and the (chunk, J) changes of command that it would send."""
+    network, cameras = policy.network, policy.network.shape.cameras
+    episode = replace(episode, extras={OBJECTS: episode.state[:, :0]}) if cameras else episode
+    inputs = torch.from_numpy(inputs_of(episode, network.shape)[0])
+    pictures = [torch.from_numpy(read_frames(episode, camera, PICTURE_SIZE)) for camera in cameras]
+    torch.set_num_threads(1)
+    with torch.inference_mode():
+        layer = network.think(network.perceive(inputs, pictures))[-1]
+        return layer.numpy(), (network.last(layer).view(-1, *network.reach.shape) * network.reach).numpy()

@@ -1,7 +1,7 @@
 """Pages that open offline, each in one file."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -14,6 +14,9 @@ from groundtrip.rig import objects
 from groundtrip.sim.film import Film
 from groundtrip.sim.twin import Twin
 from groundtrip.stats.intervals import pair_text, rate_text
+
+if TYPE_CHECKING:
+    from groundtrip.diagnose.attribution import Steps
 
 
 def page(template: str, **values: Any) -> str:
@@ -38,6 +41,7 @@ def run_report(
     return page(
         "run.html",
         run=summary,
+        sources=_sources([sim.provenance()]),
         origin=origin,
         curves=example and figures.curves(example, twin.robot.joints, origin),
         grasps=figures.grasp_map(
@@ -65,12 +69,29 @@ def comparison_report(result: Mapping[str, Any]) -> str:
     return page("compare.html", result=result, overall=overall, by_slice=slices and charts.intervals(slices))
 
 
+def diagnosis_report(found: Mapping[str, Any], steps: Sequence["Steps"], demos: Mapping[str, Array]) -> str:
+    from groundtrip.report.timeline import embedding, timeline
+
+    pictures = (
+        {"timeline": timeline(steps, found["outcomes"], found["fps"]), "embedding": embedding(demos, steps)}
+        if steps
+        else {}
+    )
+    return page("diagnosis.html", found=found, **pictures)
+
+
 def study_report(summary: Mapping[str, Any]) -> str:
     slices = {
         part: {name: s["slices"][part] for name, s in summary["conditions"].items()} for part in ("nominal", "shifted")
     }
     sweeps = {name: charts.intervals({name: scores}) for name, scores in summary["sweeps"].items()}
     return page("study.html", study=summary, by_slice=charts.intervals(slices), sweeps=sweeps)
+
+
+def _sources(datasets: Sequence[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
+    """The recorded datasets behind these, each once."""
+    found = [leaf for one in datasets for leaf in (_sources(one["made_from"]) if one.get("made_from") else [one])]
+    return list({one["sha256"]: one for one in found}.values())
 
 
 def _ends(scene: Scene | None) -> Array:

@@ -8,7 +8,6 @@ from mujoco.batch import Batch
 
 from groundtrip.arrays import Array, padded, stream
 from groundtrip.sim import servo
-from groundtrip.sim.robot import substeps
 from groundtrip.sim.twin import Twin, World
 
 _NOISE_BLOCK = 64
@@ -19,7 +18,11 @@ class Simulator:
 
     def __init__(self, twin: Twin, model: mujoco.MjModel, worlds: Sequence[World]) -> None:
         self.twin, self.batch = twin, Batch(model, len(worlds), nthread=1)
-        self._dofs, self._steps, self._dt = twin.robot.dofs, substeps(twin.fps), model.opt.timestep
+        self._dofs, self._steps, self._dt = (
+            twin.robot.dofs,
+            round(1 / (twin.fps * model.opt.timestep)),
+            model.opt.timestep,
+        )
         values = np.stack([world.servos for world in worlds], axis=1)
         values[servo.DELAY] = np.minimum(values[servo.DELAY], servo.MAX_DELAY)
         batch = self.batch

@@ -172,6 +172,23 @@ class Twin:
             )
         return self.joint_map.episodes(recording)
 
+    def check_leak(self, recording: Recording, ancestors: frozenset[str] = frozenset()) -> None:
+        """Refuse to learn from this twin and `recording` together if either has seen what the other holds out.
+
+        `ancestors` are further episodes that went into this twin's demos.
+        """
+        recording, own = recording.only_channels(self.joint_map.names), self.record.get("held_out_slice", {})
+        if recording.digests() & set(own.get("digests", ())):
+            raise GroundtripError(
+                f"The twin holds out {own['by']}, and {recording.path or 'the recording'} includes those episodes. "
+                "Pass the same --hold-out here."
+            )
+        if recording.only_held_out().digests() & {*self.record.get("episode_digests", ()), *ancestors}:
+            raise GroundtripError(
+                f"The episodes of --hold-out {recording.held_by} went into the twin or its demos, so they would leak. "
+                "Fit and generate again with that --hold-out."
+            )
+
     def command_range(self, episodes: Sequence[Episode]) -> Array:
         """(J, 2) what may be commanded: the model's limits, widened to what `episodes` show."""
         model = self.robot.model

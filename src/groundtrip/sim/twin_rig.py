@@ -25,7 +25,7 @@ QPOS = "qpos"  # With `poses`, a channel of all the model's positions, to take p
 
 
 class TwinRig:
-    """Each scenario's seed draws its world, unless `world_of` says otherwise."""
+    """Each scenario's seed draws its world, unless `world_of` says otherwise. `finer` divides the time step."""
 
     evidence = "twin"
 
@@ -37,11 +37,13 @@ class TwinRig:
         world_of: Callable[[int], World] | None = None,
         labels: bool = False,
         poses: bool = False,
+        finer: int = 1,
     ) -> None:
         self.twin, self.task, self.fps, self.joint_map = twin, task, twin.fps, twin.joint_map
         self.grippers: Sequence[int] = [arm.gripper for arm in twin.robot.need_arms()]
         self._world_of, self._labels, self._poses = world_of or twin.draw, labels, poses
         spec = twin.robot.scene(twin.fps, twin.table)
+        spec.option.timestep /= finer
         task.build(spec)
         if missing := [f"item{i}" for i in range(task.slots) if spec.body(f"item{i}") is None]:
             raise GroundtripError(f"The task's build() adds no body named {missing[0]!r}. Name its item so.")

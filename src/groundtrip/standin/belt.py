@@ -36,7 +36,7 @@ class HiddenBelt:
     warp: Array  # The phases of an error of a millimeter that depends on the place.
     latency: float
     noise: float
-    oily: float = 0.0  # The chance each second that a lifted item slips out of the fingers.
+    bounce: float = 0.0  # The share of items that hop out of their bin again.
 
 
 def draw_belt(seed: int) -> HiddenBelt:
@@ -115,6 +115,7 @@ class BeltStandIn(StandIn):
         self._luck = [stream(scenario.seed, "belt") for scenario in scenarios]
         self._phases = np.array([rng.uniform(0, 2 * np.pi) for rng in self._luck])
         self._velocities = np.array([s.items[0].velocity if s.items else np.zeros(3) for s in scenarios])
+        self._bouncy = [self._belt.bounce > stream(scenario.seed, "bounce").random() for scenario in scenarios]
         self._places: list[Array] = []
         return super().reset(scenarios)
 
@@ -122,9 +123,9 @@ class BeltStandIn(StandIn):
         belt = self._belt
         wave = np.sin(2 * np.pi * belt.ripple_hz * len(self._past) / FPS + self._phases)
         Conveyor.belt_speeds(self.batch)[:] = np.linalg.norm(self._velocities, axis=1) * (1 + belt.ripple * wave)
-        for n, item in enumerate(self.watch.items()[:, 0] if belt.oily else ()):
-            if item[2] > self._hidden.table + 0.035 and self._luck[n].random() < belt.oily / FPS:
-                self.watch.nudge(n, np.array([0, 0, self._hidden.table + 0.018 - item[2]]))
+        for n in np.flatnonzero(self._bouncy & self.over()).tolist():
+            self.watch.nudge(n, np.array([-0.08, 0, 0.005]))
+            self._bouncy[n] = False
         super()._run(ids)
 
     def _report(self, positions: Array, tools: Array) -> tuple[Array, Array]:

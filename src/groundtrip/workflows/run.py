@@ -82,7 +82,7 @@ def run_stages(
         fit(recording, robot, settings.fit).save(out / "twin")
         return fit_summary(Twin.load(out / "twin"))
 
-    seen = {key: value for key, value in recording.provenance().items() if key != "dataset"}
+    seen = {key: value for key, value in recording.provenance().items() if key not in ("dataset", "license")}
     folder.stage(
         "inspect", [seen, robot.xml, rough.joint_map], [], lambda: inspect(recording, robot, settings.fit.calibration)
     )
@@ -153,7 +153,13 @@ def _train(
     )
     for policy, name in zip(policies, POLICIES.values(), strict=False):
         policy.save(out / name)
-    return {key: value for key, value in policies[0].record.items() if key != "saw"}
+    summary = {key: value for key, value in policies[0].record.items() if key != "saw"}
+    if "held_out" in summary:
+        summary["held_out"] = {
+            **summary["held_out"],
+            "real_only_error_deg": policies[-1].record["held_out"]["action_error_deg"],
+        }
+    return summary
 
 
 def load_policies(folder: RunFolder) -> dict[str, Any]:

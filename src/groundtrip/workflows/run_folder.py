@@ -26,8 +26,17 @@ class RunFolder:
         self._manifest |= content
         storage.write_manifest(self.path, "run", **self._manifest)
 
+    def noted(self, key: str) -> Any:
+        return self._manifest.get(key)
+
+    @property
+    def has_stages(self) -> bool:
+        return bool(self._manifest["stages"])
+
     def claim(self, source: str, episodes: Sequence[str] = ()) -> None:
         """Refuse to turn a run of one dataset into a run of another."""
+        if self.noted("improves"):
+            raise GroundtripError(f"{self.path} holds a round of `improve`. Choose another --out.")
         before = self._manifest.get("source", {"name": source, "episodes": []})
         if self._manifest["stages"] and before["name"] != source and not set(before["episodes"]) & set(episodes):
             raise GroundtripError(f"{self.path} holds a run of {before['name']}. Choose another --out, or delete it.")

@@ -46,6 +46,10 @@ def train(
     if not recordings:
         raise GroundtripError("There is nothing to train on. Pass --real, --sim or both.")
     twin, settings, choice = twin or twin_of(recordings), settings or Training(), {}
+    if real:
+        twin.check_leak(real)
+        for generated in sim:
+            twin_of([generated]).check_leak(real, generated.ancestors)
     if settings.choose_share and real and sim:
         choice = choose_real_share(real, sim, settings, twin, task or reconstruct_scene(real, twin).task(twin))
         settings = replace(settings, real_share=choice["real_share"])
@@ -60,6 +64,15 @@ def train(
     saw = {"real": real.provenance() if real else None, "sim": [recording.provenance() for recording in sim]}
     policy = train_network(real_episodes, sim_episodes, twin.joint_map, twin.fps, settings, saw, cameras)
     policy.record = {**policy.record, **({"shares_tried": choice["tried"]} if choice else {})}
+    if real and real.held_out:
+        error = action_error(
+            policy,
+            with_objects_of(real.only_held_out(), twin, real_episodes[0].extras[OBJECTS].shape[1] // len(FIELDS)),
+        )
+        policy.record = {
+            **policy.record,
+            "held_out": {"by": real.held_by, "episodes": len(real.held_out), "action_error_deg": error},
+        }
     return policy
 
 

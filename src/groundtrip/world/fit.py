@@ -42,11 +42,17 @@ class FitSettings:
 
 
 def fit(recording: Recording, robot: Robot | None = None, settings: FitSettings | None = None) -> Twin:
-    """Score a fit to most of the recording on the rest, then fit all of it. `twin.record` holds the results."""
+    """Score a fit to most of the recording on the rest, then fit all of it. `twin.record` holds the results.
+
+    If the recording has a held-out slice, that is what is scored on, and it is never fitted.
+    """
     robot, settings = robot or robot_of(recording), settings or FitSettings()
     recording = long_enough(recording)
     joint_map = infer_joint_map(recording, settings.calibration)
     record = examine(recording, robot, joint_map) | {"saw": {**recording.provenance(), "settings": settings}}
+    if held := recording.held_out:
+        slice_ = {"by": recording.held_by, "episodes": [e.index for e in held], "digests": [e.digest() for e in held]}
+        record["held_out_slice"] = slice_
     fit_dynamics = fit_servos if robot.command == "position" else fit_torques
     located, given = (
         Located(robot, joint_map),
@@ -60,7 +66,7 @@ def fit(recording: Recording, robot: Robot | None = None, settings: FitSettings 
             signs = np.sign(located.joint_map.scale / joint_map.scale)
             joint_map = replace(joint_map, scale=signs * joint_map.scale, zero=signs * joint_map.zero)
             record["reversed_joints"] = [joint for joint, sign in zip(robot.joints, signs, strict=True) if sign < 0]
-        if settings.hold_out and record["servos_fitted"]:
+        if settings.hold_out and record["servos_fitted"] and not recording.held_out:
             seen, unseen, lead = split(recording, settings.hold_out)
             stock = _geometry(seen, robot, joint_map, record)
             trial = fit_dynamics(stock, stock.episodes_of(seen), settings.seed, "Fitting for the held-out score", False)
@@ -68,6 +74,10 @@ def fit(recording: Recording, robot: Robot | None = None, settings: FitSettings 
         twin = _geometry(recording, located.robot, located.joint_map, record, located.zeros)
         if record["servos_fitted"]:
             twin = fit_dynamics(twin, twin.episodes_of(recording), settings.seed, "Fitting all episodes", True)
+            if recording.held_out:
+                stock = _geometry(recording, located.robot, located.joint_map, {}, located.zeros)
+                scores = _score(twin, replace(stock, table=None), recording, recording.only_held_out(), 0)
+                twin = replace(twin, record={**twin.record, **scores})
         elif twin.table is None and not located.fixed:
             raise GroundtripError(f"{COPIED.message} There are no grasps to fit the geometry to either.")
         twin = with_tracking(twin, twin.episodes_of(recording))
@@ -82,7 +92,7 @@ def fit_summary(twin: Twin) -> dict[str, Any]:
     known = {
         key: value
         for key, value in twin.record.items()
-        if key not in ("example", "search", "home", "command_range", "episode_digests", "plain_servos")
+        if key not in ("example", "search", "usual_error", "home", "command_range", "episode_digests", "plain_servos")
     }
     return {
         "parameters": [],

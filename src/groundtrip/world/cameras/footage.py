@@ -39,7 +39,7 @@ def take_of(episode: Episode, camera: str, size: tuple[int, int]) -> Take:
 def rides_on_the_arm(takes: Sequence[Take]) -> bool:
     """A fixed camera sees most of its edges stay where they are."""
     return bool(
-        np.median([_sameness(take.pictures[0], take.pictures[len(take.pictures) // 3 + 1]) for take in takes]) < 0.8
+        np.median([sameness(take.pictures[0], take.pictures[len(take.pictures) // 3 + 1]) for take in takes]) < 0.8
     )
 
 
@@ -47,14 +47,14 @@ def placements(takes: Sequence[Take]) -> list[list[Take]]:
     """The takes, grouped by where the camera stood. One that is moved back rejoins its earlier group."""
     groups: list[list[Take]] = []
     for take in takes:
-        if group := next((g for g in reversed(groups) if _sameness(g[-1].median, take.median) > 0.8), None):
+        if group := next((g for g in reversed(groups) if sameness(g[-1].median, take.median) > 0.8), None):
             group.append(take)
         else:
             groups.append([take])
     return groups
 
 
-def _sameness(a: Array, b: Array) -> float:
+def sameness(a: Array, b: Array) -> float:
     """The correlation of fine detail in the tiles that agree best, among those that have detail."""
     height, width = (side // TILES for side in a.shape[:2])
     tiles = []

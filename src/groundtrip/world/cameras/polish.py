@@ -19,10 +19,10 @@ from groundtrip.world.cameras import evidence
 from groundtrip.world.cameras.fixed import FixedFit, Solution
 
 FRAMES, PIXELS = 36, 1200  # For each station, and of each frame.
-BLURS = (1.6,) * 5 + (0.8,) * 15  # In pixels, step by step.
+BLURS = (1.6,) * 5 + (0.8,) * 9  # In pixels, step by step.
 OUTLIER = 20.0  # Levels of 255.
 MOST_FACES = 30_000
-WORSE = 0.01  # A model that is unlike the arm can be led astray. Its outline's overlap then falls by more than this.
+CLOSE = 0.85  # The least overlap of outlines. A model that is less like the arm is led astray by finer detail.
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,9 +67,15 @@ class _Model:
 
 
 def polished(robot: Robot, fit: FixedFit, rough: Solution) -> Solution:
+    """The solution, with each zero within half a turn of the readings."""
+    close = all(fit.overlap(rough, k) > CLOSE for k in range(len(fit.stations)))
     model = _Model(robot, fit)
-    if len(model.links) > MOST_FACES:
-        return rough
+    best = _best(model, fit, rough) if close and len(model.links) <= MOST_FACES else rough
+    turns = np.round(fit.angles(best, 0).mean(axis=0) / (2 * np.pi))
+    return replace(best, zeros=best.zeros - 2 * np.pi * turns)
+
+
+def _best(model: _Model, fit: FixedFit, rough: Solution) -> Solution:
     backdrops = []
     for k, station in enumerate(fit.stations):
         empties, known = map(np.array, zip(*(fit.background(rough, k, take) for take in station.takes), strict=True))
@@ -79,11 +85,7 @@ def polished(robot: Robot, fit: FixedFit, rough: Solution) -> Solution:
         signs = np.where(np.isin(range(len(usual)), reversed_rolls), 1.0, rough.signs)
         starts.append(replace(rough, signs=signs, zeros=rough.zeros + (rough.signs - signs) * usual))
     found = [_descend(model, fit, start, backdrops) for start in starts]
-    best = min(found, key=lambda solution: solution.cost * (1 + 0.02 * (solution.signs < 0).sum()))
-    if all(fit.overlap(best, k) > fit.overlap(rough, k) - WORSE for k in range(len(fit.stations))):
-        rough = best
-    turns = np.round((usual * rough.signs + rough.zeros) / (2 * np.pi))
-    return replace(rough, zeros=rough.zeros - 2 * np.pi * turns)
+    return min(found, key=lambda solution: solution.cost * (1 + 0.02 * (solution.signs < 0).sum()))
 
 
 def _descend(model: _Model, fit: FixedFit, solution: Solution, backdrops: list[Array]) -> Solution:

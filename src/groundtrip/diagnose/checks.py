@@ -1,0 +1,19 @@
+"""What one test of a deployment found."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Cause = Literal["dynamics", "timing", "perception", "behavior", "randomization", "coverage", "unmodeled"]
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    cause: Cause  # What it points to, if it fires.
+    strength: float  # What was measured, over the least that counts. It fires from 1.
+    text: str
+    values: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def fires(self) -> bool:
+        return self.strength >= 1

@@ -1,0 +1,107 @@
+"""Does this world transfer? Each check sets what was deployed beside what the twin was fitted to."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from groundtrip.arrays import Array
+from groundtrip.data.episode import OBJECTS, Episode
+from groundtrip.data.video import read_frames
+from groundtrip.diagnose.checks import Check
+from groundtrip.rig import objects
+from groundtrip.sim.sensor import Sensor
+from groundtrip.sim.twin import Twin
+from groundtrip.world.cameras.footage import sameness
+from groundtrip.world.lags import misfit, tracks_in
+from groundtrip.world.tracking import belt_velocities, fit_sensor, tracker_noise
+
+LATE_FRAMES = 0.5
+ERROR_FACTOR, ERROR_FLOOR = 2.0, np.radians(0.2)  # Policies move otherwise than demos, so some more error is normal.
+BELT_SHARE = 0.12
+TRACKER_LATE_S, TRACKER_MOVED, TRACKER_NOISIER = 0.04, 0.005, 2.5
+CAMERA_LATE_FRAMES, CAMERA_BRIGHTER, CAMERA_SAME = 1.5, 0.15, 0.6
+
+
+def motion_checks(twin: Twin, deployed: Sequence[Episode], fitted: Sequence[Episode]) -> Iterator[Check]:
+    """A lag that all joints share is the loop's. What is left after it is the servos'."""
+    now, joints = misfit(twin, tracks_in(twin, deployed)), twin.robot.scored
+    usual = np.array(twin.record.get("usual_error") or misfit(twin, tracks_in(twin, fitted)).error)
+    if np.isnan(now.lags).all():
+        return
+    text = f"The arm runs {1000 * abs(now.lag):.0f} ms {'later' if now.lag >= 0 else 'earlier'} than the twin predicts."
+    lags = dict(zip(twin.robot.joints, 1000 * now.lags, strict=True))
+    yield Check(
+        "loop latency",
+        "timing",
+        abs(now.lag) * twin.fps / LATE_FRAMES,
+        text,
+        {"lag_ms": 1000 * now.lag, "by_joint_ms": lags},
+    )
+    ratios = np.minimum(now.remaining, now.error) / (ERROR_FACTOR * usual + ERROR_FLOOR)
+    worst = joints[int(np.argmax(ratios[joints]))]
+    error, before = np.degrees([np.minimum(now.remaining, now.error), usual])
+    text = (
+        f"With that lag allowed for, the twin misses {twin.robot.joints[worst]} by {error[worst]:.2f}°, "
+        f"against {before[worst]:.2f}° in what it was fitted to."
+    )
+    values = {"joint": twin.robot.joints[worst], "error_deg": error[worst], "usual_deg": before[worst]}
+    yield Check("servos", "dynamics", float(ratios[worst]), text, values)
+
+
+def tracker_checks(twin: Twin, deployed: Sequence[Episode]) -> Iterator[Check]:
+    known = twin.sensor or Sensor()
+    if twin.belt:
+        expected = np.linalg.norm(known.matrix @ twin.belt.velocity)
+        speed = float(np.median(np.linalg.norm(belt_velocities(deployed, twin.fps), axis=1)))
+        text = f"The belt runs at {100 * speed:.1f} cm/s, and the twin's at {100 * expected:.1f}."
+        yield Check("belt", "dynamics", float(abs(speed / expected - 1)) / BELT_SHARE, text, {"speed_m_s": speed})
+    noise = tracker_noise(deployed)
+    text = f"The tracker's noise is {1000 * noise:.1f} mm, and the twin's {1000 * known.noise:.1f}."
+    yield Check(
+        "tracker noise", "perception", noise / (TRACKER_NOISIER * max(known.noise, 0.0004)), text, {"noise_m": noise}
+    )
+    if not (found := fit_sensor(twin, deployed)):
+        return
+    late = found.latency - known.latency
+    text = f"The tracker reports {1000 * found.latency:.0f} ms late, and the twin's {1000 * known.latency:.0f}."
+    yield Check("tracker latency", "timing", abs(late) / TRACKER_LATE_S, text, {"later_ms": 1000 * late})
+    places = np.concatenate([episode.extras[OBJECTS][::10, objects.XY] for episode in deployed])
+    shift = np.mean(found.reported(places) - known.reported(places), axis=0)
+    # With no tracker in the demos, the twin's own joint zeros are as much in doubt.
+    doubt = (
+        np.hypot(known.offset_spread, found.offset_spread)
+        if twin.sensor
+        else twin.record.get("unknown_at_tool_mm", 0) / 1000
+    )
+    text = (
+        f"Held objects are reported {1000 * np.linalg.norm(shift):.1f} mm from where the twin's tracker would put them."
+    )
+    strength = np.linalg.norm(shift) / max(TRACKER_MOVED, 2.5 * doubt)
+    yield Check("tracker offset", "perception", float(strength), text, {"shift_mm": 1000 * shift})
+
+
+def camera_checks(twin: Twin, name: str, deployed: Sequence[Episode], demos: Sequence[Episode]) -> Iterator[Check]:
+    """The latest demos stand for where the camera should be."""
+    clips = [[read_frames(e, name, (160, 120)) for e in side] for side in (deployed[:5], demos[-5:])]
+    now, then = (np.median([clip[0] for clip in side], axis=0) for side in clips)
+    same, brighter = sameness(now, then), float(now.mean() / max(then.mean(), 1) - 1)
+    text = f"{name} is {abs(brighter):.0%} {'brighter' if brighter > 0 else 'darker'} than in the demos."
+    yield Check(f"{name} light", "perception", abs(brighter) / CAMERA_BRIGHTER, text)
+    if any(view.name == name and view.camera.arm is None for view in twin.views):
+        text = f"The edges that {name} sees match the demos' by {same:.2f}; an unmoved camera gives 0.8 or more."
+        yield Check(f"{name} place", "perception", (1 - same) / (1 - CAMERA_SAME), text)
+    late = _picture_lag(twin, clips[0], deployed) - _picture_lag(twin, clips[1], demos[-5:])
+    text = f"{name} runs {abs(late)} frames {'later' if late >= 0 else 'earlier'} than in the demos."
+    yield Check(f"{name} latency", "timing", abs(late) / CAMERA_LATE_FRAMES, text, {"later_frames": late})
+
+
+def _picture_lag(twin: Twin, clips: Sequence[Array], episodes: Sequence[Episode]) -> int:
+    """Frames by which change in the pictures trails the tool's speed."""
+    lags, scores = np.arange(-5, 16), np.zeros(21)
+    for clip, episode in zip(clips, episodes, strict=False):
+        change = np.abs(np.diff(clip[:, ::2, ::2].astype(np.int16), axis=0)).mean(axis=(1, 2, 3))
+        speed = np.sum(
+            [np.linalg.norm(np.diff(arm.poses(episode.state)[0], axis=0), axis=1) for arm in twin.robot.arms], axis=0
+        )
+        scores += [np.dot(np.roll(speed - speed.mean(), lag), change) for lag in lags]
+    return int(lags[np.argmax(scores)])

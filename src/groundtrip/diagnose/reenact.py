@@ -1,0 +1,142 @@
+"""Run the policy in the twin, from the starts that its rollouts had: does it fail there too, and is it sturdy?"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from groundtrip.arrays import stream
+from groundtrip.data.episode import OBJECTS, Episode
+from groundtrip.diagnose.checks import Check
+from groundtrip.rig import objects
+from groundtrip.rig.loop import Rollout, rollout
+from groundtrip.rig.protocols import Policy
+from groundtrip.rig.scenario import Scenario
+from groundtrip.rig.translation import for_rig
+from groundtrip.sim import servo
+from groundtrip.sim.sensor import Sensor
+from groundtrip.sim.task import Task
+from groundtrip.sim.twin import Twin, World
+from groundtrip.sim.twin_rig import TwinRig
+from groundtrip.world.tracking import belt_velocities
+
+BRITTLE = 0.25  # The share of successes that the twin's own uncertainty may cost.
+SOUND = 0.85  # Success in the nominal twin below which learning has suffered.
+TOO_WIDE = 3.0
+FINE_TRIALS = 16
+PENETRATION, FORCE = 0.004, 150.0
+
+
+def starts_of(twin: Twin, task: Task, episodes: Sequence[Episode]) -> list[Scenario]:
+    """Each episode's scenario, as far as a tracker shows it. With none, they are drawn from the task."""
+    found, sensor = [], twin.sensor or Sensor()
+    for number, episode in enumerate(episodes):
+        like = replace(task.draw(stream(0, "reenact", number), 0.0), seed=number)
+        if OBJECTS not in episode.extras or episode.extras[OBJECTS].shape[1] != task.slots * len(objects.FIELDS):
+            found.append(like)
+            continue
+        items = []
+        for item, seen in zip(like.items, episode.extras[OBJECTS][0].reshape(task.slots, -1), strict=False):
+            velocity = (
+                np.append(np.linalg.solve(sensor.matrix, belt_velocities([episode], twin.fps)[0]), 0)
+                if twin.belt
+                else item.velocity
+            )
+            place = sensor.actual(seen[objects.XY]) + sensor.latency * velocity[:2]
+            size = np.append(item.size[:2] * seen[objects.WIDTH] / item.size[1], item.size[2])
+            color = (
+                int(np.argmin(np.linalg.norm(twin.belt.bins - seen[objects.GOAL], axis=1))) if twin.belt else item.color
+            )
+            position, goal = np.append(place, item.position[2]), np.append(seen[objects.GOAL], item.goal[2])
+            yaw = float(np.arctan2(*seen[objects.HEADING][::-1]) / 2)
+            items.append(
+                replace(item, position=position, goal=goal, size=size, yaw=yaw, velocity=velocity, color=color)
+            )
+        found.append(replace(like, start=episode.state[0], items=tuple(items), distractors=()))
+    return found
+
+
+@dataclass(frozen=True, eq=False)
+class Reenactment:
+    twin: Twin
+    task: Task
+    policy: Policy
+    scenarios: Sequence[Scenario]
+
+    def run(self, world_of: Callable[[int], World] | None = None, **options: Any) -> list[Rollout]:
+        """In the nominal world, unless told otherwise."""
+        rig = TwinRig(self.twin, self.task, world_of=world_of or (lambda _: self.twin.nominal), **options)
+        return rollout(rig, for_rig(self.policy, rig), self.scenarios, round(self.task.seconds * rig.fps))
+
+    def randomization_checks(self, nominal: Sequence[Rollout], width: float) -> Iterator[Check]:
+        """`width` is that of the worlds that the demos were generated in, over what the deployment bears out."""
+        usual, drawn = success(nominal), success(self.run(self.twin.draw))
+        text = (
+            f"It succeeds in {usual:.0%} of trials in the nominal twin, and in {drawn:.0%} over the twin's own worlds."
+        )
+        values: dict[str, Any] = {"nominal": usual, "drawn": drawn}
+        if usual - drawn >= BRITTLE:
+            costs = {axis: usual - success(self.run(world_of)) for axis, world_of in self._axes().items()}
+            values["axis"] = max(costs, key=costs.__getitem__)
+            text += f" It is most brittle to {values['axis']}."
+        yield Check("brittleness", "randomization", (usual - drawn) / BRITTLE, text, values)
+        text = f"Its demos come from worlds {width:.1f} times as far apart as the twin's error calls for."
+        yield Check("width", "randomization", min(width / TOO_WIDE, (1 - usual) / (1 - SOUND)), text, {"width": width})
+
+    def _axes(self) -> dict[str, Callable[[int], World]]:
+        twin = self.twin
+
+        def servos(rows: list[int]) -> Callable[[int], World]:
+            drawn = np.isin(range(len(twin.servos)), rows)[:, None]
+            return lambda seed: replace(
+                twin.nominal, servos=np.where(drawn, twin.draw(seed).servos, twin.nominal.servos)
+            )
+
+        return {
+            "the joints' offsets": servos([servo.OFFSET]),
+            "the delay": servos([servo.DELAY]),
+            "the servos' strength": servos(
+                [row for row in range(len(twin.servos)) if row not in (servo.OFFSET, servo.DELAY)]
+            ),
+            "the object's friction and mass": lambda seed: replace(
+                twin.draw(seed), servos=twin.nominal.servos, sensor=twin.sensor
+            ),
+            "the tracker": lambda seed: replace(twin.nominal, sensor=twin.draw(seed).sensor),
+        }
+
+    def exploits(self, nominal: Sequence[Rollout]) -> list[str]:
+        """Signs that successes lean on the simulator's flaws. `nominal` must have been run with labels."""
+        if not (won := [done for done in nominal if done.outcome.success]):
+            return []
+        flags = []
+        forces = [np.linalg.norm(done.episode.extras["label.forces"].reshape(-1, 3), axis=1).max() for done in won]
+        for what, count in (
+            (
+                f"the fingers sink more than {1000 * PENETRATION:.0f} mm into the object",
+                sum(self._sinking(d) > PENETRATION for d in won),
+            ),
+            (f"the object feels more than {FORCE:.0f} N", sum(force > FORCE for force in forces)),
+        ):
+            flags += [f"In {count} of {len(won)} successes in the twin, {what}."] if count > len(won) / 4 else []
+        again = replace(self, scenarios=[done.scenario for done in won[:FINE_TRIALS]]).run(finer=2)
+        if success(again) < 0.7:
+            flags.append(f"Only {success(again):.0%} of its successes in the twin survive half the time step.")
+        return flags
+
+    def _sinking(self, done: Rollout) -> float:
+        """How far the jaws close past the first item's thinnest side, while both touch it."""
+        item = done.scenario.items[0]
+        arm, touching = (
+            self.twin.robot.arms[item.arm],
+            done.episode.extras["label.contacts"][:, 2 * item.arm :][:, :2].all(axis=1),
+        )
+        return (
+            float(item.size.min() - np.median(arm.gap(done.episode.state[touching, arm.gripper])))
+            if touching.any()
+            else 0.0
+        )
+
+
+def success(rollouts: Sequence[Rollout]) -> float:
+    return float(np.mean([done.outcome.success for done in rollouts]))
