@@ -42,6 +42,7 @@ from .workflows.demo import demo as demo
 from .workflows.diagnosis import diagnose_run as diagnose_run
 from .workflows.improve import improve as improve
 from .workflows.inspection import inspect as inspect
+from .workflows.mixing import mix as mix
 from .workflows.rigs import conveyor_stand_in as conveyor_stand_in
 from .workflows.rigs import stand_in as stand_in
 from .workflows.run import RunSettings as RunSettings

@@ -1,9 +1,13 @@
 """The array type, and small numeric helpers that several packages share."""
 
+from collections.abc import Sequence
+from typing import TypeVar
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 Array = np.ndarray
+T = TypeVar("T")
 
 
 def stream(seed: int, purpose: str, number: int = 0) -> np.random.Generator:
@@ -44,3 +48,8 @@ def between_frames(rows: Array, frames: Array) -> Array:
     frames = np.clip(frames, 0, len(rows) - 1)
     whole = frames.astype(int)
     return rows[whole] + (frames - whole)[:, None] * (rows[np.minimum(whole + 1, len(rows) - 1)] - rows[whole])
+
+
+def thinned(values: Sequence[T], most: int) -> Sequence[T]:
+    """At most that many, evenly spaced from the first."""
+    return values[:: max(-(-len(values) // most), 1)]

@@ -11,6 +11,8 @@ from dataclasses import asdict, is_dataclass
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock, Timeout
+
 from groundtrip.errors import GroundtripError
 
 MANIFEST = "groundtrip.json"
@@ -43,6 +45,8 @@ def write_text(path: Path, text: str) -> None:
 
 def read_json(path: Path) -> dict[str, Any]:
     try:
+        if path.stat().st_size > 256 * 2**20:
+            raise ValueError("it is larger than the limit of 256 MB")
         value = json.loads(path.read_bytes())
     except (OSError, ValueError, RecursionError) as error:
         raise GroundtripError(f"Cannot read {path}: {error}. Restore the file or make it again.") from error
@@ -125,13 +129,30 @@ def check_replaceable(folder: Path, kind: str) -> None:
 
 @contextmanager
 def new_folder(folder: Path, kind: str) -> Iterator[tuple[Path, dict[str, Any]]]:
-    """A staging folder and a manifest to fill. They become `folder` when the block ends well."""
+    """A staging folder and a manifest to fill. They become `folder` when the block ends well.
+
+    Whatever a killed process left is cleared away, and what it was replacing is put back.
+    """
     check_replaceable(folder, kind)
     folder = folder.resolve()
-    staged, retired = _sibling(folder), _sibling(folder)
-    staged.mkdir(parents=True)
+    yard = folder.with_name(f".{folder.name}.groundtrip-partial")
+    staged, retired, lock = yard / "new", yard / "old", FileLock(yard / "lock")
+    yard.mkdir(parents=True, exist_ok=True)
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        raise GroundtripError(f"Another command is writing {folder}. Wait for it, or choose another --out.") from None
+
+    def tidy() -> None:
+        if retired.exists() and not folder.exists():
+            retired.rename(folder)
+        for leftover in (staged, retired):
+            shutil.rmtree(leftover, ignore_errors=True)
+
     manifest: dict[str, Any] = {}
     try:
+        tidy()
+        staged.mkdir()
         yield staged, manifest
         write_manifest(staged, kind, **manifest, files=_files(staged))
         check_replaceable(folder, kind)
@@ -139,10 +160,9 @@ def new_folder(folder: Path, kind: str) -> Iterator[tuple[Path, dict[str, Any]]]
             folder.rename(retired)
         staged.rename(folder)
     finally:
-        if retired.exists() and not folder.exists():
-            retired.rename(folder)
-        shutil.rmtree(staged, ignore_errors=True)
-        shutil.rmtree(retired, ignore_errors=True)
+        tidy()
+        shutil.rmtree(yard, ignore_errors=True)
+        lock.release()
 
 
 def check_file(path: Path, marker: bytes) -> None:

@@ -19,7 +19,7 @@ from groundtrip.behavior.limits import Limits
 from groundtrip.behavior.plan import Behavior, Plan
 from groundtrip.behavior.videos import Videos, filmed
 from groundtrip.data.episode import STATE, UNAWARE, Episode, Recording
-from groundtrip.data.lerobot_writer import write_lerobot
+from groundtrip.data.lerobot_writer import Version, write_lerobot
 from groundtrip.data.units import on_grid
 from groundtrip.errors import GroundtripError
 from groundtrip.parallel import batches, ordered
@@ -46,6 +46,7 @@ class Generation:
     budget: int | None = None  # The most attempts; five for each demo by default.
     seed: int = 0
     width: float = 1.0  # Of the randomization, in multiples of what the fit left uncertain.
+    version: Version = "v3.0"  # Of LeRobot's format.
 
     def __post_init__(self) -> None:
         check_spread(self.spread)
@@ -147,7 +148,10 @@ class _Paced:
                 plan = replace(plan, commands=plan.commands[0] + on_grid(plan.commands - plan.commands[0], step))
         assert isinstance(plan, Plan)
         aimed = plan.commands - on_grid(twin.bias(scenario.seed), step)
-        return replace(plan, commands=np.clip(aimed, *twin.command_range([Episode(0, plan.commands, plan.commands)]).T))
+        low, high = twin.command_range([]).T
+        return replace(
+            plan, commands=np.clip(aimed, np.minimum(low, plan.commands.min(0)), np.maximum(high, plan.commands.max(0)))
+        )
 
 
 class _Yield:
@@ -205,13 +209,18 @@ def generate(
     covered = np.array([c.item.position[:2] for d in scene.demos for c in d.carries]) if scene else None
     generator = Generator(twin.widened(settings.width), task, behavior, settings, covered)
 
+    wording: dict[int | None, str | None] = {episode.index: episode.task for episode in like.episodes}
+
     def kept() -> Iterator[tuple[Scenario, Episode]]:
         numbers = range(settings.budget or 5 * settings.count + BATCH)
         with closing(ordered(generator.attempt, batches(numbers, BATCH), executor)) as results:
             for attempt in (attempt for batch in results for attempt in batch):
                 tally.add(attempt)
                 if attempt.episode:
-                    yield attempt.scenario, twin.joint_map.recorded(attempt.episode)
+                    yield (
+                        attempt.scenario,
+                        replace(twin.joint_map.recorded(attempt.episode), task=wording.get(attempt.source)),
+                    )
                 done = tally.stages["kept"]
                 progress.advance("Generating demos", done, settings.count)
                 if done == settings.count or (not done and tally.stages.total() == HOPELESS):
@@ -231,7 +240,7 @@ def generate(
     films = ordered(partial(filmed, rig, videos or Videos()), kept(), executor)
     episodes = films if twin.views else (episode for _, episode in kept())
     with storage.new_folder(Path(out), "dataset") as (staged, manifest):
-        manifest |= write_lerobot(staged, episodes, like, names)
+        manifest |= write_lerobot(staged, episodes, like, names, settings.version)
         twin.save(staged / "meta" / "twin")
         manifest |= {"saw": saw, "ancestors": ancestors, "behavior": type(behavior).__name__.lower()}
         manifest |= {"settings": settings, "generate": tally.summary(settings.count)}

@@ -8,6 +8,7 @@ from groundtrip import storage
 from groundtrip.cli import text
 from groundtrip.cli.options import (
     Dataset,
+    Format,
     Generating,
     Json,
     Learning,
@@ -57,6 +58,25 @@ def generate(
         choices = (generating.behavior, settings, generating.videos(), not generating.no_restyle)
         summary = generate_demos(recording, loaded, task_file.task(loaded, found), found, out, *choices, executor)
     show(summary, json, text.generate)
+
+
+def mix(
+    real: Annotated[Path, flag("The recorded dataset. The reading flags apply to it.")],
+    sim: Annotated[Path, flag("A generated dataset.")],
+    /,
+    *,
+    real_share: Annotated[float, flag("The share of frames that are real.")],
+    out: Annotated[Path, flag("The new dataset's folder.")],
+    format: Format = "v3.0",
+    json: Json = False,
+    reading: Reading = Reading(),
+) -> None:
+    """Write real and generated demos as one dataset, for LeRobot's trainer."""
+    from groundtrip import mix
+
+    with working(1):
+        summary = mix(reading.read(real), Reading().read(sim), out, real_share, format)
+    show(summary, json, text.mix)
 
 
 def train(
@@ -141,4 +161,4 @@ def style(
     )
 
 
-COMMANDS = (generate, train, style, sensitivity)
+COMMANDS = (generate, mix, train, style, sensitivity)

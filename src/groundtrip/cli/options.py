@@ -27,7 +27,7 @@ def flag(text: str, **more: Any) -> Parameter:
     return Parameter(help=text, **more)
 
 
-Dataset = Annotated[Path, flag("A LeRobot dataset, a CSV or parquet log, or a folder of logs.")]
+Dataset = Annotated[Path, flag("A LeRobot dataset or its Hugging Face id; or logs, ROS bags or HDF5 files.")]
 TwinFolder = Annotated[Path, flag("A twin's folder, or a run's.")]
 TaskPath = Annotated[
     Path | None, flag("A TOML file that overrides the inferred task, or a Python file that defines one.")
@@ -40,6 +40,7 @@ Workers = Annotated[
 ]
 Scheduler = Annotated[str | None, flag("A Dask scheduler's address, to work on its cluster.")]
 DryRun = Annotated[bool, flag("On a robot, check everything and send nothing.")]
+Format = Annotated[Literal["v3.0", "v2.1"], flag("Of the LeRobot dataset. openpi reads v2.1.")]
 Spread = Annotated[float, flag("Meters beyond the demonstrated region.")]
 Steps = Annotated[int, flag("Training steps for each policy.")]
 TrialCount = Annotated[int, flag("Trials for each policy: half inside the demonstrated region, half outside.")]
@@ -77,8 +78,10 @@ class Reading:
         Literal["degrees", "normalized", "radians", "ticks"] | None, flag("If they cannot be inferred.")
     ] = None
     time: Annotated[str | None, flag("A log's clock column.")] = None
-    commands: Annotated[str | None, flag("A log's command columns, like 'cmd.*' or a,b.")] = None
-    states: Annotated[str | None, flag("A log's measured positions.")] = None
+    commands: Annotated[str | None, flag("A log's command columns, like 'cmd.*' or a,b; or a topic, or an array.")] = (
+        None
+    )
+    states: Annotated[str | None, flag("Its measured positions, likewise.")] = None
     command: Annotated[Literal["position", "torque"] | None, flag("What a log's commands are.")] = None
 
     hold_out: Annotated[
@@ -165,6 +168,7 @@ class Generating:
     labels: Annotated[bool, flag("Store exact poses, contacts and forces.")] = False
     budget: Annotated[int | None, flag("The most attempts; five for each demo by default.")] = None
 
+    format: Format = "v3.0"
     codec: Annotated[Literal["h264", "av1"], flag("Of the videos.")] = "h264"
     visual_spread: Annotated[float, flag("How widely the videos vary around the fitted look; 0 for not at all.")] = 1.0
     masks: Annotated[bool, flag("Also store each video pixel's label and depth.")] = False
@@ -184,7 +188,16 @@ class Generating:
         recovery = recovery if self.recovery is None else self.recovery
         limits = Limits(self.max_tool_speed, boxes)
         return Generation(
-            self.count, self.spread, recovery, self.speed, limits, self.labels, self.budget, seed, self.width
+            self.count,
+            self.spread,
+            recovery,
+            self.speed,
+            limits,
+            self.labels,
+            self.budget,
+            seed,
+            self.width,
+            self.format,
         )
 
 

@@ -137,6 +137,12 @@ def generate(result: Result) -> Lines:
             yield f"  weak source, episode {source}: {counts(stages)}"
 
 
+def mix(result: Result) -> Lines:
+    yield "Wrote {real_episodes} real and {sim_episodes} simulated episodes, repeats included.".format(**result)
+    yield f"  {result['real_share']:.1%} of the frames are real; kept {', '.join(result['features'])}"
+    yield from (f"  dropped from {side}: {', '.join(keys)}" for side, keys in result["dropped"].items() if keys)
+
+
 def train(result: Result) -> Lines:
     yield "Trained on {real_episodes} recorded and {sim_episodes} simulated demos, {real_share:.0%} real.".format(
         **result

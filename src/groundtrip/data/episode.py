@@ -46,6 +46,7 @@ class Episode:
     extras: Mapping[str, Array] = field(default_factory=dict)  # Further (T, K) channels by name.
     source: int | None = None  # The real episode that a generated one follows.
     videos: Mapping[str, Clip] = field(default_factory=dict)
+    task: str | None = None  # Its own wording, in place of the recording's.
 
     def __len__(self) -> int:
         return len(self.state)

@@ -1,8 +1,8 @@
 """Read LeRobot v2.0, v2.1 and v3.0 datasets with pyarrow alone."""
 
-import json
 import re
 from collections import defaultdict
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,66 +13,70 @@ import pyarrow.parquet as pq
 
 from groundtrip import storage
 from groundtrip.arrays import Array
+from groundtrip.data import lerobot_meta as meta
+from groundtrip.data.channels import declared_names, paired
 from groundtrip.data.episode import ACTION, OBJECTS, STATE, Episode, Finding, Recording
 from groundtrip.data.lerobot_videos import with_videos
 from groundtrip.data.licenses import license_of
+from groundtrip.data.limits import Allowance
 from groundtrip.errors import GroundtripError
 
 STAND_IN = "groundtrip_standin"  # Its robot type.
-VERSIONS = ("v2.0", "v2.1", "v3.0")
+OPTIONAL = ("frame_index", "timestamp", "task_index")
+Rows = dict[str, Array]
 
 
-def read_lerobot(root: Path) -> Recording:
-    """Every episode that can be read whole. The rest are named in the findings."""
-    info = _read_info(root)
-    features = info["features"]
-    ours = {}
+def read_lerobot(root: Path, fps: float | None = None) -> Recording:
+    """Every episode that can be read whole. The rest are named in the findings. `fps` serves where meta/ is missing."""
+    stated = meta.read_info(root)
+    info = stated or {"codebase_version": "without meta", "features": {ACTION: {}, STATE: {}}}
+    features, findings, ours = info["features"], [] if stated else [meta.NO_META], {}
     if (root / storage.MANIFEST).exists():  # If it is damaged, simulated demos must not pass for real ones.
         with storage.opened(root, "dataset") as manifest:
             ours = manifest
     extras = [key for key in features if _is_tracker(key, features[key]) or (ours and key.startswith("label."))]
-    findings: list[Finding] = []
-    parts: dict[int, list[dict[str, Array]]] = defaultdict(list)
-    for path in _files(root, info.get("data_path") or "data/{chunk}/{file}.parquet"):
-        try:
-            for index, rows in _read_rows(path, [ACTION, STATE, *extras]).items():
-                parts[index].append(rows)
-        except (pa.ArrowException, OSError, ValueError) as error:
-            message = f"{path.relative_to(root)} is damaged ({error}). Restore it, or record it again."
-            findings.append(Finding("damaged_file", "error", message))
-    if not parts:
-        cause = findings[0].message if findings else "It has no rows under data/. Record or download them."
-        raise GroundtripError(f"{root} holds no readable episode. {cause}")
+    parts = _read_parts(root, info, [ACTION, STATE, *extras], findings)
+    widths = {key: values.shape[1] for key, values in next(iter(parts.values()))[0].items()}
+    widths |= {key: len(features[key].get("names") or ()) for key in extras}
+    declared = (declared_names(features[key], widths[key]) for key in (STATE, ACTION))
+    names, states, actions, notes = paired(next(declared), next(declared), widths[STATE], widths[ACTION])
 
-    first = next(iter(parts.values()))[0]
-    names, order = _channel_names(features, first[STATE].shape[1], first[ACTION].shape[1])
-    sources = ours.get("sources", [])
-    episodes, lost = [], {}
+    whole, lost = {}, {}
     for index in sorted(parts):
-        if fault := _fault(parts[index], len(names)):
+        if fault := _fault(parts[index], {key: widths[key] for key in (ACTION, STATE, *extras)}):
             findings.append(Finding("damaged_episode", "warning", f"Episode {index} is left out: {fault}."))
             lost[index] = fault
-            continue
-        rows = {key: np.concatenate([part[key] for part in parts[index]]) for key in first}
-        by_frame = np.argsort(rows.pop("frame_index"))
-        action, state = rows.pop(ACTION)[by_frame][:, order], rows.pop(STATE)[by_frame]
-        source = sources[index] if 0 <= index < len(sources) else None
-        episodes.append(Episode(index, action, state, {k: v[by_frame] for k, v in rows.items()}, source))
-    if not episodes:
+        else:
+            rows = {key: np.concatenate([part[key] for part in parts[index]]) for key in parts[index][0]}
+            whole[index] = {key: values[np.argsort(rows["frame_index"][:, 0])] for key, values in rows.items()}
+    if not whole:
         raise GroundtripError(f"{root} holds no usable episode. {findings[-1].message} Record it again.")
-    rows_read, declared = sum(len(part[STATE]) for own in parts.values() for part in own), info.get("total_episodes")
-    if isinstance(declared, int) and len(parts) < declared < 10**6:
-        lost |= {index: "its rows are missing or damaged" for index in range(declared) if index not in parts}
-    for what, count, stated in (("episodes", len(parts), declared), ("frames", rows_read, info.get("total_frames"))):
-        if stated not in (None, count):
-            missing = f", without episodes {sorted(set(lost) - set(parts))[:30]}" if set(lost) - set(parts) else ""
-            message = f"info.json declares {stated} {what} and {count} were read{missing}. Check the download."
-            findings.append(Finding("count_mismatch", "warning", message))
-            break
+    count, frames = info.get("total_episodes"), sum(len(part[STATE]) for own in parts.values() for part in own)
+    absent = (
+        [n for n in range(count) if n not in parts] if isinstance(count, int) and len(parts) < count < 10**6 else []
+    )
+    findings += [*notes, *meta.count_findings(info, sorted(parts), frames, absent)]
+    del parts
+    if not lost and not absent:
+        findings += meta.statistics_findings(
+            root, {key: np.concatenate([own[key] for own in whole.values()]) for key in (ACTION, STATE)}
+        )
+    steps = np.concatenate([np.diff(own["timestamp"][:, 0]) for own in whole.values()])
+    info["fps"] = info.get("fps") or fps or _rate(root, steps)
+    findings += meta.clock_findings(steps, info["fps"]) if not fps else ()
 
-    cameras = tuple(key for key, feature in features.items() if feature.get("dtype") in ("video", "image"))
-    episodes, filmed, absent = with_videos(root, info, episodes)
-    findings += absent
+    tasks, sources = meta.read_tasks(root), ours.get("sources", [])
+    episodes = [
+        Episode(
+            index, own[ACTION][:, actions], own[STATE][:, states], {key: own[key] for key in extras},
+            sources[index] if 0 <= index < len(sources) else None, task=tasks.get(own["task_index"][0, 0]),
+        )
+        for index, own in whole.items()
+    ]  # fmt: skip
+    episodes, filmed, about_videos = with_videos(root, info, episodes)
+    simulated = (
+        "stand-in" if info.get("robot_type") == STAND_IN else "twin" if (root / "meta" / "twin").exists() else None
+    )
     return Recording(
         episodes=tuple(episodes),
         names=names,
@@ -80,71 +84,77 @@ def read_lerobot(root: Path) -> Recording:
         path=str(root),
         format=f"LeRobot {info['codebase_version']}",
         robot_type=info.get("robot_type"),
-        task=_first_task(root) or Recording.task,
-        cameras=cameras,
+        task=next(iter(tasks.values()), Recording.task),
+        cameras=tuple(key for key, feature in features.items() if feature.get("dtype") in ("video", "image")),
         filmed=filmed,
         extra_names={key: features[key]["names"] for key in extras},
-        findings=tuple(findings),
-        lost=lost,
+        findings=(*findings, *about_videos),
+        lost=lost | dict.fromkeys(absent, "its rows are missing or damaged"),
+        units=ours.get("units"),
+        origin=ours.get("origin", simulated or "real"),
         license=license_of(root, info),
         made_from=tuple(ours.get("made_from") or ([ours["saw"]] if "saw" in ours else ())),
         ancestors=frozenset(ours.get("ancestors", ())),
-        units=ours.get("units"),
-        origin=ours.get(
-            "origin",
-            "stand-in"
-            if info.get("robot_type") == STAND_IN
-            else "twin"
-            if (root / "meta" / "twin").exists()
-            else "real",
-        ),
     )
 
 
 def _is_tracker(key: str, feature: dict[str, Any]) -> bool:
     """Other tools use the same key for other things, so only the layout in docs/formats.md counts."""
     names = feature.get("names")
-    return key == OBJECTS and isinstance(names, list) and names[:3] == ["item0.present", "item0.x", "item0.y"]
+    return (
+        key == OBJECTS
+        and isinstance(names, list)
+        and names[:3] == ["item0.present", "item0.x", "item0.y"]
+        and len(names) % 14 == 0
+    )
 
 
-def _read_info(root: Path) -> dict[str, Any]:
-    path = root / "meta" / "info.json"
-    if not path.is_file():
-        raise GroundtripError(
-            f"{root} has no meta/info.json, so it is not a LeRobot dataset. Pass the folder that holds meta/ and data/."
-        )
-    info = storage.read_json(path)
-    if info.get("codebase_version") not in VERSIONS or info.get("storage_format") == "lance":
-        found = info.get("storage_format") or info.get("codebase_version")
-        raise GroundtripError(f"{path} declares format {found!r}. Convert it to parquet, in one of {VERSIONS}.")
-    fps, features = info.get("fps"), info.get("features")
-    if isinstance(fps, bool) or not isinstance(fps, int | float) or not 1 <= fps <= 10_000:
-        raise GroundtripError(f"{path} gives fps as {fps!r}. Set it to the recording's frames a second.")
-    if not isinstance(features, dict) or not all(isinstance(value, dict) for value in features.values()):
-        raise GroundtripError(f"{path} has no table of features. Restore the file.")
-    if missing := [key for key in (ACTION, STATE) if key not in features]:
-        raise GroundtripError(f"{path} declares no {missing[0]!r}. Record both commands and joint states.")
-    return info
+def _rate(root: Path, steps: Array) -> float:
+    if not 1e-4 <= (usual := float(np.median(steps))) <= 1:
+        raise GroundtripError(f"{root} has neither meta/info.json nor timestamps. Restore meta/, or pass --fps.")
+    return round(1 / usual, 2)
+
+
+def _read_parts(
+    root: Path, info: Mapping[str, Any], vectors: list[str], findings: list[Finding]
+) -> dict[int, list[Rows]]:
+    """Each episode's rows, from every file that holds some."""
+    parts: dict[int, list[Rows]] = defaultdict(list)
+    allowance = Allowance()
+    for path in _files(root, info.get("data_path") or "data/{chunk}/{file}.parquet"):
+        try:
+            for index, rows in _read_rows(path, vectors, allowance).items():
+                parts[index].append(rows)
+        except (pa.ArrowException, OSError, ValueError) as error:
+            message = f"{path.relative_to(root)} is damaged ({error}). Restore it, or record it again."
+            findings.append(Finding("damaged_file", "error", message))
+    if not parts:
+        cause = findings[-1].message if findings else "It has no rows under data/. Record or download them."
+        raise GroundtripError(f"{root} holds no readable episode. {cause}")
+    return parts
 
 
 def _files(root: Path, template: Any) -> list[Path]:
-    pattern = re.sub(r"(\{[^}]*\})+", "*", str(template))
-    if not Path(pattern).parts or Path(pattern).anchor or ".." in Path(pattern).parts:
-        raise GroundtripError(f"The data_path {template!r} leaves {root}. Correct it in meta/info.json.")
+    pattern = re.sub(r"(\{[^}]*\}|\*)+", "*", str(template)[:300])
+    if not Path(pattern).parts or Path(pattern).anchor or ".." in Path(pattern).parts or not pattern.isprintable():
+        raise GroundtripError(f"The data_path {template!r:.100} leaves {root}. Correct it in meta/info.json.")
     return sorted(root.glob(pattern))
 
 
-def _read_rows(path: Path, vectors: list[str]) -> dict[int, dict[str, Array]]:
-    wanted = ["episode_index", "frame_index", *vectors]
+def _read_rows(path: Path, vectors: list[str], allowance: Allowance) -> dict[int, Rows]:
     with pq.ParquetFile(path) as file:
-        if missing := [name for name in wanted if name not in file.schema_arrow.names]:
+        if missing := [name for name in ("episode_index", *vectors) if name not in file.schema_arrow.names]:
             raise ValueError(f"it has no column {missing[0]!r}")
+        wanted = ["episode_index", *vectors, *(name for name in OPTIONAL if name in file.schema_arrow.names)]
+        allowance.parquet(path, file, wanted)
         table = file.read(columns=wanted)
     if not table.num_rows:
         return {}
     columns = {name: _matrix(table[name]) for name in wanted}
-    numbers = columns.pop("episode_index")[:, 0]
-    columns["frame_index"] = columns["frame_index"][:, 0]
+    if not np.isfinite(numbers := columns.pop("episode_index")[:, 0]).all():
+        raise ValueError("some rows belong to no episode")
+    unknown, rows = np.full((len(numbers), 1), np.nan), np.arange(len(numbers))[:, None]
+    columns = {"frame_index": rows, "timestamp": unknown, "task_index": unknown} | columns
     order = np.argsort(numbers, kind="stable")
     groups = np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1)
     return {int(numbers[rows[0]]): {name: values[rows] for name, values in columns.items()} for rows in groups}
@@ -157,49 +167,19 @@ def _matrix(column: pa.ChunkedArray) -> Array:
         if column.null_count or len(pc.unique(pc.list_value_length(column))) != 1:
             raise ValueError("its rows differ in length")
         values = pc.list_flatten(column)
+    if not len(values):
+        raise ValueError("its rows are empty")
     return values.cast(pa.float64()).to_numpy().reshape(len(column), -1)
 
 
-def _channel_names(features: dict[str, Any], states: int, actions: int) -> tuple[tuple[str, ...], list[int]]:
-    """The state's channel names, and the action's columns in that order."""
-    if states != actions:
-        raise GroundtripError(
-            f"The dataset has {actions} action channels and {states} state channels. "
-            "Groundtrip needs one position command for each measured joint."
-        )
-
-    def declared(key: str) -> list[str]:
-        names = features[key].get("names")
-        if isinstance(names, dict):
-            names = next(iter(names.values()), None)
-        listed = [str(name) for name in names] if isinstance(names, list) else []
-        return listed if len(set(listed)) == len(listed) == states else []
-
-    state, action = declared(STATE), declared(ACTION)
-    names = state or action or [f"motor_{number + 1}" for number in range(states)]
-    order = [action.index(name) for name in names] if set(action) == set(names) else list(range(states))
-    return tuple(names), order
-
-
-def _fault(parts: list[dict[str, Array]], width: int) -> str | None:
-    if any(part[key].shape[1] != width for part in parts for key in (ACTION, STATE)):
-        return "it has another number of joints"
-    frames = np.sort(np.concatenate([part["frame_index"] for part in parts]))
+def _fault(parts: list[Rows], widths: Mapping[str, int]) -> str | None:
+    if any(part[key].shape[1] != width for part in parts for key, width in widths.items()):
+        return "it has another number of channels"
+    frames = np.sort(np.concatenate([part["frame_index"][:, 0] for part in parts]))
     if len(frames) < 2:
         return "it has a single frame"
     if (np.diff(frames) != 1).any():
         return "frames are missing or repeated"
-    if not all(np.isfinite(part[key]).all() for part in parts for key in (ACTION, STATE)):
+    if not all(np.isfinite(part[key]).all() for part in parts for key in widths):
         return "it holds values that are not numbers"
     return None
-
-
-def _first_task(root: Path) -> str | None:
-    """The task's wording. It is only carried over to outputs, so an unreadable file is no error."""
-    try:
-        if (path := root / "meta" / "tasks.jsonl").exists():
-            return str(json.loads(path.read_bytes().splitlines()[0])["task"])
-        row = pq.read_table(root / "meta" / "tasks.parquet").to_pylist()[0]
-        return row.get("task") or row.get("__index_level_0__")
-    except (OSError, ValueError, LookupError, TypeError, pa.ArrowException):
-        return None

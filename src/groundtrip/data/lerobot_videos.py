@@ -1,5 +1,6 @@
 """Find the video of each episode and camera in a LeRobot dataset, without decoding any."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from groundtrip.data.episode import Clip, Episode, Finding
+from groundtrip.data.limits import Allowance
 from groundtrip.errors import GroundtripError
 
 
@@ -26,7 +28,7 @@ def with_videos(
             height, width = map(int, feature["shape"][1:] if feature["shape"][0] <= 4 else feature["shape"][:2])
         except (LookupError, ValueError, TypeError, AttributeError, ZeroDivisionError):
             continue
-        if any(clip.path.is_file() for clip in found):
+        if 0 < min(width, height) <= max(width, height) <= 8192 and any(clip.path.is_file() for clip in found):
             clips[camera], sizes[camera] = found, (width, height)
     episodes = [
         replace(e, videos={camera: found[k] for camera, found in clips.items()}) for k, e in enumerate(episodes)
@@ -41,9 +43,13 @@ def _episode_rows(root: Path) -> dict[int, dict[str, Any]]:
     for path in sorted(root.glob("meta/episodes/*/*.parquet")):
         try:
             columns = [name for name in pq.read_schema(path).names if name.startswith(("videos/", "episode_index"))]
+            with pq.ParquetFile(path) as file:
+                Allowance().parquet(path, file, columns, weight=50)
             rows |= {row["episode_index"]: row for row in pq.read_table(path, columns=columns).to_pylist()}
         except (pa.ArrowException, OSError, KeyError) as error:
-            raise GroundtripError(f"{path} is damaged ({error}), so no video can be found. Restore it.") from error
+            raise GroundtripError(
+                f"{path} is damaged ({error}), so no video can be found. Restore it, or move videos/ away."
+            ) from error
     return rows
 
 
@@ -57,6 +63,10 @@ def _clip(root: Path, info: dict[str, Any], camera: str, index: int, rows: dict[
         fields = {name: rows[index][f"videos/{camera}/{name}"] for name in names}
     else:
         fields = {"episode_chunk": index // info.get("chunks_size", 1000), "episode_index": index}
+    if not re.fullmatch(r"(?:[^{}\0]|\{\w+(?::0?\dd)?\}){1,300}", info["video_path"]):
+        raise GroundtripError(
+            f"The video_path of {root} is no template that LeRobot writes. Correct it in meta/info.json."
+        )
     relative = Path(info["video_path"].format(video_key=camera, **fields))
     if relative.anchor or ".." in relative.parts:
         raise GroundtripError(f"The video path {relative} leaves {root}. Correct video_path in meta/info.json.")

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from groundtrip.arrays import Array
 from groundtrip.data.episode import Command, Episode, Finding, Recording
+from groundtrip.data.limits import MOST_CHANNELS, Allowance
 from groundtrip.data.tables import SUFFIXES, Table
 from groundtrip.errors import GroundtripError
 
@@ -61,7 +62,7 @@ class _Pairing:
         return (set(self.states), self.command) == (set(other.states), other.command)
 
 
-def _natural(name: str) -> list[str | int]:
+def natural(name: str) -> list[str | int]:
     """A key that sorts run2 before run10."""
     return [int(part) if k % 2 else part for k, part in enumerate(re.split(r"([0-9]{1,18})", name))]
 
@@ -73,14 +74,20 @@ def holds_commands(table: Table) -> bool:
         return False
 
 
+def in_natural_order(folder: Path) -> list[Path]:
+    """What is not hidden in a folder; nothing, if it is a file."""
+    entries = (entry for entry in (folder.iterdir() if folder.is_dir() else ()) if not entry.name.startswith("."))
+    return sorted(entries, key=lambda entry: natural(entry.name))
+
+
 def log_files(path: Path) -> list[Path]:
-    files = sorted(path.iterdir(), key=lambda file: _natural(file.name)) if path.is_dir() else [path]
-    return [file for file in files if file.suffix.lower() in SUFFIXES and not file.name.startswith(".")]
+    return [file for file in (in_natural_order(path) if path.is_dir() else [path]) if file.suffix.lower() in SUFFIXES]
 
 
 def read_log(path: Path, columns: Columns | None = None, fps: float | None = None) -> Recording:
     """A CSV or parquet file, or a folder of them. Each file, and each value of an `episode` column, is an episode."""
-    columns, tables = columns or Columns(), [Table(file) for file in log_files(path)]
+    columns, allowance = columns or Columns(), Allowance()
+    tables = [Table(file, allowance) for file in log_files(path)]
     options = [_pairings(table, columns) for table in tables]
     shared = (
         [one for one in options[0] if all(any(one.fits(other) for other in more) for more in options)] if tables else []
@@ -172,7 +179,7 @@ def _family(table: Table, stem: str) -> dict[str, str]:
 def _in_order(columns: dict[str, str]) -> dict[str, str]:
     """Joints that are only numbered go in the order of their numbers, whatever the file's."""
     numbered = len({joint.rstrip("0123456789") for joint in columns}) == 1
-    return {joint: columns[joint] for joint in sorted(columns, key=_natural)} if numbered else columns
+    return {joint: columns[joint] for joint in sorted(columns, key=natural)} if numbered else columns
 
 
 def _named(table: Table, patterns: str) -> dict[str, str]:
@@ -205,7 +212,13 @@ def from_arrays(
     shapes = [(len(clock), len(names)) for clock in clocks]
     if any([rows.shape for rows in part] != shapes for part in (actions, angles)):
         raise GroundtripError("Commands, states, times and names must agree in their frames and joints.")
+    if len(names) > MOST_CHANNELS:
+        raise GroundtripError(f"There are {len(names)} joints, and the limit is {MOST_CHANNELS}. Name fewer columns.")
     rate = rate_of(clocks)
+    Allowance().spend(
+        Path("its even clock"),
+        int(sum(np.minimum(np.diff(c), LONGEST_GAP_S).sum() for c in clocks) * rate) * len(names),
+    )
     episodes: list[Episode] = []
     resampled = False
     for clock, action, state in zip(clocks, actions, angles, strict=True):
@@ -218,6 +231,8 @@ def from_arrays(
                 pair = (action[rows], state[rows]) if even else _resampled(clock[rows], action[rows], state[rows], rate)
                 episodes.append(Episode(len(episodes), *pair))
                 resampled |= not even
+    if not episodes:
+        raise GroundtripError("No two rows follow each other closely enough to be motion. Check the clock's units.")
     note = Finding(
         "uneven_clock", "info", f"The clock is uneven, so the log was resampled to {rate:.4g} frames a second."
     )

@@ -11,6 +11,7 @@ import pyarrow.csv as pacsv
 import pyarrow.parquet as pq
 
 from groundtrip.arrays import Array
+from groundtrip.data.limits import MOST_CHANNELS, MOST_TEXT_BYTES, Allowance, check_size
 from groundtrip.errors import GroundtripError
 
 SUFFIXES = (".csv", ".tsv", ".parquet")
@@ -41,10 +42,10 @@ def delimited(text: str) -> tuple[str, str]:
 class Table:
     """A file's columns. Only those that are asked for need to be numbers."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, allowance: Allowance | None = None) -> None:
         self.path = path
         try:
-            table = pq.read_table(path) if path.suffix.lower() == ".parquet" else _read_csv(path)
+            table = (_read_parquet if path.suffix.lower() == ".parquet" else _read_csv)(path, allowance or Allowance())
         except (pa.ArrowException, OSError, ValueError, csv.Error) as error:
             cause = " ".join(str(error).split())[:200]
             raise GroundtripError(f"Cannot read {path}: {cause}. Give every row the header's columns.") from error
@@ -53,7 +54,7 @@ class Table:
             if name in self._columns and name:
                 raise GroundtripError(f"{path} has two columns named {name!r}. Rename or remove one.")
             widths = pc.unique(pc.list_value_length(column)).to_pylist() if _is_list(column.type) else []
-            if len(widths) == 1 and widths[0]:
+            if len(widths) == 1 and 0 < (widths[0] or 0) <= MOST_CHANNELS:
                 self._columns |= {f"{name}.{k + 1}": pc.list_element(column, k) for k in range(widths[0])}
             else:
                 self._columns[name] = column
@@ -85,8 +86,18 @@ def _is_list(kind: pa.DataType) -> bool:
     return bool(pa.types.is_list(kind) or pa.types.is_fixed_size_list(kind) or pa.types.is_large_list(kind))
 
 
-def _read_csv(path: Path) -> pa.Table:
+def _read_parquet(path: Path, allowance: Allowance) -> pa.Table:
+    with pq.ParquetFile(path) as file:
+        allowance.parquet(path, file)
+        return file.read()
+
+
+def _read_csv(path: Path, allowance: Allowance) -> pa.Table:
+    check_size(path, MOST_TEXT_BYTES)
     text, separator = delimited(decoded(path))
+    allowance.spend(path, text.count(separator) + text.count("\n"))
+    if text.partition("\n")[0].count(separator) > 20 * MOST_CHANNELS:
+        raise ValueError(f"it has more than {20 * MOST_CHANNELS} columns")
     text = "\n".join(line for line in text.split("\n") if line.strip(f" \t{separator}")) + "\n"
     point = "," if separator != "," and "," in text.partition("\n")[2][:5000] else "."
     return pacsv.read_csv(

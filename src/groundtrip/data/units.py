@@ -9,6 +9,7 @@ import numpy as np
 from groundtrip import storage
 from groundtrip.arrays import Array
 from groundtrip.data.episode import Episode, Finding, Recording
+from groundtrip.data.limits import MOST_META_BYTES, check_size
 from groundtrip.errors import GroundtripError
 
 UNITS = ("degrees", "normalized", "radians", "ticks")
@@ -57,7 +58,7 @@ class JointMap:
 
     def episodes(self, recording: Recording) -> list[Episode]:
         """The recording's episodes in radians, with the channels in this map's order."""
-        recording = recording.only_channels(self.names)
+        check_one_unit(recording := recording.only_channels(self.names))
         if (units := infer_units(recording)) not in (self.units, "unknown"):
             raise GroundtripError(
                 f"{recording.path or 'The recording'} is in {units} units, but the twin or policy was made "
@@ -123,6 +124,12 @@ def infer_units(recording: Recording) -> str:
     return "normalized" if np.isclose(np.abs(actions).max(), 100, atol=1e-3) else "unknown"
 
 
+def check_one_unit(recording: Recording) -> None:
+    for finding in recording.findings:
+        if finding.code == "units_differ":
+            raise GroundtripError(finding.message)
+
+
 def unit_findings(recording: Recording) -> list[Finding]:
     units, states = infer_units(recording), np.concatenate([episode.state for episode in recording.episodes])
     if units == "normalized" and (beyond := int((np.abs(states) > 100.001).sum())):
@@ -137,6 +144,7 @@ def unit_findings(recording: Recording) -> list[Finding]:
 def infer_joint_map(recording: Recording, calibration: Path | None = None) -> JointMap:
     """Scales from the encoder's step or a calibration file, and zeros by LeRobot's conventions."""
     units = infer_units(recording)
+    check_one_unit(recording)
     if units == "unknown":
         raise GroundtripError(
             "The joint values lie on no encoder grid, and their range fits several units. "
@@ -174,6 +182,7 @@ def _span(name: str, seen: float, stated: float | None, is_gripper: bool) -> flo
 
 
 def _read_spans(path: Path, names: tuple[str, ...]) -> dict[str, float]:
+    check_size(path, MOST_META_BYTES)
     motors = storage.read_json(path)
     spans = {}
     for name in names:

@@ -1,15 +1,18 @@
 """Decode and encode the videos of episodes."""
 
 import io
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
+from functools import cache
+from pathlib import Path
 from typing import Literal
 
 import av
 import numpy as np
 
 from groundtrip.arrays import Array
-from groundtrip.data.episode import Episode, Recording
+from groundtrip.data.episode import Clip, Episode, Finding, Recording
 from groundtrip.errors import GroundtripError
 
 Codec = Literal["h264", "av1"]
@@ -17,6 +20,7 @@ ENCODERS = {
     "h264": ("libx264", {"crf": "23", "preset": "veryfast", "g": "10"}),
     "av1": ("libsvtav1", {"crf": "30", "preset": "12", "g": "2"}),
 }
+_SOUND: set[tuple[Clip, int, int, int]] = set()  # Clips that have been checked, with their files' times and sizes.
 
 
 def read_frames(
@@ -54,13 +58,48 @@ def _bad_video(episode: Episode, camera: str, fault: str) -> GroundtripError:
     )
 
 
+def video_findings(recording: Recording) -> list[Finding]:
+    """Clips that are missing, or that do not lie where the episode table says. Only headers are read."""
+    findings, ends = [], cache(_seconds)
+    for camera in recording.filmed:
+        faults: dict[str, list[int]] = defaultdict(list)
+        for episode in recording.episodes:
+            clip = episode.videos[camera]
+            if (end := ends(clip.path)) is None:
+                faults["are missing or damaged"].append(episode.index)
+            elif clip.start < 0 or clip.start + (len(episode) - 0.5) / clip.fps > end + 0.5 / clip.fps:
+                faults["pass the end of their file"].append(episode.index)
+            elif 1.5 < abs((clip.stop - clip.start) * clip.fps - len(episode)) < np.inf:
+                faults["are not as long as their rows, so their offsets drift"].append(episode.index)
+        remedy = "Restore them, leave them out with --episodes, or pass --no-cameras."
+        for fault, numbers in faults.items():
+            findings.append(
+                Finding(
+                    "video_offsets", "error", f"The videos of {camera} in episodes {numbers[:20]} {fault}. {remedy}"
+                )
+            )
+    return findings
+
+
+def _seconds(path: Path) -> float | None:
+    try:
+        with av.open(str(path), format="mp4") as file:
+            return (file.duration or 0) / av.time_base
+    except (av.FFmpegError, OSError):
+        return None
+
+
 def check_videos(recording: Recording) -> None:
     """Decode every recorded frame once, which is quick beside what follows."""
     for episode in recording.episodes if recording.origin != "twin" else ():
         for camera in recording.filmed:
-            if not episode.videos[camera].path.is_file():
+            if not (clip := episode.videos[camera]).path.is_file():
                 raise _bad_video(episode, camera, "is missing")
-            read_frames(episode, camera, (16, 16))
+            if (key := (clip, len(episode), clip.path.stat().st_mtime_ns, clip.path.stat().st_size)) not in _SOUND:
+                read_frames(episode, camera, (16, 16))
+                _SOUND.add(key)
+    for finding in video_findings(recording) if recording.origin != "twin" else ():
+        raise GroundtripError(finding.message)
 
 
 def pixel_format(width: int, height: int, codec: str) -> str:

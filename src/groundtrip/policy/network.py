@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file, save
 from torch import nn
 
 from groundtrip import storage
@@ -208,7 +208,7 @@ class ChunkPolicy:
 
     def save(self, folder: Path | str) -> None:
         with storage.new_folder(Path(folder), "policy") as (staged, manifest):
-            save_file(self.network.state_dict(), staged / "weights.safetensors")
+            (staged / "weights.safetensors").write_bytes(save(self.network.state_dict()))
             manifest.update(shape=self.network.shape, joint_map=self.joint_map, fps=self.fps, limits=self.limits)
             manifest.update(objects=self._objects, record=self.record)
 

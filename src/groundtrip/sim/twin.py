@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 from safetensors import SafetensorError
-from safetensors.numpy import load_file, save_file
+from safetensors.numpy import load_file, save
 
 from groundtrip import storage
 from groundtrip.arrays import Array, stream
@@ -237,7 +237,7 @@ class Twin:
         with storage.new_folder(Path(folder), "twin") as (staged, manifest):
             (staged / "robot.xml").write_text(self.robot.xml, encoding="utf-8")
             samples = {name: np.ascontiguousarray(self.samples[:, row]) for name, row in servo.ROW.items()}
-            save_file(samples, staged / "worlds.safetensors")
+            (staged / "worlds.safetensors").write_bytes(save(samples))
             for number, view in enumerate(self.views):
                 if view.backdrop is not None:
                     Image.fromarray(view.backdrop).save(staged / f"backdrop{number}.png")

@@ -23,7 +23,7 @@ from groundtrip.workflows.finished import Finished
 from groundtrip.workflows.training import with_objects_of
 from groundtrip.world.lags import misfit, tracks_in
 
-ALIKE, UNLIKE = 0.5, 0.95  # Of the classifier's AUC.
+ALIKE, UNLIKE = 0.5, 0.98  # Of the classifier's AUC.
 GAP = 0.2  # Of success, between the twin and the rig.
 REENACTED = 30
 SHORTEST_S = 1.0
@@ -106,7 +106,7 @@ def _learning_checks(
     twin, sim, real = run.twin, run.twin.episodes_of(run.sim), run.twin.episodes_of(run.real)
     calm = [episode for episode in sim if not any(episode.extras.get("label.unaware", ()))]
     if (told := auc(calm[:30], real[:30], repeats=1)) is not None:
-        text = f"A classifier tells the simulated demos' motion from the real ones' with an AUC of {told:.2f}; 0.5 is alike."
+        text = f"A classifier tells simulated demos from real ones with an AUC of {told:.2f}; 0.5 is alike."
         yield Check("style", "behavior", max(told - ALIKE, 0) / (UNLIKE - ALIKE), text, {"auc": told})
     again = Reenactment(twin, run.task, run.policy, starts_of(twin, run.task, episodes[:REENACTED]))
     nominal = again.run(labels=True)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from groundtrip import progress
-from groundtrip.arrays import Array
+from groundtrip.arrays import Array, thinned
 from groundtrip.behavior.videos import Restyle, restyled
 from groundtrip.data.episode import Episode, Recording
 from groundtrip.data.video import read_frames
@@ -71,7 +71,7 @@ def learn_restyling(recording: Recording, twin: Twin, seed: int = 0) -> tuple[di
         progress.advance("Learning to restyle", number, len(twin.cameras))
         if len(demos := list(filmed_demos(recording, twin, name))) < 2:
             continue
-        demos = demos[:: -(-len(demos) // MOST_EPISODES)]
+        demos = list(thinned(demos, MOST_EPISODES))
         pairs = [
             pairs_of(twin, *one, np.linspace(0, len(one[1]) - 1, PER_EPISODE).astype(int).tolist()) for one in demos
         ]

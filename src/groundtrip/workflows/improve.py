@@ -33,6 +33,7 @@ from groundtrip.workflows.generation import generate_demos
 from groundtrip.workflows.rigs import twin_and_task
 from groundtrip.workflows.run import RunSettings, finish
 from groundtrip.workflows.run_folder import open_run
+from groundtrip.workflows.tasks import BehaviorName
 from groundtrip.workflows.training import train
 from groundtrip.world.fit import fit_summary
 from groundtrip.world.lags import reaimed
@@ -113,11 +114,9 @@ def improve(
             sources = replace(sources, made_from=(before.real.provenance(), *rounds))
             aimed = cast(Task, Aimed(task, starts_of(twin, task, failed)))
             human = before.control and ("behavior" in found["causes"] or before.generation["behavior"] == "human")
-            choices = ("human" if human else "planner", settings, Videos(), True, executor)
-            return {
-                **generate_demos(sources, twin, aimed, scene, out / "sim", *choices),
-                "aimed_at_failures": len(failed),
-            }
+            name: BehaviorName = "human" if human else "planner"
+            summary = generate_demos(sources, twin, aimed, scene, out / "sim", name, settings, Videos(), True, executor)
+            return {**summary, "aimed_at_failures": len(failed)}
 
         folder.stage("generate", settings, ["sim"], generate_stage)
 

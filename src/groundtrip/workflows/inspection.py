@@ -11,6 +11,7 @@ from groundtrip.data.audit import audit, seized_joints, stuck_joints
 from groundtrip.data.episode import Finding, Recording
 from groundtrip.data.grasps import copies_state
 from groundtrip.data.units import infer_joint_map, infer_units, unit_findings
+from groundtrip.data.video import video_findings
 from groundtrip.errors import GroundtripError
 from groundtrip.reconstruct.carries import MIN_WIDTH, find_demos
 from groundtrip.reconstruct.scene import Demo
@@ -27,18 +28,14 @@ HOW_TO_RECORD = (
 
 
 def inspect(recording: Recording, robot: Robot | None = None, calibration: Path | None = None) -> dict[str, Any]:
-    findings, obstacle = [*recording.findings, *unit_findings(recording)], None
+    findings, obstacle = [*recording.findings, *unit_findings(recording), *video_findings(recording)], None
     demos: list[Demo] = []
     skipped: dict[int, str] = {}
-    if rates := [name for name in recording.names if name.endswith(".vel")]:
-        message = f"{', '.join(rates)} is a velocity, not a position. Groundtrip models position and torque commands."
-        findings.append(Finding("velocity_channel", "warning", message))
     try:
-        positions = recording.only_channels([name for name in recording.names if name not in rates])
-        episodes = infer_joint_map(positions, calibration).episodes(positions)
+        episodes = infer_joint_map(recording, calibration).episodes(recording)
         findings += audit(
             episodes,
-            positions.names,
+            recording.names,
             recording.fps,
             (stuck_joints if recording.command == "position" else seized_joints)(episodes),
         )
@@ -56,6 +53,7 @@ def inspect(recording: Recording, robot: Robot | None = None, calibration: Path 
             "format": recording.format,
             "robot_type": recording.robot_type,
             "origin": recording.origin,
+            "license": recording.license,
             "episodes": len(recording.episodes),
             "frames": recording.frames,
             "fps": recording.fps,

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from safetensors.numpy import load_file, save_file
+from safetensors.numpy import load_file, save
 
 from groundtrip import storage
 from groundtrip.adapters.foreign import Function
@@ -169,7 +169,9 @@ def _trial(bench: Bench, policy: Policy, name: str, number: int, scenario: Scena
         for k, frames in enumerate(rig.footage.values()):
             (staged / f"camera{k}.mp4").write_bytes(encode(frames, round(rig.fps), "h264"))
             arrays[f"sample{k}"] = np.array(frames[::10])[:, ::8, ::8]
-        save_file({key: np.ascontiguousarray(values) for key, values in arrays.items()}, staged / "rollout.safetensors")
+        (staged / "rollout.safetensors").write_bytes(
+            save({key: np.ascontiguousarray(values) for key, values in arrays.items()})
+        )
         manifest["row"] = row
     return row
 

@@ -13,7 +13,7 @@ from cmaes import CMA
 from mujoco.batch import Batch
 
 from groundtrip import progress, storage
-from groundtrip.arrays import Array, padded
+from groundtrip.arrays import Array, padded, thinned
 from groundtrip.data.poses import PoseTrack
 from groundtrip.errors import GroundtripError
 from groundtrip.parallel import ordered
@@ -163,7 +163,7 @@ def _search(
     xml: str, tracks: Sequence[PoseTrack], start: Array, width: float, seed: int, executor: Executor | None
 ) -> Array:
     """CMA-ES. Bounces are chaotic and its best sample is partly luck, so the mean of its last samples is taken."""
-    tracks = tracks[:: -(-len(tracks) // MOST_TRACKS)]
+    tracks = thinned(tracks, MOST_TRACKS)
     search = CMA(
         start, 0.8 * width, bounds=np.tile([-4.0, 4.0], (len(start), 1)), seed=seed % 2**32, population_size=16
     )

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.ndimage import maximum_filter, minimum_filter
 
-from groundtrip.arrays import Array
+from groundtrip.arrays import Array, thinned
 from groundtrip.reconstruct.replay import replay_rig
 from groundtrip.rig.scenario import Item, Scenario
 from groundtrip.sim.camera import Camera
@@ -29,7 +29,7 @@ def with_appearance(
     twin: Twin, view: View, takes: Sequence[Take], items: Mapping[int, Item]
 ) -> tuple[View, list[Sighting], list[Sighting]]:
     """The view, and the objects and containers seen. Takes are in the twin's angles; `items` is by episode."""
-    takes = takes[:: -(-len(takes) // MOST_TAKES)]
+    takes = thinned(takes, MOST_TAKES)
     camera, outline = view.camera.resized(takes[0].size), Outline.of(twin.robot)
     angles = [take.episode.state_at(take.frames - camera.latency * twin.fps) for take in takes]
     hidden = [maximum_filter(outline.masks(camera, rows), (1, MARGIN, MARGIN)) for rows in angles]

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from groundtrip import progress, storage
-from groundtrip.arrays import Array
+from groundtrip.arrays import Array, thinned
 from groundtrip.data.episode import OBJECTS, Episode, Finding, Recording
 from groundtrip.data.grasps import closings, copies_state, empty_angle
 from groundtrip.data.units import JointMap
@@ -99,7 +99,7 @@ def locate(robot: Robot, joint_map: JointMap, recording: Recording, given: Mappi
             rows.append(_row(name, [e.index for e in episodes], "it stands in a new place too often"))
         else:
             for group in groups:
-                takes = [take_of(one.episode, name, size) for one in group[:: -(-len(group) // MOST_TAKES)]]
+                takes = [take_of(one.episode, name, size) for one in thinned(group, MOST_TAKES)]
                 stations.append(
                     Station(name, tuple(one.episode.index for one in group), takes, recording.fps, given.get(name))
                 )

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter, label, maximum_filter, minimum_filter
 from scipy.spatial.transform import Rotation
 
-from groundtrip.arrays import Array
+from groundtrip.arrays import Array, thinned
 from groundtrip.data.episode import Episode
 from groundtrip.data.video import read_frames
 from groundtrip.reconstruct.scene import Carry
@@ -49,7 +49,7 @@ def fit_wrist(
 ) -> tuple[View | None, float | None]:
     """The view, if the mount can be found, and the object's reprojection error in picture widths."""
     small, reels = (WIDTH, round(WIDTH * size[1] / size[0])), []
-    for episode, carry in carries[:: -(-len(carries) // MOST_EPISODES)]:
+    for episode, carry in thinned(carries, MOST_EPISODES):
         frames = np.arange(0, len(episode), 3)
         reels.append(_Reel(episode, carry, frames, read_frames(episode, name, small, frames.tolist())))
     thirds = [(r, (r.carry.release - r.carry.grasp) / 3) for r in reels]

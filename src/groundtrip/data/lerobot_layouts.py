@@ -1,0 +1,112 @@
+"""Where each version of LeRobot's format keeps rows, episode tables, tasks and videos."""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+FILES_PER_CHUNK = 1000
+FILE_MEGABYTES = 100
+EPISODES_PER_FILE = 500  # Parquet keeps a file's footer in memory, and it grows with each episode.
+Row = Mapping[str, Any]
+
+
+def _made(path: Path) -> Path:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path
+
+
+class SharedFiles:
+    """Version 3.0. Data files and their episode tables roll over together."""
+
+    DATA = "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
+    VIDEO = "videos/{video_key}/chunk-{chunk_index:03d}/file-{file_index:03d}.mp4"
+
+    def __init__(self, root: Path) -> None:
+        self._root, self._number, self._bytes, self._frames = root, 0, 0, 0
+        self._writer: pq.ParquetWriter | None = None
+        self._rows: list[Row] = []
+
+    def video(self, camera: str, number: int) -> str:
+        return self.VIDEO.format(video_key=camera, **_place(number))
+
+    def add(self, table: pa.Table, row: Row, statistics: Row, cameras: Sequence[str], fps: int) -> None:
+        data = self.DATA.format(**_place(self._number))
+        self._writer = self._writer or pq.ParquetWriter(_made(self._root / data), table.schema, use_dictionary=False)
+        self._writer.write_table(table)
+        clip = {**_place(row["episode_index"]), "from_timestamp": 0.0, "to_timestamp": len(table) / fps}
+        groups = {"data": _place(self._number), "meta/episodes": _place(self._number)}
+        groups |= {f"videos/{camera}": clip for camera in cameras} | {
+            f"stats/{key}": own for key, own in statistics.items()
+        }
+        row = {**row, "dataset_from_index": self._frames, "dataset_to_index": self._frames + len(table)}
+        self._rows.append(
+            row | {f"{group}/{key}": value for group, own in groups.items() for key, value in own.items()}
+        )
+        self._bytes, self._frames = self._bytes + table.nbytes, self._frames + len(table)
+        if self._bytes > FILE_MEGABYTES * 2**20 or len(self._rows) == EPISODES_PER_FILE:
+            self.close()
+
+    def close(self) -> None:
+        if self._writer is not None:
+            writer, self._writer = self._writer, None
+            writer.close()
+            path = self._root / self.DATA.format(**_place(self._number)).replace("data", "meta/episodes")
+            pq.write_table(pa.Table.from_pylist(self._rows), _made(path))
+            self._rows, self._bytes, self._number = [], 0, self._number + 1
+
+    def finish(self, tasks: Sequence[str], episodes: int, cameras: int) -> Row:
+        """Write the tasks, and return this version's own part of info.json."""
+        types = {"task_index": ("int64", "int64"), "task": ("unicode", "object")}
+        columns = [
+            {"name": name, "field_name": name, "pandas_type": pandas, "numpy_type": numpy, "metadata": None}
+            for name, (pandas, numpy) in types.items()
+        ]
+        # LeRobot reads the text from the pandas index, and without this returns a row number.
+        metadata = {"pandas": json.dumps({"index_columns": ["task"], "column_indexes": [], "columns": columns})}
+        table = pa.table({"task_index": list(range(len(tasks))), "task": list(tasks)}, metadata=metadata)
+        pq.write_table(table, _made(self._root / "meta" / "tasks.parquet"))
+        return {"data_files_size_in_mb": FILE_MEGABYTES, "video_files_size_in_mb": 200}
+
+
+def _place(number: int) -> dict[str, Any]:
+    return dict(zip(("chunk_index", "file_index"), divmod(number, FILES_PER_CHUNK), strict=True))
+
+
+class OwnFiles:
+    """Version 2.1, which openpi reads: a file for each episode."""
+
+    DATA = "data/chunk-{episode_chunk:03d}/episode_{episode_index:06d}.parquet"
+    VIDEO = "videos/chunk-{episode_chunk:03d}/{video_key}/episode_{episode_index:06d}.mp4"
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+
+    def video(self, camera: str, number: int) -> str:
+        return self.VIDEO.format(video_key=camera, episode_chunk=number // FILES_PER_CHUNK, episode_index=number)
+
+    def add(self, table: pa.Table, row: Row, statistics: Row, cameras: Sequence[str], fps: int) -> None:
+        number = row["episode_index"]
+        path = self._root / self.DATA.format(episode_chunk=number // FILES_PER_CHUNK, episode_index=number)
+        pq.write_table(table, _made(path))
+        self._append("episodes", row)
+        self._append("episodes_stats", {"episode_index": number, "stats": statistics})
+
+    def close(self) -> None:
+        """No file stays open."""
+
+    def finish(self, tasks: Sequence[str], episodes: int, cameras: int) -> Row:
+        for number, task in enumerate(tasks):
+            self._append("tasks", {"task_index": number, "task": task})
+        return {"total_videos": episodes * cameras, "total_chunks": -(-episodes // FILES_PER_CHUNK)}
+
+    def _append(self, name: str, row: Row) -> None:
+        with _made(self._root / "meta" / f"{name}.jsonl").open("a", encoding="utf-8") as file:
+            file.write(json.dumps(row) + "\n")
+
+
+Layout = SharedFiles | OwnFiles
+LAYOUTS: Mapping[str, type[Layout]] = {"v3.0": SharedFiles, "v2.1": OwnFiles}
