@@ -69,6 +69,7 @@ def faulty(world, fault, size):
         "faster belt": ({}, {"speed": belt.speed * (1.3 + 1.1 * size)}),
         "moved sensor": ({}, {"offset": belt.offset + (0.007 + 0.01 * size) * aside}),
         "noisy sensor": ({}, {"noise": 0.002 + 0.003 * size}),
+        "far starts": ({}, {"room": 0.15}),
         "bouncing": ({}, {"bounce": 0.35 + 0.5 * size}),
         "moved bin": ({}, {"bin_errors": belt.bin_errors + np.array([[-0.04 - 0.02 * size, 0], [0, 0]])}),
     }.get(fault, ({}, {}))
@@ -82,7 +83,7 @@ def deploy(policy, world, fault, size, count, seed, shifted=False):
     task, spread = rig.trials, 0.03 * shifted
     if fault == "far starts":
         task, spread = (
-            replace(task, shifts=("beyond the demos",), beyond=(0.05 + 0.02 * size, 0.07 + 0.03 * size)),
+            replace(task, shifts=("beyond the demos",), beyond=(0.05 + 0.01 * size, 0.07 + 0.02 * size)),
             1e-3,
         )
     done = gt.evaluate_policies({"": policy}, make_rig, task, gt.Evaluation(count, spread, seed=seed)).rollouts[""]

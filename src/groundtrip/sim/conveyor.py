@@ -17,8 +17,7 @@ from groundtrip.sim.views import PALETTE, SCENERY
 
 THICKNESS = 0.003  # How far the belt's surface lies above the table.
 BIN = np.array([0.035, 0.035, 0.01])  # Half its inner size.
-MARGIN = np.array([0.045, 0.02])  # Of the belt around the lane: beside it, and upstream.
-RUN = 0.38  # How far the belt goes on from the lane.
+UPSTREAM, RUN, BESIDE = 0.06, 0.38, 0.045  # How far the belt reaches past the lane.
 SHAPES = ("box", "cylinder")
 _WALL = 0.002
 
@@ -33,6 +32,7 @@ class Layout:
     widths: Array
     heights: Array
     yaws: Array
+    room: float = 0.045  # How far the belt reaches past the lane, on the side away from the base.
 
     @property
     def axes(self) -> Array:
@@ -42,7 +42,8 @@ class Layout:
 
     @staticmethod
     def from_json(stored: dict[str, Any]) -> "Layout":
-        return Layout(**{name: np.array(values, float) for name, values in stored.items()})
+        values: dict[str, Any] = {key: np.array(v, float) if isinstance(v, list) else v for key, v in stored.items()}
+        return Layout(**values)
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +83,8 @@ class Conveyor:
     def build(self, spec: mujoco.MjSpec) -> None:
         layout, box, world = self.layout, mujoco.mjtGeom.mjGEOM_BOX, spec.worldbody
         spec.geom("table").pos[2] = floor = self.table - THICKNESS
-        low, high = layout.lane[0] - MARGIN[::-1] - [0.04, 0], layout.lane[1] + [RUN, MARGIN[0]]
+        right, left = (BESIDE, layout.room) if layout.lane[0, 1] > 0 else (layout.room, BESIDE)
+        low, high = layout.lane + np.array([[-UPSTREAM, -right], [RUN, left]])
         heading = np.arctan2(*layout.velocity[::-1])
         belt = world.add_geom(name=f"{SCENERY}belt", type=box, size=[*(high - low) / 2, 0.01], rgba=[0.3, 0.3, 0.32, 1])
         belt.pos = [*(low + high) / 2 @ layout.axes, self.table - 0.01]

@@ -11,7 +11,7 @@ from groundtrip.arrays import Array, about_z, stream
 from groundtrip.rig.protocols import Observation
 from groundtrip.rig.scenario import Scenario
 from groundtrip.sim.camera import Camera
-from groundtrip.sim.conveyor import SHAPES, Conveyor, Layout
+from groundtrip.sim.conveyor import BESIDE, SHAPES, Conveyor, Layout
 from groundtrip.standin.camera import HiddenCamera, draw_camera
 from groundtrip.standin.hidden import Hidden
 from groundtrip.standin.rig import FPS, HOME, StandIn
@@ -37,6 +37,7 @@ class HiddenBelt:
     latency: float
     noise: float
     bounce: float = 0.0  # The share of items that hop out of their bin again.
+    room: float = Layout.room
 
 
 def draw_belt(seed: int) -> HiddenBelt:
@@ -66,7 +67,7 @@ class BeltTrials(Conveyor):
         place, width, shape = rng.uniform(*LANE), rng.uniform(*WIDTHS), SHAPES[rng.integers(len(SHAPES))]
         pace = rng.uniform(1.4, 1.75) if shift == "faster belt" else 1.0
         if shift == "beyond the demos":
-            side = rng.integers(2)
+            side = max(int(rng.integers(2)), self.beyond[1] > BESIDE)  # On the near side, the belt ends there.
             place[1] = LANE[side, 1] + (2 * side - 1) * rng.uniform(*self.beyond)
         if shift == "new objects":
             kind = rng.integers(3)
@@ -86,7 +87,7 @@ class BeltStandIn(StandIn):
 
     def __init__(self, hidden: Hidden, belt: HiddenBelt) -> None:
         self._belt = belt
-        layout = Layout(np.array([0, -belt.speed]), LANE, BINS + belt.bin_errors, WIDTHS, HEIGHTS, YAWS)
+        layout = Layout(np.array([0, -belt.speed]), LANE, BINS + belt.bin_errors, WIDTHS, HEIGHTS, YAWS, belt.room)
         self.trials = BeltTrials(layout, hidden.table, HOME, SECONDS, hidden.mass)
         super().__init__(hidden, self.trials)
 

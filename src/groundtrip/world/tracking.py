@@ -23,6 +23,7 @@ LATENCIES = np.arange(0, 0.45, 1 / 240)
 ACROSS, ALONG = 0.001, 0.008
 PRIORS = np.array([0.03, 0.03, 0.03, 0.015])  # Of the offset in meters, the turn in radians, and the stretch.
 MOST_BINS = 4
+ROOM = 0.15  # The belt's far edge is not recorded, so it is put well out of the way.
 
 
 def with_tracking(twin: Twin, episodes: Sequence[Episode]) -> Twin:
@@ -128,7 +129,7 @@ def fit_layout(twin: Twin, episodes: Sequence[Episode]) -> Layout:
         velocity, np.zeros((2, 2)), bins, _span(firsts[:, objects.WIDTH]), np.quantile(heights, [0.2, 0.8]), _span(yaws)
     )
     starts = sensor.actual(firsts[:, objects.XY]) + sensor.latency * velocity
-    return replace(layout, lane=_span(starts @ layout.axes.T))
+    return replace(layout, lane=_span(starts @ layout.axes.T), room=ROOM)
 
 
 def _span(values: Array) -> Array:

@@ -78,7 +78,11 @@ class Study:
 
     @staticmethod
     def preset(quick: bool = False, pixels: bool = False) -> "Study":
-        study = Study(training_seeds=1, sim_demos=300, real_share=0.25, pixels=True) if pixels else Study()
+        study = (
+            Study((0,), 1, real_demos=25, sim_demos=300, steps=6000, real_share=0.25, pixels=True)
+            if pixels
+            else Study()
+        )
         share = study.real_share or Training.real_share
         small = replace(study, training_seeds=1, sim_demos=150, trials=50, steps=2000, real_share=share, extras=())
         return small if quick else study
