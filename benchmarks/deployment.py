@@ -30,7 +30,7 @@ LOOSE = {"servo.offset": gt.Range(-0.09, 0.09)}  # The lab says that its calibra
 RUNS = {
     "healthy": USUAL,
     "planner": replace(USUAL, behavior="planner"),
-    "too wide": replace(USUAL, generation=gt.Generation(300, width=12, budget=3000)),
+    "too wide": replace(USUAL, generation=gt.Generation(300, width=20, budget=3000)),
     "brittle": replace(USUAL, fit=gt.FitSettings(hold_out=0, ranges=LOOSE), generation=gt.Generation(300, width=0)),
     "more spread": replace(USUAL, generation=gt.Generation(300, spread=0.04, seed=1)),
     "more width": replace(USUAL, generation=gt.Generation(300, width=2, seed=1)),

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import groundtrip as gt
-from groundtrip.data import lerobot_writer
+from groundtrip.data import lerobot_layouts
 from groundtrip.data.episode import parse_episodes
 from groundtrip.data.lerobot_writer import write_lerobot
 from groundtrip.data.units import SO_JOINTS, TICK, infer_joint_map, infer_units
@@ -27,7 +27,7 @@ def copy(dataset, tmp_path):
 
 
 def test_written_datasets_read_back_across_a_file_rollover(recording, tmp_path, monkeypatch):
-    monkeypatch.setattr(lerobot_writer, "EPISODES_PER_FILE", 3)
+    monkeypatch.setattr(lerobot_layouts, "EPISODES_PER_FILE", 3)
     write_lerobot(tmp_path, recording.episodes, recording, {})
     again = gt.read(tmp_path)
     assert len(list(tmp_path.glob("data/*/*.parquet"))) == 3
@@ -90,7 +90,7 @@ def test_episode_ranges():
 
 DAMAGE = {
     "does not exist": shutil.rmtree,
-    "no meta/info.json": lambda root: shutil.rmtree(root / "meta"),
+    "no meta/info.json": lambda root: [shutil.rmtree(root / part) for part in ("meta", "data")],
     "no rows": lambda root: shutil.rmtree(root / "data"),
     "damaged": lambda root: (root / "data/chunk-000/file-000.parquet").write_bytes(b"PAR1 cut short"),
     "Cannot read": lambda root: (root / "meta/info.json").write_text("{"),

@@ -42,15 +42,17 @@ def test_the_report_is_offline_and_keeps_text_as_text(finished):
     assert "&lt;b&gt;set &amp;" in page
 
 
-def test_an_interrupted_run_resumes_to_the_same_result(cli, dataset, finished, tmp_path):
-    labels = []
-
-    def interrupt(label, done, total):
-        if label == "Generating demos" and done == 5:
-            raise KeyboardInterrupt
-
-    with progress.listening(interrupt), pytest.raises((KeyboardInterrupt, SystemExit)):
-        execute(["run", str(dataset), "--out", str(tmp_path), *SMALL])
+def test_a_killed_run_resumes_to_the_same_result(cli, dataset, finished, tmp_path):
+    labels, words = [], ["run", str(dataset), "--out", str(tmp_path), *SMALL]
+    code = f"""
+import os, groundtrip.cli, groundtrip.progress
+def kill(label, done, total):
+    if (label, done) == ("Generating demos", 5):
+        os.kill(os.getpid(), 9)
+with groundtrip.progress.listening(kill):
+    groundtrip.cli.execute({words})
+"""
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True).returncode == -9
     assert not (tmp_path / "sim").exists()
     with progress.listening(lambda label, *_: labels.append(label)):
         cli("run", dataset, "--out", tmp_path, *SMALL, "--workers", "1")

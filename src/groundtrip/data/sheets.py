@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 import re
 import unicodedata
 import zipfile
@@ -151,6 +152,17 @@ def _number(text: str) -> float | None:
     return None
 
 
+def _numbers_rows(values: Sequence[float | None]) -> bool:
+    """Whether a column counts 1, 2, 3 down the rows, perhaps starting again for each policy."""
+    steps = [(a, b) for a, b in itertools.pairwise(values) if a is not None and b is not None]
+    return (
+        len(steps) == len(values) - 1
+        and values[:1] in ([0], [1])
+        and all(b in (a + 1, a, values[0]) for a, b in steps)
+        and len(set(values)) > 1
+    )
+
+
 class _Sheet:
     def __init__(self, where: str, name: str, header: list[str], columns: SheetColumns, found: Sheets) -> None:
         self._where, self._name, self._header, self._found = where, name, header, found
@@ -204,8 +216,8 @@ class _Sheet:
         values, totals = [_number(row[column]) for _, row in rows], [_number(own["trials"]) for own in cells]
         if all(value is None for value in values) and not any(re.search("[/%]", row[column]) for _, row in rows):
             cells = [{**own, "trials": "", "failures": ""} for own in cells]  # Words count nothing.
-        elif len(rows) > 2 and set(values) <= {0, 1} and totals == list(range(1, len(rows) + 1)):
-            cells = [{**own, "trials": ""} for own in cells]  # That column only numbers the rows.
+        elif set(values) <= {0, 1} and _numbers_rows(totals):
+            cells = [{**own, "trials": ""} for own in cells]
         header = self._header[column]
         percent = "%" in header or ("rate" in simple(header) and any((value or 0) > 1 for value in values))
         rates = percent or self._at["sim"] is not None or "rate" in simple(header) or any((v or 0) % 1 for v in values)

@@ -1,0 +1,42 @@
+import numpy as np
+import pytest
+
+from groundtrip.workflows.study import results
+
+TINY = """
+training_seeds = 1
+real_demos = 5
+sim_demos = 4
+trials = 2
+steps = 6
+extras = []
+conditions = ["real_only", "ungrounded"]
+"""
+
+
+def test_a_study_keeps_its_cells(cli, tmp_path):
+    (file := tmp_path / "study.toml").write_text(TINY)
+    first = cli("study", file, "--out", tmp_path / "out", "--workers", "1")
+    assert [score["trials"] for score in first["conditions"].values()] == [2, 2]
+    assert len(first["worlds"]["0"]["shares"]["ungrounded"]["tried"]) == 3
+    assert "a different, real robot" in (tmp_path / "out/report.html").read_text()
+    kept, lost = (tmp_path / "out").glob("*/cell-*")
+    made = kept.stat().st_mtime_ns
+    lost.unlink()
+    assert cli("study", file, "--out", tmp_path / "out", "--workers", "1") == first
+    assert kept.stat().st_mtime_ns == made
+
+
+def test_effects_are_paired_contrasts():
+    def cell(wins):
+        return [[{"successes": np.arange(100) < wins, "slices": ["nominal", "faster belt"] * 50}]]
+
+    found = results.effects({"ungrounded": cell(20), "behavior": cell(30), "world": cell(60), "both": cell(90)})
+    assert [effect["all"]["mean"] for effect in found.values()] == pytest.approx([0.5, 0.2, 0.2])
+    assert all(effect["all"]["low"] < effect["all"]["mean"] < effect["all"]["high"] for effect in found.values())
+
+
+@pytest.mark.parametrize("text", ["trials = 0", "[sweep]\nwidth = 2", "colour = 1", "trials ="])
+def test_a_bad_study_file_gets_one_message(refusal, tmp_path, text):
+    (tmp_path / "study.toml").write_text(text)
+    assert "study.toml" in refusal("study", tmp_path / "study.toml", "--out", tmp_path / "out")
