@@ -78,7 +78,13 @@ def test_act_trains_on_the_mix_and_comes_back_to_evaluate(work, capsys):
     policy = {"type": "act", "device": "cpu", "push_to_hub": "false", "pretrained_backbone_weights": "null", **small}
     flags = [f"--policy.{key}={value}" for key, value in policy.items()]
     flags += ["--dataset.repo_id=local/mixed", f"--dataset.root={work / 'mixed'}", "--dataset.video_backend=pyav"]
-    flags += [f"--output_dir={work / 'act'}", "--steps=3", "--batch_size=2", "--num_workers=0"]
+    flags += [
+        f"--output_dir={work / 'act'}",
+        "--trackio.enable=false",
+        "--steps=3",
+        "--batch_size=2",
+        "--num_workers=0",
+    ]
     subprocess.run([Path(sys.executable).with_name("lerobot-train"), *flags], check=True)
     assert execute(["evaluate", str(work / "act"), "--on", "conveyor", "--trials", "1", "--json"]) == 0
     assert json.loads(capsys.readouterr().out.splitlines()[-1])["policies"]["act"]["trials"] == 1

@@ -14,7 +14,7 @@ from groundtrip.errors import GroundtripError
 from groundtrip.rig.protocols import Observation, Rig
 from groundtrip.rig.scenario import Scenario
 
-FAR = np.radians(40)  # No first command of a policy in the right units lies this far from the arm.
+FAR = np.radians(40)
 Function = Callable[[dict[str, Any]], Any]
 
 
@@ -53,12 +53,17 @@ class Foreign:
         if chunk.ndim != 2 or not len(chunk) or chunk.shape[1] != len(state):
             raise self._refusal(f"answered {answer!r:.80}", f"Return {len(state)} joint commands, or rows of them")
         chunk = self._map.to_sim(chunk)
-        if self._first and not self._units and np.abs(chunk[0] - state)[self._arm].max() > FAR:
+        if self._first and not self._units and self._other_units(chunk[0], state):
             found = f"first commands {self._map.to_robot(chunk[0]).round(2)} to an arm at {seen[STATE].round(2)}"
             remedy = f"The rig takes absolute positions in {self._map.units}: convert them, or declare its `units`"
             raise self._refusal(found, remedy)
         self._first = False
         return chunk[None]
+
+    def _other_units(self, command: Array, state: Array) -> bool:
+        """Far from the arm, and either no pose at all, or as small as radians or steps are on a rig that takes more."""
+        gap, sent = np.abs(command - state)[self._arm].max(), np.abs(self._map.to_robot(command))[self._arm].max()
+        return bool(gap > 1.25 * np.pi or (gap > FAR and self._map.units != "radians" and sent < 2 * np.pi))
 
     def _call(self, work: Callable[[], Any]) -> Any:
         try:

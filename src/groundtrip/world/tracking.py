@@ -57,7 +57,14 @@ def holds(twin: Twin, episodes: Sequence[Episode]) -> list[tuple[Episode, Closin
 
 
 def fit_sensor(twin: Twin, episodes: Sequence[Episode]) -> Sensor | None:
-    """While an item is held, the arm knows where it is. None with fewer than three such episodes."""
+    """While an item is held, the arm knows where it is. None with fewer than three such episodes.
+
+    A policy catches items wherever the tracker puts them, which leaves a stretch and a shift toward the base alike.
+    So a tracker that the twin already has is taken to have moved rigidly, if at all.
+    """
+    priors, usual, along = PRIORS.copy(), np.zeros(4), ALONG
+    if twin.sensor:
+        priors[3], usual[3], along = 0.001, twin.sensor.matrix[0, 0] - 1, 5 * ALONG
     arm, held = twin.robot.arms[0], holds(twin, episodes)
     if len(held) < 3:
         return None
@@ -73,12 +80,12 @@ def fit_sensor(twin: Twin, episodes: Sequence[Episode]) -> Sensor | None:
         pinch = (at + axes[..., 2] * seen[:, objects.WIDTH, None] / 2)[:, :2]
         (x, y), across = (pinch - centre).T, axes[:, :2, 2]
         moves = np.array([[1 + 0 * x, 0 * x], [0 * x, 1 + 0 * x], [-y, x], [x, y]]).transpose(2, 1, 0)
-        directions = np.stack([across / ACROSS, across[:, ::-1] * [-1, 1] / ALONG], axis=1)
+        directions = np.stack([across / ACROSS, across[:, ::-1] * [-1, 1] / along], axis=1)
         design, wanted = directions @ moves, (directions @ (reported - pinch)[..., None])[..., 0]
         weights = kept.astype(float)
         for _ in range(3):  # An item may sit askew, so large misses count less. Frames of one hold are much alike.
-            normal = np.einsum("n,nki,nkj->ij", weights / 10, design, design) + np.diag(PRIORS**-2)
-            values = np.linalg.solve(normal, np.einsum("n,nki,nk->i", weights / 10, design, wanted))
+            normal = np.einsum("n,nki,nkj->ij", weights / 10, design, design) + np.diag(priors**-2)
+            values = np.linalg.solve(normal, np.einsum("n,nki,nk->i", weights / 10, design, wanted) + usual / priors**2)
             misses = wanted - design @ values
             weights = kept / np.hypot(1, misses[:, 0] / 2)
         # Only what changes within a hold tells the latency.
