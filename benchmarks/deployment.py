@@ -12,7 +12,6 @@ import groundtrip as gt
 from groundtrip.arrays import stream
 from groundtrip.data.episode import OBJECTS
 from groundtrip.diagnose.attribution import Attribution
-from groundtrip.diagnose.gaps import motion_checks
 from groundtrip.parallel import ordered, processes
 from groundtrip.standin.belt import BeltStandIn, draw_belt
 from groundtrip.standin.hidden import draw_hidden
@@ -90,8 +89,6 @@ def deploy(policy, world, fault, size, count, seed, shifted=False):
     episodes = [replace(rig.joint_map.recorded(one.episode), index=k) for k, one in enumerate(done)]
     if fault == "cut short":
         episodes = [episode.cut(0, 20 if k > 4 * size else 400) for k, episode in enumerate(episodes)]
-    if fault == "copied actions":
-        episodes = [replace(episode, action=episode.state) for episode in episodes]
     names = {OBJECTS: rig.channels[OBJECTS]}
     recording = gt.Recording(tuple(episodes), rig.joint_map.names, rig.fps, extra_names=names, origin="stand-in")
     return recording, [one.outcome.success for one in done]
@@ -172,6 +169,7 @@ def _rounds(job):
         gt.improve(run, rollouts, out := kept(f"round-{world}-{name}-{fault}-{number}"), outcomes, trials=2)
         run = Finished.open(out)
         scores.append(_success(run.policy, world, fault, size))
+    show(f"{name}, {fault}: its cost", healthy - before, least=0.3)
     wrong = _success(run_of(world, other).policy, world, fault, size)
     beside = f"size {size}: {healthy:.2f}, then {before:.2f}, then {scores}; with {other} in place of it, {wrong:.2f}"
     show(
@@ -180,6 +178,7 @@ def _rounds(job):
         0.8,
         beside=beside,
     )
+    show(f"{name}, {fault}: the first round over the other fix", scores[0] - wrong, least=0.01)
 
 
 def rounds(world=WORLDS[0]):
@@ -233,9 +232,10 @@ def probe(world=WORLDS[0]):
 
 
 def desk():
-    """Real recordings. The left arm's twin is fitted to the first 25 episodes; `diagnose` makes these checks of it."""
-    seen = gt.read(data("so101-desk"), arm="left", episodes="0:25")
-    twin = gt.fit(seen, settings=USUAL.fit)
+    """Real recordings. The run is of the left arm's first 25 episodes, and the other 25 stand for rollouts."""
+    small = replace(USUAL, generation=gt.Generation(60), training=gt.Training(steps=500, width=128))
+    gt.run(gt.read(data("so101-desk"), arm="left", episodes="0:25"), kept("desk"), small)
+    run = Finished.open(kept("desk"))
     left, right = (gt.read(data("so101-desk"), arm=arm, episodes="25:50") for arm in ("left", "right"))
     late = replace(left, episodes=tuple(replace(e, action=e.action[1:], state=e.state[:-1]) for e in left.episodes))
     for name, recording, bounds in (
@@ -243,15 +243,10 @@ def desk():
         ("left, a frame late", late, (1, None)),
         ("right", right, (None, None)),
     ):
-        checks = list(
-            motion_checks(twin, twin.episodes_of(replace(recording, names=seen.names)), twin.episodes_of(seen))
-        )
-        show(
-            f"desk, {name}: the strongest gap",
-            max(c.strength for c in checks),
-            *bounds,
-            beside=" ".join(c.text for c in checks),
-        )
+        found = gt.diagnose_run(run, run.as_deployed(recording)).summary
+        checks = [check for check in found["checks"] if check["cause"] in ("timing", "dynamics")]
+        beside = f"{found['causes']} " + " ".join(check["text"] for check in checks)
+        show(f"desk, {name}: the strongest gap", checks[0]["strength"], *bounds, beside=beside)
 
 
 if __name__ == "__main__":

@@ -57,9 +57,13 @@ def three_worlds():
 
 
 def pixels():
-    summary, seconds = conduct("pixels", "", "--pixels", "--world-seed", WORLDS[0])
+    summary, _ = conduct("pixels", 'conditions = ["real_only", "both"]', "--pixels", "--world-seed", WORLDS[0])
     table(summary)
     show("pixels: gain over real only", summary["effects"]["both_over_real_only"]["all"]["mean"], least=0.25)
+
+
+def all_pixels():
+    seconds = conduct("all pixels", "", "--pixels", "--world-seed", WORLDS[0])[1]
     show("pixels: time over 90 minutes", seconds / 5400, most=1, beside=f"{seconds:.0f} s")
 
 
@@ -82,4 +86,4 @@ def operator():
 
 
 if __name__ == "__main__":
-    main(operator, quick, one_world, three_worlds, pixels)
+    main(operator, quick, one_world, three_worlds, pixels, all_pixels)

@@ -110,11 +110,22 @@ def test_a_fault_is_named_and_mended(root, fault):
     [
         ({"action": lambda a: a * 200 / 1500 / np.degrees(TICK)}, "units_differ"),
         ({"state": lambda s: s * [1, 0, 1, 1, 1, 1]}, "hardware_fault"),
+        ({"action": lambda a: a / [1, 1, 1, 1, 1, 100]}, "units_differ"),
+        ({"action": lambda a: a + np.array([0, 0, 40, 0, 0, 0])}, "zeros_differ"),
+        ({"action": lambda a: np.gradient(a, axis=0).clip(-5, 5)}, "actions_not_positions"),
     ],
 )
 def test_a_fault_that_cannot_be_mended_is_an_error(cli, root, change, code):
     rewrite(root, **change)
     assert (code, "error") in [(f["code"], f["severity"]) for f in cli("inspect", root)["findings"]]
+
+
+def test_episodes_with_a_stuck_joint_or_other_units_are_left_out(root):
+    def spoil(rows, factors):
+        return rows * np.repeat([np.ones(6), factors, np.full(6, np.pi / 180), np.ones(6)], 90, axis=0)
+
+    rewrite(root, state=lambda s: spoil(s, [0, 1, 1, 1, 1, 1]), action=lambda a: spoil(a, np.ones(6)))
+    assert list(gt.read(root).lost) == [1, 2]
 
 
 def test_the_old_zero_and_names_map_to_the_model():

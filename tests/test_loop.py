@@ -160,7 +160,7 @@ class Faulty(StandInDevice):
         self.frozen = super().get_observation()
 
     def get_observation(self):
-        if self.trials < 2 or not self.fault:
+        if self.trials < 2 or self.sent[-3][0] < 2 or not self.fault:
             return super().get_observation()
         if self.fault == "Ctrl-C":
             raise KeyboardInterrupt
@@ -188,10 +188,15 @@ def test_a_session_stops_safely_and_resumes(lab, tmp_path, fault):
     with pytest.raises((KeyboardInterrupt, gt.GroundtripError), match=None if fault == "Ctrl-C" else fault):
         session(lab, tmp_path, first := Faulty(fault))
     assert first.left
-    assert abs(first.sent[-1][1][0]) < 5  # It holds the last pose that it read, far from the policy's command.
-    assert len(list(csv.DictReader((tmp_path / "t.csv").open()))) == 1
+    assert (
+        np.abs(np.diff([command for trial, command in first.sent if trial == 2] or [[0]], axis=0)).max(initial=0) < 13
+    )
+    done = 2 if fault == "Ctrl-C" else 1  # That counts as a failure, and the hardware's faults do not.
+    assert len(list(csv.DictReader((tmp_path / "t.csv").open()))) == done
+    (tmp_path / "t.csv").write_text((tmp_path / "t.csv").read_text().replace(",0,not lifted", ",1,", 1))
     found = session(lab, tmp_path, second := Faulty())
-    assert (second.trials, len(gt.read(found["rollouts"]["p.py:go"]).episodes)) == (2, 3)
+    assert (second.trials, len(gt.read(found["rollouts"]["p.py:go"]).episodes)) == (3 - done, 3)
+    assert found["policies"]["p.py:go"]["successes"] == 1
     sent = np.array([command for trial, command in second.sent if trial == 1])
     assert 100 < sent[:, 0].max() < 111
     assert np.abs(np.diff(sent[:, :5], axis=0)).max() <= 240 / 30 + 1e-6

@@ -35,6 +35,8 @@ def test_the_published_figures_come_out(cli, data):
         "policy\tsuccesses\ttrials\na\t2\t3\nb\t0\t1\n",
         "policy,result\na,2/3\nb,0 of 1\n",
         "policy,success rate,n\na,67%,3\nb,0%,1\n",
+        ",policy,outcome\n0,a,success\n1,a,fail\n2,a,success\n3,b,fail\n",
+        "policy,env,successes,trials\na,real,2,3\na,sim,190,200\nb,real,0,1\n",
         "policy,successes,failures\na,2,1\nb,0,1\n",
         "policy,trials,success\na,1,1\na,2,0\na,3,1\nb,1,0\n",
     ],
@@ -42,6 +44,13 @@ def test_the_published_figures_come_out(cli, data):
 def test_sheets_are_read_as_people_keep_them(cli, tmp_path, text):
     (tmp_path / "t.csv").write_text(text, encoding="utf-8-sig")
     assert counts(cli("compare", tmp_path / "t.csv")) == {"a": (2, 3), "b": (0, 1)}
+
+
+def test_files_of_one_name_are_told_apart_and_counts_can_be_weights(cli, tmp_path):
+    for name in "ab":
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "t.csv").write_text("outcome,n\nsuccess,17\nfailure,3\n")
+    assert counts(cli("compare", *tmp_path.glob("*/t.csv"), "--trials", "n")) == {"a-t": (17, 20), "b-t": (17, 20)}
 
 
 def test_a_workbook_with_a_column_for_each_policy(cli, tmp_path):
@@ -62,6 +71,9 @@ def test_a_workbook_with_a_column_for_each_policy(cli, tmp_path):
         ("policy,successes,trials\na,4,3\n", "Line 2"),
         ("policy,success\na,yes\na,\n", "empty cells"),
         ("policy,success\na,1,extra\n", "more cells"),
+        ("policy,outcome,n\na,success,17\na,failure,3\n", "--trials"),
+        ("trial,policy,verdict\n1,a,success\n2,a,fail\n", "--success"),
+        ("policy,success,evidence\na,1,isaac\n", "real or sim"),
         ("policy,worked\na,1\n", "--success"),
     ],
 )

@@ -5,7 +5,7 @@ import json
 import math
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, is_dataclass
 from pathlib import Path
@@ -210,3 +210,12 @@ def _sibling(path: Path) -> Path:
 def _files(folder: Path) -> list[str]:
     files = (path for path in folder.rglob("*") if path.is_file() and path.name != ".DS_Store")
     return sorted({path.relative_to(folder).as_posix() for path in files} - {MANIFEST})
+
+
+def short_names(paths: Sequence[Path]) -> list[str]:
+    """The shortest ends of the paths that tell them apart, as far as they can be."""
+    parts, names = [path.resolve().parts[1:] for path in paths], []
+    for depth in range(1, 1 + max(map(len, parts), default=0)):
+        if len(set(names := ["-".join(own[-depth:]) for own in parts])) == len(set(parts)):
+            break
+    return names

@@ -17,6 +17,10 @@ class Console:
         print(text, file=sys.stderr, flush=True)
 
     def ask(self, question: str) -> str:
+        if sys.platform != "win32" and sys.stdin.isatty():  # A key that was pressed earlier must not move the arm.
+            import termios
+
+            termios.tcflush(sys.stdin, termios.TCIFLUSH)
         print(question, end=" ", file=sys.stderr, flush=True)
         if not (answer := sys.stdin.readline()):
             raise GroundtripError("There is no one to answer at the terminal. The same command goes on from here.")

@@ -4,6 +4,7 @@ import copy
 import os
 import time
 from collections.abc import Mapping
+from contextlib import ExitStack
 from http import HTTPStatus
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
@@ -60,6 +61,7 @@ class Remote:
     def __init__(self, address: str) -> None:
         self._address, self._keys = address.partition("?")[0], dict(parse_qsl(address.partition("?")[2]))
         self._socket: ClientConnection | None = None
+        self._open = ExitStack()
         metadata = self.reset().get("groundtrip")
         ours = metadata if isinstance(metadata, dict) else {}
         self.needs, self.units, self.fps = (
@@ -73,10 +75,16 @@ class Remote:
         self.close()
         key = os.environ.get("OPENPI_API_KEY")
         try:
-            self._socket = connect(
-                self._address, compression=None, max_size=MOST_BYTES, proxy=None, ping_interval=None,
-                additional_headers={"Authorization": f"Api-Key {key}"} if key else None,
-            )  # fmt: skip
+            self._socket = self._open.enter_context(
+                connect(
+                    self._address,
+                    compression=None,
+                    max_size=MOST_BYTES,
+                    proxy=None,
+                    ping_interval=None,
+                    additional_headers={"Authorization": f"Api-Key {key}"} if key else None,
+                )
+            )
         except (OSError, WebSocketException, ValueError) as error:
             place = urlsplit(self._address).netloc.rpartition("@")[2]
             raise GroundtripError(f"Cannot reach a policy at {place} ({error}). Start its server.") from error
@@ -99,8 +107,7 @@ class Remote:
         return unpack(frame)
 
     def close(self) -> None:
-        if self._socket:
-            self._socket.close()
+        self._open.close()
 
 
 def policy_server(

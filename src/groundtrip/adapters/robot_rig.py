@@ -98,10 +98,13 @@ class RobotRig:
         self.clock: list[float] = []  # When each of those was sent.
         self.footage: dict[str, list[Array]] = {name: [] for name in self.cameras}
         self._due = time.perf_counter()
-        self._changed: dict[str, tuple[float, Any]] = {}  # When each reading last differed, and the command then.
+        self.seen: list[Observation] = []
+        self._stale: dict[str, int] = {}  # For how many frames each reading should have changed.
+        self._resting_at: Array | None = None  # The command when the joints' readings last changed.
+        self.in_trial = False
 
     def read(self) -> Observation:
-        began, before = time.perf_counter(), self._raw
+        began, before, self._trusted = time.perf_counter(), self._raw, False
         self._raw = raw = self._ask("read", self.device.get_observation)
         now = time.perf_counter()
         try:
@@ -117,34 +120,40 @@ class RobotRig:
         if now - began > self._guards.stale:
             raise Stopped(f"An observation took {now - began:.1f} s. Check the cameras and the bus, or raise stale_s.")
         same["joints"] = all(raw[key] == before.get(key) for key in self.keys)
-        frames = len(self.sent) / self.fps
-        for key, unchanged in same.items():
-            since, command = self._changed[key] = (
-                self._changed.get(key, (frames, self._command)) if unchanged else (frames, self._command)
-            )
-            moved = command is not None and np.abs(self._command - command).max() > UNANSWERED
-            if frames - since > self._guards.stale and (key != "joints" or moved):
-                raise Stopped(
-                    f"The readings of {key} have not changed for {frames - since:.1f} s. Check its cable and power."
-                )
-        self.state = seen[STATE][0]
+        self._check_fresh(same)
+        self.state, self._trusted = seen[STATE][0], True
+        self.seen.append(seen)
         return seen
+
+    def _check_fresh(self, same: Mapping[str, bool]) -> None:
+        """Joints may rest as long as they like, until the arm's commands have moved on without them."""
+        if not same["joints"] or self._resting_at is None:
+            self._resting_at = self._command
+        asked = self._resting_at is not None and self._arm_gap(self._command, self._resting_at) > UNANSWERED
+        for key, unchanged in same.items():
+            self._stale[key] = self._stale.get(key, 0) + 1 if unchanged and (asked or key != "joints") else 0
+            if (seconds := self._stale[key] / self.fps) > self._guards.stale:
+                raise Stopped(f"The readings of {key} have not changed for {seconds:.1f} s. Check its cable and power.")
+
+    def _arm_gap(self, a: Any, b: Array) -> float:
+        return float(np.delete(np.abs(a - b), list(self.grippers)).max())
 
     def _send(self, wanted: Array, ranged: bool = True) -> None:
         if not np.isfinite(wanted).all():
             raise Stopped("A command was not a number. Check the policy.")
-        last, most = self.state if self._command is None else self._command, self._guards.speed / self.fps
-        command = last + np.clip((np.clip(wanted, *self._guards.limits.T) if ranged else wanted) - last, -most, most)
-        self._write(command)
-        self.sent.append(command)
+        self.sent.append(self._write(np.clip(wanted, *self._guards.limits.T) if ranged else wanted))
         self.clock.append(now := time.perf_counter())
         self._due = max(self._due + 1 / self.fps, now + 0.75 / self.fps)  # A late frame is not made up for in a rush.
         time.sleep(self._due - now if self._guards.paced else 0)
 
-    def _write(self, command: Array) -> None:
-        self._command = command
+    def _write(self, wanted: Array) -> Array:
+        """The one way to the motors, within the speed limit. Returns what was sent, after the driver's own limits."""
+        last, most = self.state if self._command is None else self._command, self._guards.speed / self.fps
+        self._command = command = last + np.clip(wanted - last, -most, most)
         values = dict(zip(self.keys, self.joint_map.to_robot(command).tolist(), strict=True))
-        self._ask("command", lambda: self.device.send_action(values))
+        answer = self._ask("command", lambda: self.device.send_action(values))
+        told = isinstance(answer, Mapping) and set(self.keys) <= set(answer)
+        return self.joint_map.to_sim(np.array([answer[key] for key in self.keys], float)) if told else command
 
     def _ask(self, verb: str, work: Callable[[], Any]) -> Any:
         try:
@@ -161,7 +170,7 @@ class RobotRig:
         for share in ease(np.arange(1, frames + 0.3 * self.fps) / frames):
             self._send(start + share * (pose - start), ranged=False)  # It may rest outside the range.
             self.read()
-        if np.delete(np.abs(self.state - pose), list(self.grippers)).max() > ARRIVED:
+        if self._arm_gap(self.state, pose) > ARRIVED:
             raise Stopped("The arm did not reach its start pose. Clear its way, and check its calibration.")
 
     @property
@@ -169,10 +178,11 @@ class RobotRig:
         return self._command is not None
 
     def hold(self) -> None:
-        """Stop where the arm last was. The jaw keeps its grip. An arm that was never commanded is left alone."""
-        if self._command is not None:
+        """Stop about where the arm last was, with the jaw's grip kept. After a bad reading, send nothing more."""
+        if self._command is not None and self._trusted:
             here = self.state.copy()
             here[list(self.grippers)] = self._command[list(self.grippers)]
+            self._trusted = False
             self._write(here)
 
     def reset(self, scenarios: Sequence[Scenario]) -> Observation:
@@ -180,7 +190,8 @@ class RobotRig:
         self.go_slowly(np.clip(scenario.start, *self._guards.limits.T))
         self._attendant.arrange(scenario)
         self.forget()
-        return self.read()
+        seen, self.in_trial = self.read(), True
+        return seen
 
     def step(self, actions: Array, running: Array) -> Observation:
         for name, key in self.cameras.items():

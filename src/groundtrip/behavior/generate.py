@@ -243,5 +243,8 @@ def generate(
         manifest |= write_lerobot(staged, episodes, like, names, settings.version)
         twin.save(staged / "meta" / "twin")
         manifest |= {"saw": saw, "ancestors": ancestors, "behavior": type(behavior).__name__.lower()}
+        manifest["videos"] = {
+            key: getattr(videos or Videos(), key) for key in ("codec", "variation", "masks", "opengl")
+        }
         manifest |= {"settings": settings, "generate": tally.summary(settings.count)}
     return storage.plain(tally.summary(settings.count))

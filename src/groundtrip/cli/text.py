@@ -31,7 +31,10 @@ def inspect(result: Result) -> Lines:
 
 
 def fit(result: Result) -> Lines:
-    error, source = result["rmse_deg"], RECORDED.get(result["saw"]["origin"], "simulated recordings")
+    error, source = (
+        result["rmse_deg"],
+        RECORDED.get(result.get("scored_on") or result["saw"]["origin"], "simulated recordings"),
+    )
     if not result["servos_fitted"]:
         yield "No servo can be fitted: the twin has the stock servos, and only its geometry is grounded."
     elif error["twin"] is not None:

@@ -48,6 +48,8 @@ def compare(result: Result) -> Lines:
             + "MMRV {:.3f} [{:.2f}, {:.2f}], r ".format(one["mmrv"], *one["mmrv_interval"])
             + r
         )
+    if result.get("redone"):
+        yield f"{result['redone']} trials were broken off by the hardware, and tried again."
     if timing := result.get("timing"):
         yield "The loop ran at {loop_hz:.1f} of {fps:g} Hz; its slowest frame took {slowest_frame_ms:.0f} ms.".format(
             **timing

@@ -7,6 +7,7 @@ import numpy as np
 from groundtrip.arrays import Array
 from groundtrip.data.episode import Episode, Finding
 from groundtrip.data.grasps import copies_state
+from groundtrip.data.units import grippers
 
 COPIED = Finding(
     "actions_copy_states",
@@ -33,9 +34,17 @@ def seized_joints(episodes: Sequence[Episode]) -> list[int]:
     return np.flatnonzero(still & (effort > 0.5 * effort[~still].min(initial=np.inf))).tolist()
 
 
-def audit(episodes: Sequence[Episode], names: Sequence[str], fps: float, faulty: Sequence[int]) -> list[Finding]:
+def audit(
+    episodes: Sequence[Episode], names: Sequence[str], fps: float, faulty: Sequence[int], positions: bool
+) -> list[Finding]:
     if copies_state(episodes):
         return [COPIED]
+    if len(faulty) > max(len(names) / 2, 1):
+        message = (
+            "Most joints do not follow their actions. Record absolute positions, not steps or velocities; "
+            "check the power."
+        )
+        return [Finding("actions_not_positions", "error", message)]
     findings = [
         Finding(
             "hardware_fault",
@@ -45,6 +54,17 @@ def audit(episodes: Sequence[Episode], names: Sequence[str], fps: float, faulty:
         )
         for j in faulty
     ]
+    leads = np.degrees(np.median(np.concatenate([e.action - e.state for e in episodes]), axis=0))
+    for j in (
+        j
+        for j in np.flatnonzero(np.abs(leads) > 15).tolist()
+        if positions and j not in (*faulty, *grippers(tuple(names)))
+    ):
+        message = (
+            f"{names[j]} is commanded {abs(leads[j]):.0f}° from where it is throughout. "
+            "Calibrate leader and follower alike."
+        )
+        findings.append(Finding("zeros_differ", "error", message))
     peak = np.degrees(np.median([np.abs(np.diff(e.state, axis=0)).max() for e in episodes])) * fps
     if peak > 320 and any("shoulder_pan" in name for name in names):
         message = (

@@ -68,15 +68,19 @@ class _Stream:
         steady = all(self.stamped) and np.ptp(np.quantile(gaps, [0.05, 0.95])) < SAME_CLOCK_S
         return float(np.quantile(gaps, 0.05)) if steady else None
 
-    def table(self, offset: float | None) -> tuple[Array, Array]:
-        """Times and (T, J) values. Where publishers share a topic, each joint holds its last value."""
+    def table(self, offset: float | None, columns: list[int]) -> tuple[Array, Array]:
+        """Times and values of some columns. Where publishers share a topic, the first column's sets the pace."""
         times = np.array(self.received) if offset is None else np.array(self.stamped) + offset
-        keys, latest, rows = self.names or list(self.values[0]), {}, []
-        for k in (order := np.argsort(times, kind="stable")):
+        keys, latest, rows = [self.names[k] if self.names else k for k in columns], {}, {}
+        for k in np.argsort(times, kind="stable"):
             latest.update(self.values[k])
-            rows.append([latest.get(key, np.nan) for key in keys])
-        kept = np.append(np.diff(times[order]) > 0, True) & np.isfinite(rows).all(axis=1)
-        return times[order][kept], np.array(rows)[kept]
+            if keys[0] in self.values[k] and np.isfinite(row := [latest.get(key, np.nan) for key in keys]).all():
+                rows[times[k]] = row
+        return np.array(list(rows)), np.array(list(rows.values()))
+
+    @property
+    def width(self) -> int:
+        return len(self.names or self.values[0])
 
 
 def read_bags(path: Path, columns: Columns) -> Recording:
@@ -91,8 +95,14 @@ def read_bags(path: Path, columns: Columns) -> Recording:
         else:
             message = "Commands and states have different clocks, and were aligned by when the recorder got them."
             findings.append(Finding("clocks_aligned", "info", message))
-        (clock, measured), (sent_at, sent) = states.table(offsets[0]), commands.table(offsets[1])
-        names, own, theirs, notes = paired(states.names, commands.names, measured.shape[1], sent.shape[1])
+        names, own, theirs, notes = paired(states.names, commands.names, states.width, commands.width)
+        (clock, measured), (sent_at, sent) = states.table(offsets[0], own), commands.table(offsets[1], theirs)
+        if min(len(clock), len(sent_at)) < 2:
+            raise GroundtripError(f"{bag} holds no finite positions for all of {list(names)}. Record it again.")
+        if any(not np.isfinite(list(one.values())).all() for one in (*states.values, *commands.values)):
+            notes.append(
+                Finding("rows_left_out", "warning", f"Some positions in {bag} are not numbers, and are left out.")
+            )
         if not commands.names:
             message = f"{topics[1]} names no joints, so it is taken in the order of {topics[0]}."
             notes.append(Finding("joints_unnamed", "warning", message))
@@ -105,16 +115,16 @@ def read_bags(path: Path, columns: Columns) -> Recording:
         if runs and set(names) != set(runs[0][0]):
             raise GroundtripError(f"The bags in {path} differ in their joints. Keep one robot's bags in a folder.")
         order = [names.index(name) for name in (runs[0][0] if runs else names)]
-        runs.append(
-            (names, clock[held >= 0], sent[held[held >= 0]][:, theirs][:, order], measured[held >= 0][:, own][:, order])
-        )
+        runs.append((names, clock[held >= 0], sent[held[held >= 0]][:, order], measured[held >= 0][:, order]))
         message = (
             f"Read {topics[1]} as commands and {topics[0]} as positions. "
             "If that is wrong, pass --commands and --states."
         )
         findings += [*notes, Finding("columns", "info", message)]
     _, clocks, actions, angles = zip(*runs, strict=True)
-    recording = from_arrays(actions, angles, times=clocks, names=runs[0][0], units=None)
+    recording = from_arrays(
+        actions, angles, times=clocks, names=runs[0][0], units=None, command=columns.command or "position"
+    )
     return replace(
         recording, path=str(path), format="ROS bag", findings=(*dict.fromkeys(findings), *recording.findings)
     )
@@ -153,6 +163,7 @@ def _topics(bag: Path, kinds: Mapping[str, str], columns: Columns) -> tuple[str,
         for topic, kind in kinds.items()
         if kind == TRAJECTORY or any(word in topic.lower() for word in COMMAND_WORDS)
     ]
+    likely = [topic for topic in likely if not any(word in topic.lower() for word in ("velocit", "effort", "torque"))]
     commands = (
         [topic for topic in kinds if topic == columns.commands]
         if columns.commands

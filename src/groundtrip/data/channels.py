@@ -32,7 +32,11 @@ def paired(
         raise GroundtripError(f"The recording has {max(states, actions)} channels. Keep 1 to {MOST_CHANNELS} joints.")
     columns = {joint_name(name): k for k, name in enumerate(action)}
     shared = [k for k, name in enumerate(state) if joint_name(name) in columns]
-    if shared and len(columns) == len(action) and (states != actions or len(shared) == states):
+    if (
+        shared
+        and len(columns) == len(action)
+        and (states != actions or len(shared) == states or any(n.endswith(RATES) for n in action))
+    ):
         names = tuple(state[k] for k in shared)
         unpaired = [name for name in (*state, *action) if joint_name(name) not in map(joint_name, names)]
         message = (
@@ -59,7 +63,32 @@ def reconciled(recording: Recording) -> Recording:
         message = f"{', '.join(rates)} is a velocity, and is left out. Groundtrip models position and torque commands."
         recording = recording.only_channels([name for name in recording.names if name not in rates])
         recording = _noted(recording, Finding("velocity_channel", "warning", message))
-    return _in_one_unit(_in_one_order(recording)) if recording.command == "position" else recording
+    return (
+        _without_odd_episodes(_in_one_unit(_in_one_order(recording))) if recording.command == "position" else recording
+    )
+
+
+def _without_odd_episodes(recording: Recording) -> Recording:
+    """Those in which a joint sticks that follows in others, and those on quite another scale."""
+    arm = [j for j in range(len(recording.names)) if j not in grippers(recording.names)]
+    told, went = (
+        np.array([np.ptp(getattr(e, name), axis=0)[arm] for e in recording.episodes]) for name in ("action", "state")
+    )
+    asked = told > 0.3 * told.max(axis=0)
+    stuck = asked & (went < 0.02 * told) & (asked & (went > 0.5 * told)).any(axis=0)
+    sizes = np.array([np.abs(episode.state[:, arm]).max(initial=0) for episode in recording.episodes])
+    typical, lost = np.sort(sizes)[len(sizes) // 2], {}
+    for episode, own, size in zip(recording.episodes, stuck, sizes, strict=True):
+        if own.any():
+            lost[episode.index] = (
+                f"{recording.names[arm[int(own.argmax())]]} does not follow its command; check that motor"
+            )
+        elif 0 < size < 2 * np.pi < typical / 5 or 0 < typical < 2 * np.pi < size / 5:
+            lost[episode.index] = "its values are in other units than the rest; convert them"
+    if not (kept := tuple(episode for episode in recording.episodes if episode.index not in lost)):
+        return recording
+    notes = (Finding("damaged_episode", "warning", f"Episode {n} is left out: {why}.") for n, why in lost.items())
+    return replace(recording, episodes=kept, lost={**recording.lost, **lost}, findings=(*recording.findings, *notes))
 
 
 def _noted(recording: Recording, finding: Finding) -> Recording:
@@ -82,7 +111,10 @@ def _in_one_order(recording: Recording) -> Recording:
         )
     joints, order = linear_sum_assignment(-match)
     moved = joints != order
-    if not moved.any() or (match[joints, order] < np.maximum(0.95, match.diagonal() + 0.04))[moved].any():
+    new, old = match[joints, order][moved], match.diagonal()[moved]
+    if not moved.any() or not (
+        (new > np.maximum(0.95, old + 0.04)).all() or (new.min() > 0.75 and (new - old).mean() > 0.3)
+    ):
         return recording
     message = (
         f"{', '.join(np.array(recording.names)[moved])} follow other columns of the action than their own, and were "
@@ -95,13 +127,16 @@ def _in_one_order(recording: Recording) -> Recording:
 def _in_one_unit(recording: Recording) -> Recording:
     """A joint that follows its command closely in shape, but at another scale, is commanded in other units."""
     actions, states = _signals(recording)
+    jaws = np.isin(range(states.shape[1]), grippers(recording.names))
     with np.errstate(all="ignore"):
         ratios = states.std(axis=0) / actions.std(axis=0)
-        follows = ((actions - actions.mean(axis=0)) * (states - states.mean(axis=0))).mean(axis=0) / actions.var(
-            axis=0
-        ) / ratios > 0.9
-    jaws = np.isin(range(len(ratios)), grippers(recording.names))
-    apart = follows & (np.abs(np.log(ratios, where=follows, out=np.zeros(len(ratios)))) > np.where(jaws, 1.2, 0.1))
+        alike = (
+            ((actions - actions.mean(axis=0)) * (states - states.mean(axis=0))).mean(axis=0)
+            / actions.var(axis=0)
+            / ratios
+        )
+        factor = np.abs(np.log(ratios))
+    apart = ((alike > 0.9) & (factor > np.where(jaws, 1.2, 0.1))) | ((alike > 0.5) & (factor > 2.5))
     if not apart.any():
         return recording
     swapped = replace(recording, units=None, episodes=tuple(replace(e, state=e.action) for e in recording.episodes))

@@ -1,6 +1,7 @@
 """Demos in the HDF5 layouts of ALOHA and robomimic."""
 
 import json
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,9 @@ from groundtrip.errors import GroundtripError
 SUFFIXES = (".hdf5", ".h5")
 ALOHA_FPS = 50.0
 ALOHA = ("waist", "shoulder", "elbow", "forearm_roll", "wrist_angle", "wrist_rotate", "gripper")
+NO_PICTURES = Finding(
+    "videos_absent", "info", "Pictures in HDF5 files are not read. Convert them with LeRobot to use them."
+)
 Pair = tuple[Array, Array]  # Actions and states.
 
 
@@ -28,25 +32,27 @@ def read_hdf5(path: Path, columns: Columns, fps: float | None) -> Recording:
     """`columns.states` and `columns.commands` name the arrays within an episode, where they are not the usual ones."""
     import h5py
 
-    pairs: list[Pair] = []
+    pairs: dict[int, Pair] = {}
     findings: list[Finding] = []
-    allowance, rate, layout = Allowance(), fps, "ALOHA"
-    for file in hdf5_files(path):
+    allowance, rate, layout, files = Allowance(), fps, "ALOHA", hdf5_files(path)
+    numbers = [int(found[0]) for file in files if (found := re.search(r"\d{1,6}$", file.stem))]
+    for number, file in zip(numbers if len(set(numbers)) == len(files) else range(len(files)), files, strict=True):
         try:
             with h5py.File(file, "r") as root:
                 reader = _Arrays(file, allowance)
                 if "data" in root:
                     own, stated = _robomimic(reader, reader.member(root, "data"), columns, findings)
-                    pairs, rate, layout = pairs + own, rate or stated, "robomimic"
+                    pairs |= dict(enumerate(own, 1 + max(pairs, default=-1)))
+                    rate, layout = rate or stated, "robomimic"
                 else:
-                    pairs.append(
-                        (
-                            reader.read(root, columns.commands or "action"),
-                            reader.read(root, columns.states or "observations/qpos"),
-                        )
-                    )
+                    arrays = (columns.commands or "action", columns.states or "observations/qpos")
+                    pairs[number] = reader.read(root, arrays[0]), reader.read(root, arrays[1])
+                    findings += [NO_PICTURES] if "observations/images" in root else []
         except (OSError, ValueError, TypeError, LookupError, AttributeError, RuntimeError) as error:
-            raise GroundtripError(f"Cannot read {file}: {error!r:.200}. Pass an ALOHA or robomimic file.") from error
+            message = f"{file} is damaged, or no ALOHA or robomimic file ({error!r:.200}). Restore it."
+            findings.append(Finding("damaged_file", "error", message))
+    if not pairs:
+        raise GroundtripError(findings[-1].message if findings else f"{path} holds no demo. Record some.")
     if not rate and layout == "ALOHA":
         findings.append(
             Finding(
@@ -57,20 +63,18 @@ def read_hdf5(path: Path, columns: Columns, fps: float | None) -> Recording:
         )
     elif not isinstance(rate, int | float) or not 1 <= rate <= 10_000:
         raise GroundtripError(f"{path} states no control_freq. Pass its rate as --fps.")
-    if not pairs:
-        raise GroundtripError(f"{path} holds no demo. Pass an ALOHA or robomimic file.")
-    width = pairs[0][1].shape[1]
+    actions, width = (rows.shape[1] for rows in next(iter(pairs.values())))
     known = (
         [f"{side}_{joint}" for side in ("left", "right") for joint in ALOHA] if (layout, width) == ("ALOHA", 14) else []
     )
-    names, _, _, notes = paired(known, [], width, pairs[0][0].shape[1])
+    names, _, _, notes = paired(known, [], width, actions)
     sound = {
         n: pair
-        for n, pair in enumerate(pairs)
+        for n, pair in pairs.items()
         if pair[0].shape == pair[1].shape and pair[1].shape[1] == width and len(pair[1]) > 1 and np.isfinite(pair).all()
     }
     lost = dict.fromkeys(
-        sorted(set(range(len(pairs))) - set(sound)), "its arrays differ in shape, or hold values that are not numbers"
+        sorted(set(pairs) - set(sound)), "its arrays differ in shape, or hold values that are not numbers"
     )
     if not sound:
         raise GroundtripError(f"No demo of {path} has a finite command for each joint and frame. Record it again.")
@@ -81,7 +85,7 @@ def read_hdf5(path: Path, columns: Columns, fps: float | None) -> Recording:
     recording = Recording(
         tuple(Episode(n, *pair) for n, pair in sound.items()), names, rate or ALOHA_FPS, str(path), f"{layout} HDF5"
     )
-    return replace(recording, findings=tuple(dict.fromkeys(findings)), lost=lost)
+    return replace(recording, findings=tuple(dict.fromkeys(findings)), lost=lost, command=columns.command or "position")
 
 
 class _Arrays:

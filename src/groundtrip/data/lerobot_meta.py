@@ -22,6 +22,9 @@ NO_META = Finding(
     "There is no meta/info.json, so the rate comes from the timestamps, and names and videos are unknown. "
     "Restore meta/.",
 )
+NO_TASKS = Finding(
+    "tasks_unreadable", "warning", "The tasks' wording cannot be read, so outputs get a generic one. Restore meta/."
+)
 
 
 def read_info(root: Path) -> dict[str, Any] | None:
@@ -109,6 +112,11 @@ def clock_findings(steps: Array, fps: float) -> Iterator[Finding]:
             "Pass the true rate as --fps."
         )
         yield Finding("clock_disagrees", "warning", message)
+    elif stalls := int(((steps > 3 * usual) | (steps <= 0)).sum()):
+        message = (
+            f"The timestamps stall or jump {stalls} times. Frames are taken as evenly spaced: leave those episodes out."
+        )
+        yield Finding("uneven_clock", "warning", message)
     elif (uneven := np.mean(np.abs(steps / usual - 1) > 0.1)) > 0.02:
         message = (
             f"{uneven:.0%} of the timestamps' steps are uneven. Frames are taken as evenly spaced; "

@@ -30,10 +30,11 @@ def read_lerobot(root: Path, fps: float | None = None) -> Recording:
     """Every episode that can be read whole. The rest are named in the findings. `fps` serves where meta/ is missing."""
     stated = meta.read_info(root)
     info = stated or {"codebase_version": "without meta", "features": {ACTION: {}, STATE: {}}}
-    features, findings, ours = info["features"], [] if stated else [meta.NO_META], {}
+    features, findings = info["features"], [] if stated else [meta.NO_META]
+    ours: dict[str, Any] = {}
     if (root / storage.MANIFEST).exists():  # If it is damaged, simulated demos must not pass for real ones.
         with storage.opened(root, "dataset") as manifest:
-            ours = manifest
+            ours = manifest | {"fps": float(manifest["fps"]), "sources": list(manifest["sources"])}
     extras = [key for key in features if _is_tracker(key, features[key]) or (ours and key.startswith("label."))]
     parts = _read_parts(root, info, [ACTION, STATE, *extras], findings)
     widths = {key: values.shape[1] for key, values in next(iter(parts.values()))[0].items()}
@@ -66,6 +67,7 @@ def read_lerobot(root: Path, fps: float | None = None) -> Recording:
     findings += meta.clock_findings(steps, info["fps"]) if not fps else ()
 
     tasks, sources = meta.read_tasks(root), ours.get("sources", [])
+    findings += [meta.NO_TASKS] if stated and not tasks else []
     episodes = [
         Episode(
             index, own[ACTION][:, actions], own[STATE][:, states], {key: own[key] for key in extras},
@@ -73,7 +75,9 @@ def read_lerobot(root: Path, fps: float | None = None) -> Recording:
         )
         for index, own in whole.items()
     ]  # fmt: skip
-    episodes, filmed, about_videos = with_videos(root, info, episodes)
+    leads = [max(float(np.nan_to_num(own["timestamp"][0, 0])), 0.0) for own in whole.values()]
+    leads = [lead if lead < 3600 else 0.0 for lead in leads]  # A later one is a time of day.
+    episodes, filmed, about_videos = with_videos(root, info, episodes, leads)
     simulated = (
         "stand-in" if info.get("robot_type") == STAND_IN else "twin" if (root / "meta" / "twin").exists() else None
     )

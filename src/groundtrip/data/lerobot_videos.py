@@ -14,9 +14,12 @@ from groundtrip.errors import GroundtripError
 
 
 def with_videos(
-    root: Path, info: dict[str, Any], episodes: list[Episode]
+    root: Path, info: dict[str, Any], episodes: list[Episode], leads: list[float]
 ) -> tuple[list[Episode], dict[str, tuple[int, int]], list[Finding]]:
-    """The episodes with their clips, the size of each camera that has any, and a finding on the others."""
+    """The episodes with their clips, the size of each camera that has any, and a finding on the others.
+
+    `leads` are the seconds of each episode that were cut from its rows, and not from its videos.
+    """
     declared = {key: feature for key, feature in info["features"].items() if feature.get("dtype") in ("video", "image")}
     rows, clips, sizes = _episode_rows(root) if declared and (root / "videos").is_dir() else {}, {}, {}
     for camera, feature in declared.items():
@@ -25,6 +28,7 @@ def with_videos(
             if feature["dtype"] != "video" or details.get("is_depth_map") or details.get("video.is_depth_map"):
                 continue
             found = [_clip(root, info, camera, episode.index, rows) for episode in episodes]
+            found = [replace(clip, start=clip.start + lead) for clip, lead in zip(found, leads, strict=True)]
             height, width = map(int, feature["shape"][1:] if feature["shape"][0] <= 4 else feature["shape"][:2])
         except (LookupError, ValueError, TypeError, AttributeError, ZeroDivisionError):
             continue

@@ -173,6 +173,7 @@ def _family(table: Table, stem: str) -> dict[str, str]:
         for name in table.names
         if not name.lower().startswith(tuple(longer)) and (match := pattern.fullmatch(name))
     ]
+    found = [match for match in found if not match[3]] or found  # In cmd.elbow.pos, the first word tells.
     return _in_order({match[1] or match[2] or match[3] or "1": match[0] for match in found})
 
 
@@ -236,7 +237,9 @@ def from_arrays(
     note = Finding(
         "uneven_clock", "info", f"The clock is uneven, so the log was resampled to {rate:.4g} frames a second."
     )
-    return Recording(tuple(episodes), names, rate, command=command, units=units, findings=(note,) * resampled)
+    split = Finding("split_at_gaps", "info", "Where rows are missing for half a second or more, a new episode begins.")
+    findings = (note,) * resampled + (split,) * (len(episodes) > len(clocks))
+    return Recording(tuple(episodes), names, rate, command=command, units=units, findings=findings)
 
 
 def _episodes(arrays: ArrayLike | Sequence[ArrayLike], dimensions: int) -> list[Array]:

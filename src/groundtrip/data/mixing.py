@@ -21,7 +21,13 @@ def write_mix(real: Recording, sim: Recording, real_share: float, out: Path, ver
     """Whichever side is short of its share of frames has its episodes repeated. None is left out."""
     if not 0 < real_share < 1:
         raise GroundtripError(f"--real-share must lie between 0 and 1, not {real_share}.")
-    check_one_unit(real)
+    for side in (real, sim):
+        check_one_unit(side)
+        if side.command != "position":
+            raise GroundtripError(
+                f"{side.path} holds torque commands, which a LeRobot dataset cannot state. Mix positions."
+            )
+    unshared = [name for name in real.names if name not in sim.names]
     real, units = real.only_channels(sim.names), infer_units(real)
     if units != infer_units(sim) or abs(real.fps / sim.fps - 1) > 0.02:
         raise GroundtripError(
@@ -30,7 +36,11 @@ def write_mix(real: Recording, sim: Recording, real_share: float, out: Path, ver
         )
     odds = real_share / (1 - real_share)
     wanted = (max(real.frames, sim.frames * odds), max(sim.frames, real.frames / odds))
-    copies = [_copies(side.episodes, frames) for side, frames in zip((real, sim), wanted, strict=True)]
+    for times in range(1, 11):  # With few episodes, both sides may need repeating.
+        copies = [_copies(side.episodes, times * frames) for side, frames in zip((real, sim), wanted, strict=True)]
+        frames = [int(own @ [len(e) for e in side.episodes]) for side, own in zip((real, sim), copies, strict=True)]
+        if abs(frames[0] / sum(frames) - real_share) < 0.01:
+            break
     extras = {
         key: names for key, names in real.extra_names.items() if list(sim.extra_names.get(key, ())) == list(names)
     }
@@ -51,9 +61,8 @@ def write_mix(real: Recording, sim: Recording, real_share: float, out: Path, ver
             yield from [Filmed(episode, videos, samples) if cameras else episode] * count
             progress.advance("Mixing", number + 1, len(jobs))
 
-    frames = [int(own @ [len(e) for e in side.episodes]) for side, own in zip((real, sim), copies, strict=True)]
     kept = [ACTION, STATE, *extras, *cameras]
-    summary = {
+    summary: dict[str, Any] = {
         "real_share": frames[0] / sum(frames),
         "frames": sum(frames),
         "real_episodes": int(copies[0].sum()),  # They come first.
@@ -64,6 +73,7 @@ def write_mix(real: Recording, sim: Recording, real_share: float, out: Path, ver
             for name, side in (("real", real), ("sim", sim))
         },
     }
+    summary["dropped"]["real"] += unshared
     with storage.new_folder(out, "dataset") as (staged, manifest):
         like = replace(real, units=units, origin="mixed", filmed=cameras)
         manifest |= write_lerobot(staged, episodes(), like, extras, version)

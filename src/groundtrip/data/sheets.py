@@ -1,32 +1,29 @@
 """Read trial sheets as people keep them: a row for each trial, or counts, in CSV or xlsx."""
 
-import csv
-import io
 import itertools
 import re
 import unicodedata
-import zipfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from groundtrip.data.episode import Finding
-from groundtrip.data.tables import decoded
+from groundtrip.data.grids import grids
 from groundtrip.errors import GroundtripError
 
-MOST_BYTES, MOST_ROWS, MOST_COLUMNS = 50 * 2**20, 200_000, 500
 HEADERS = {
     "success": "successes success succeeded successful nsuccess nsuccesses numsuccess numsuccesses "
-    "successcount issuccess realsuccess successrate succes reussi reussite reussites erfolg erfolge "
+    "successcount issuccess realsuccess successreal successrate succes reussi reussite reussites erfolg erfolge "
     "exito exitos passed pass wins outcome result resultat ergebnis resultado ok status",
-    "trials": "trials ntrials numtrials totaltrials attempts total n episodes rollouts runs essais versuche intentos",
+    "trials": "trials ntrials numtrials totaltrials attempts total n count episodes rollouts runs "
+    "essais versuche intentos",
     "failures": "failures fails nfailures echecs",
-    "policy": "policy policyname model checkpoint method agent algorithm politique modele modell modelo",
+    "policy": "policy policyname model checkpoint method controller agent algorithm politique modele modell modelo",
     "scenario": "scenario scenarioid scene seed initialcondition initialstate",
     "score": "score partialscore partial partialcredit scorepartiel progress",
     "slice": "slice condition split",
     "task": "task tache",
-    "sim": "simsuccess simsuccessrate",
+    "sim": "simsuccess successsim simsuccessrate",
     "evidence": "evidence",
 }
 YES = (
@@ -36,7 +33,26 @@ YES = (
 NO = (
     "0 false f no n failure fail failed unsuccessful ko nok timeout non faux echec rate nein falsch fehler fallo ✗ ✘ ❌"
 )
-TOTALS = ("total", "totals", "sum", "overall", "all", "average", "mean", "subtotal", "grandtotal", "summe", "gesamt")
+EVIDENCE = {
+    **dict.fromkeys(("real", "robot", "hardware", "realworld", "physical"), "real"),
+    **dict.fromkeys(("twin", "sim", "simulation", "simulated", "simulator", "mujoco"), "twin"),
+    "standin": "stand-in",
+}
+TOTALS = (
+    "successes",
+    "successrate",
+    "total",
+    "totals",
+    "sum",
+    "overall",
+    "all",
+    "average",
+    "mean",
+    "subtotal",
+    "grandtotal",
+    "summe",
+    "gesamt",
+)
 
 
 @dataclass(frozen=True)
@@ -78,72 +94,51 @@ def simple(text: str) -> str:
     return "".join(c for c in unicodedata.normalize("NFKD", text.casefold()) if unicodedata.category(c)[0] in "LNS")
 
 
-def read_sheet(path: Path, columns: SheetColumns) -> Sheets:
-    if not path.is_file() or path.stat().st_size > MOST_BYTES:
-        raise GroundtripError(f"{path} is not a file of at most 50 MB. Pass a trial sheet as CSV or xlsx.")
+def read_sheet(path: Path, columns: SheetColumns, name: str | None = None) -> Sheets:
+    """`name` is the policy's, where no column gives one; by default the file's."""
     found, readable = Sheets(), []
-    for title, options in _grids(path).items():
-        headed = [(k, rows) for rows in options for k, row in enumerate(rows[:30]) if _is_header(row, columns)]
-        if headed:  # The separator that gives the most columns, and under it the first of the fullest headers.
-            first, rows = max(headed, key=lambda one: sum(map(bool, one[1][one[0]])))
-            readable.append((title, rows, first))
+    for title, options in grids(path).items():
+        headed = [
+            (_roles(rows, k, columns), -k, n) for n, rows in enumerate(options) for k in range(min(len(rows), 30))
+        ]
+        if headed and (best := max(headed))[0]:
+            readable.append((title, options[best[2]], -best[1]))
         elif any(options[0]):
             found.findings.append(Finding("sheet_skipped", "warning", f"{title!r} in {path} has no success column."))
     if not readable:
         raise GroundtripError(f"{path} has no column {columns.success or 'of successes'}. Name it with --success.")
+    counted: dict[str, set[bool]] = {}
     for title, rows, first in readable:
-        where, name = (f"{path}, sheet {title}", title) if len(readable) > 1 else (str(path), path.stem)
-        _Sheet(where, name, rows[first], columns, found).read(rows[first + 1 :], first + 2)
+        where, own = (f"{path}, sheet {title}", title) if len(readable) > 1 else (str(path), name or path.stem)
+        before = len(found.tallies)
+        _Sheet(where, own, rows[first], columns, found).read(rows[first + 1 :], first + 2)
+        for policy in {one.policy for one in found.tallies[before:]}:
+            counted.setdefault(policy, set()).add(any(one.trials > 1 for one in found.tallies[before:]))
+    if twice := [policy for policy, kinds in counted.items() if len(kinds) > 1]:
+        raise GroundtripError(
+            f"{path} has both single trials and counts of {twice[0]}. Remove the sheet that sums them up."
+        )
     if not found.tallies:
         raise GroundtripError(f"{path} holds no scored trial. Fill in its rows.")
     return found
 
 
-def _grids(path: Path) -> dict[str, list[list[list[str]]]]:
-    """For each worksheet, its rows under each way of splitting them."""
-    if path.suffix.lower() in (".xlsx", ".xlsm"):
-        return {title: [rows] for title, rows in _worksheets(path)}
-    text, options = decoded(path), []
-    for separator in ",;\t|":
-        try:
-            reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-            options.append(_bounded(path, reader))
-        except csv.Error as error:
-            raise GroundtripError(f"Cannot read {path}: {error}. Close every quotation mark.") from error
-    return {path.stem: options}
-
-
-def _worksheets(path: Path) -> Iterator[tuple[str, list[list[str]]]]:
-    import openpyxl
-
-    try:
-        with zipfile.ZipFile(path) as archive:
-            if sum(part.file_size for part in archive.infolist()) > 4 * MOST_BYTES:
-                raise ValueError("it unpacks to more than 200 MB")
-        book = openpyxl.load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=True)
-        for sheet in book.worksheets:
-            sheet.reset_dimensions()
-            yield sheet.title, _bounded(path, sheet.iter_rows(values_only=True))
-    except (zipfile.BadZipFile, LookupError, ValueError, TypeError, SyntaxError, OSError) as error:
-        raise GroundtripError(f"Cannot read {path}: {error}. Save it again, as xlsx or CSV.") from error
-
-
-def _bounded(path: Path, rows: Iterator[Sequence[object]]) -> list[list[str]]:
-    found: list[list[str]] = []
-    for row in rows:
-        if len(found) == MOST_ROWS:
-            raise GroundtripError(f"{path} has more than {MOST_ROWS} rows. Give counts in place of single trials.")
-        found.append(["" if cell is None else " ".join(str(cell).split()) for cell in row[:MOST_COLUMNS]])
-    return found
-
-
-def _is_header(row: Sequence[str], columns: SheetColumns) -> bool:
-    wanted = [simple(name) for name in columns.success.split(",")] if columns.success else HEADERS["success"].split()
-    return bool(set(map(_header_key, row)) & set(wanted))
+def _roles(rows: Sequence[Sequence[str]], number: int, columns: SheetColumns) -> tuple[int, ...]:
+    """How much a row looks like the header: the columns that it names, and its width. Empty if it cannot be one."""
+    row, keys = rows[number], set(map(_header_key, rows[number]))
+    wanted = map(_header_key, columns.success.split(",")) if columns.success else HEADERS["success"].split()
+    named, filled = sum(bool(keys & set(names.split())) for names in HEADERS.values()), sum(map(bool, row))
+    like_data = any(_number(cell) is not None for cell in row) or any(
+        sum(map(bool, r)) >= max(filled - 1, 2) for r in rows[:number]
+    )
+    if not keys & set(wanted) or (like_data and named < 2 and not columns.success):
+        return ()
+    return named, len(row) > 1, not like_data, sum(any(other[1:]) for other in rows[number:][:30])
 
 
 def _header_key(cell: str) -> str:
-    return simple(re.sub(r"\(.*?\)|\[.*?\]", "", cell))
+    """A remark in brackets does not count, unless it says where the trials ran."""
+    return simple(re.sub(r"[(\[](?!(sim|real)\w*[)\]]).*?[)\]]", "", cell, flags=re.IGNORECASE))
 
 
 def _number(text: str) -> float | None:
@@ -153,19 +148,16 @@ def _number(text: str) -> float | None:
 
 
 def _numbers_rows(values: Sequence[float | None]) -> bool:
-    """Whether a column counts 1, 2, 3 down the rows, perhaps starting again for each policy."""
-    steps = [(a, b) for a, b in itertools.pairwise(values) if a is not None and b is not None]
-    return (
-        len(steps) == len(values) - 1
-        and values[:1] in ([0], [1])
-        and all(b in (a + 1, a, values[0]) for a, b in steps)
-        and len(set(values)) > 1
-    )
+    """Whether a column mostly counts up by one, down all the rows or within each policy."""
+    numbers = sorted({value for value in values if value is not None})
+    steps = [b - a == 1 for a, b in itertools.pairwise(numbers)]
+    return None not in values and len(numbers) > 2 and sum(steps) >= 0.6 * len(steps) and values[0] == numbers[0]
 
 
 class _Sheet:
     def __init__(self, where: str, name: str, header: list[str], columns: SheetColumns, found: Sheets) -> None:
         self._where, self._name, self._header, self._found = where, name, header, found
+        self._given, self._policy = columns, list[int]()
         self._keys = [_header_key(cell) for cell in header]
         several = [self._column("success", part) for part in columns.success.split(",")] if columns.success else []
         self._outcomes = [k for k in several or [self._column("success", None)] if k is not None]
@@ -183,25 +175,24 @@ class _Sheet:
 
     def read(self, rows: Sequence[list[str]], first_line: int) -> None:
         width, left_out = len(self._header), {"sum up others": list[int](), "have no outcome": list[int]()}
-        kept = []
+        kept, labelled = [], [k for role in ("policy", "slice", "task") if (k := self._at[role]) is not None]
         for line, row in enumerate(rows, first_line):
             if any(row[width:]):
-                raise GroundtripError(
-                    f"Line {line} of {self._where} has more cells than its header. Put text with separators in quotes."
-                )
-            row = row + [""] * (width - len(row))
-            if not any(row) or row[:width] == self._header or (row[0].startswith("#") and not any(row[1:])):
+                raise self._refusal(line, "has more cells than its header. Put text with separators in quotes")
+            row = (row + [""] * width)[:width]
+            if row == self._header and self._at["policy"] is None and left_out["have no outcome"]:
+                raise self._refusal(line, "begins another table. Make them one, with a column for the policy")
+            if not any(row) or row == self._header or (row[0].startswith("#") and not any(row[1:])):
                 continue
-            labels = [next(filter(None, row)), *(row[k] for r in ("policy", "slice") if (k := self._at[r]) is not None)]
-            if any(simple(label) in TOTALS for label in labels):
+            if any(simple(label) in TOTALS for label in (next(filter(None, row)), *(row[k] for k in labelled))):
                 left_out["sum up others"].append(line)
             elif not any(row[k] for k in self._outcomes):
                 left_out["have no outcome"].append(line)
             else:
                 kept.append((line, row))
         for why, lines in left_out.items():
-            message = f"Lines {lines[:10]} of {self._where} {why}, and are left out."
-            self._found.findings += [Finding("rows_left_out", "warning", message)] if lines else []
+            self._note(lines, "rows_left_out", f"Lines {lines[:10]} of {self._where} {why}, and are left out.")
+        self._find_labels([row for _, row in kept])
         for column in self._outcomes:
             before = len(self._found.tallies)
             self._read_column(column, [(line, row) for line, row in kept if row[column]])
@@ -211,36 +202,78 @@ class _Sheet:
                     f"{self._where} has only successes and empty cells. Write 0 for a failure, and remove unused rows."
                 )
 
+    def _find_labels(self, rows: Sequence[list[str]]) -> None:
+        """Columns that tell sim from real, or policies apart, whatever they are called."""
+        values = {k: {row[k] for row in rows} for k in range(len(self._header)) if k not in self._outcomes}
+        for k, own in values.items():
+            if (places := {EVIDENCE.get(simple(value)) for value in own}) >= {"twin"} and None not in places:
+                self._at["evidence"] = k
+        named = [k for k in values if self._keys[k] in HEADERS["policy"].split() and len(values[k]) > 1]
+        self._policy = [
+            k for k in dict.fromkeys([self._at["policy"], *([] if self._given.policy else named)]) if k is not None
+        ]
+        groups = [
+            self._header[k]
+            for k, own in values.items()
+            if k not in self._at.values()
+            and 1 < len(own) <= len(rows) / 2
+            and all(v and _number(v) is None for v in own)
+        ]
+        message = (
+            f"All rows of {self._where} are taken for one policy. If one of {groups} names several, pass --policy."
+        )
+        self._note(groups and not self._policy and len(self._outcomes) == 1, "one_policy", message)
+
     def _read_column(self, column: int, rows: Sequence[tuple[int, list[str]]]) -> None:
         cells = [{role: "" if k is None else row[k] for role, k in self._at.items()} for _, row in rows]
         values, totals = [_number(row[column]) for _, row in rows], [_number(own["trials"]) for own in cells]
-        if all(value is None for value in values) and not any(re.search("[/%]", row[column]) for _, row in rows):
-            cells = [{**own, "trials": "", "failures": ""} for own in cells]  # Words count nothing.
-        elif set(values) <= {0, 1} and _numbers_rows(totals):
+        header, key = self._header[column], self._keys[column]
+        words = not any(re.search(r"\d", row[column]) for _, row in rows)
+        rates = "%" in header or "rate" in key or self._at["sim"] is not None or any((v or 0) % 1 for v in values)
+        single = words or (set(values) <= {0, 1} and not rates and "successes" not in key)
+        if single and not self._given.trials and set(totals) - {None, 1}:
+            if not _numbers_rows(totals):
+                raise GroundtripError(
+                    f"{self._where} has outcomes of single trials beside a column of counts. If each row stands for "
+                    "that many trials, name it with --trials; if not, rename it."
+                )
             cells = [{**own, "trials": ""} for own in cells]
-        header = self._header[column]
-        percent = "%" in header or ("rate" in simple(header) and any((value or 0) > 1 for value in values))
-        rates = percent or self._at["sim"] is not None or "rate" in simple(header) or any((v or 0) % 1 for v in values)
+        percent = "%" in header or ("rate" in key and any((value or 0) > 1 for value in values))
+        # A table of frequencies has a row for the successes and a row for the failures.
+        weighted = words or (
+            single
+            and len(
+                {(*(row[k] for k in self._policy), own["slice"]) for (_, row), own in zip(rows, cells, strict=True)}
+            )
+            < len(rows)
+        )
         for (line, row), own in zip(rows, cells, strict=True):
-            policy = header if len(self._outcomes) > 1 else self._name if self._at["policy"] is None else own["policy"]
-            if not policy:
-                raise GroundtripError(f"Line {line} of {self._where} names no policy. Fill in every row's.")
-            for evidence, cell in ((simple(own["evidence"]), row[column]), ("twin", own["sim"])):
-                if cell:
-                    successes, trials, rate = self._outcome(
-                        cell + "%" * (percent and "%" not in cell), own, rates, line
-                    )
-                    where = {"standin": "stand-in", "twin": "twin", "sim": "twin", "simulation": "twin"}.get(
-                        evidence, "real"
-                    )
-                    labels = (own["slice"] or own["task"], _label(own["scenario"]) or None, where, own["task"])
-                    self._found.tallies.append(
-                        Tally(_label(policy), successes, trials, *labels, self._score(own["score"], line), rate)
-                    )
+            policy = header if len(self._outcomes) > 1 else " ".join(row[k] for k in self._policy).strip()
+            if not (policy := policy if self._policy or policy else self._name):
+                raise self._refusal(line, "names no policy. Fill in every row's")
+            if (place := EVIDENCE.get(simple(own["evidence"]) or "real")) is None:
+                raise self._refusal(line, f"gives the evidence {own['evidence']!r}. Write real or sim")
+            for evidence, cell in ((place, row[column]), ("twin", own["sim"])):
+                if not cell:
+                    continue
+                counts = {**own, "trials": "", "failures": ""} if weighted else own
+                successes, trials, rate = self._outcome(cell + "%" * (percent and "%" not in cell), counts, rates, line)
+                if weighted and own["trials"]:
+                    trials = self._outcome("0", own, False, line)[1]
+                    successes *= trials
+                labels = (own["slice"] or own["task"], _label(own["scenario"]) or None, evidence, own["task"])
+                tally = Tally(_label(policy), successes, trials, *labels, self._score(own["score"], line), rate)
+                self._found.tallies.append(tally)
+
+    def _note(self, due: object, code: str, message: str) -> None:
+        self._found.findings += [Finding(code, "warning", message)] if due else []
+
+    def _refusal(self, line: int, what: str) -> GroundtripError:
+        return GroundtripError(f"Line {line} of {self._where} {what}.")
 
     def _score(self, cell: str, line: int) -> float | None:
         if cell and (score := _number(cell.removesuffix("%").strip())) is None:
-            raise GroundtripError(f"Line {line} of {self._where} gives the score {cell!r}. Write a number.")
+            raise self._refusal(line, f"gives the score {cell!r}. Write a number, or leave it empty")
         return score / (100 if cell.endswith("%") else 1) if cell and score is not None else None
 
     def _outcome(self, cell: str, own: Mapping[str, str], rates: bool, line: int) -> tuple[int, int, float | None]:

@@ -69,7 +69,9 @@ def video_findings(recording: Recording) -> list[Finding]:
                 faults["are missing or damaged"].append(episode.index)
             elif clip.start < 0 or clip.start + (len(episode) - 0.5) / clip.fps > end + 0.5 / clip.fps:
                 faults["pass the end of their file"].append(episode.index)
-            elif 1.5 < abs((clip.stop - clip.start) * clip.fps - len(episode)) < np.inf:
+            elif abs((min(clip.stop, end) - clip.start) * clip.fps - len(episode)) > (
+                1.5 if clip.stop < np.inf else 3.5
+            ):
                 faults["are not as long as their rows, so their offsets drift"].append(episode.index)
         remedy = "Restore them, leave them out with --episodes, or pass --no-cameras."
         for fault, numbers in faults.items():

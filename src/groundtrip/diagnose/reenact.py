@@ -19,6 +19,7 @@ from groundtrip.sim.sensor import Sensor
 from groundtrip.sim.task import Task
 from groundtrip.sim.twin import Twin, World
 from groundtrip.sim.twin_rig import TwinRig
+from groundtrip.stats.intervals import mcnemar
 from groundtrip.world.tracking import belt_velocities
 
 BRITTLE = 0.25  # The share of successes that the twin's own uncertainty may cost.
@@ -71,16 +72,17 @@ class Reenactment:
 
     def randomization_checks(self, nominal: Sequence[Rollout], width: float) -> Iterator[Check]:
         """`width` is that of the worlds that the demos were generated in, over what the deployment bears out."""
-        usual, drawn = success(nominal), success(self.run(self.twin.draw))
-        text = (
-            f"It succeeds in {usual:.0%} of trials in the nominal twin, and in {drawn:.0%} over the twin's own worlds."
-        )
+        varied = self.run(self.twin.draw)
+        usual, drawn = success(nominal), success(varied)
+        chance = mcnemar(*([done.outcome.success for done in side] for side in (nominal, varied)))
+        strength = max(min((usual - drawn) / BRITTLE, np.log(chance + 1e-300) / np.log(0.01)), 0)
+        text = f"It succeeds in {usual:.0%} of trials in the nominal twin, and {drawn:.0%} over the twin's own worlds."
         values: dict[str, Any] = {"nominal": usual, "drawn": drawn}
-        if usual - drawn >= BRITTLE:
+        if strength >= 1:
             costs = {axis: usual - success(self.run(world_of)) for axis, world_of in self._axes().items()}
             values["axis"] = max(costs, key=costs.__getitem__)
             text += f" It is most brittle to {values['axis']}."
-        yield Check("brittleness", "randomization", (usual - drawn) / BRITTLE, text, values)
+        yield Check("brittleness", "randomization", strength, text, values)
         text = f"Its demos come from worlds {width:.1f} times as far apart as the twin's error calls for."
         yield Check("width", "randomization", min(width / TOO_WIDE, (1 - usual) / (1 - SOUND)), text, {"width": width})
 

@@ -33,11 +33,23 @@ def verdict(checks: Sequence[Check], rollouts: int, failures: int | None) -> dic
     elif not causes:
         causes = ["insufficient_evidence" if failures and failures >= rollouts / 3 else "none"]
     behaved = next((not check.fires for check in checks if check.cause == "behavior"), None)
+    doubtful = not tested or failures is None or any(check.cause == "unmodeled" for check in fired)
+    fixes = {cause: FIXES[cause] for cause in causes}
+    if causes == ["none"] and failures is None:
+        fixes["none"] = "The recordings show no gap. Whether the policy succeeds is unknown: pass --trials."
+    elif causes == ["insufficient_evidence"] and tested:
+        fixes["insufficient_evidence"] = (
+            "It fails, and no check says why. If it fails in the twin too, generate more and train longer."
+        )
     return {
         "causes": causes,
-        "world_transfers": False if {*WORLD, "unmodeled"} & set(causes) else True if tested else None,
+        "world_transfers": False
+        if {*WORLD, "unmodeled"} & set(causes)
+        else None
+        if doubtful or causes[0] == "insufficient_evidence"
+        else True,
         "teaches_the_behavior": behaved,
-        "fixes": {cause: FIXES[cause] for cause in causes},
+        "fixes": fixes,
         "checks": [
             {**vars(check), "fires": check.fires} for check in sorted(checks, key=lambda check: -check.strength)
         ],

@@ -1,6 +1,7 @@
 """What a set of trials shows, and what it cannot tell."""
 
 import itertools
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -33,20 +34,34 @@ def compare(
     paths, tallies, findings = [Path(path) for path in (*files, *sim)], [], []
     if not files or len({path.resolve() for path in paths}) < len(paths):
         raise GroundtripError("Name at least one trial sheet, and each only once.")
+    names = [
+        name for side in (files, sim) for name in storage.short_names([Path(path).with_suffix("") for path in side])
+    ]
     for number, path in enumerate(paths):
-        sheet = read_sheet(path, columns or SheetColumns())
-        tallies += [replace(one, evidence="twin") if number >= len(files) else one for one in sheet.tallies]
+        sheet = read_sheet(path, columns or SheetColumns(), names[number])
+        tallies += [
+            replace(one, evidence="twin") if number >= len(files) else one for one in sheet.tallies if one.trials
+        ]
         findings += sheet.findings
-    spellings = _grouped(tallies, lambda one: one.policy.casefold())
-    for own in spellings.values():
-        if len(names := list(dict.fromkeys(one.policy for one in own))) > 1:
-            findings.append(Finding("names_merged", "warning", f"{names} are taken for one policy."))
-    if len(spellings) > MOST_POLICIES:
-        raise GroundtripError(f"The sheets name {len(spellings)} policies. Name the policies' column with --policy.")
-    tallies = [replace(one, policy=spellings[one.policy.casefold()][0].policy) for one in tallies if one.trials]
+    for label in ("policy", "slice"):
+        tallies = _spelled_alike(tallies, label, findings)
+    if (count := len({one.policy for one in tallies})) > MOST_POLICIES:
+        raise GroundtripError(f"The sheets name {count} policies. Name the policies' column with --policy.")
     if not tallies:
         raise GroundtripError("The sheets count no trial. Fill in their rows.")
     return storage.plain({**summarize(tallies, budget), "findings": findings})
+
+
+def _spelled_alike(tallies: Sequence[Tally], label: str, findings: list[Finding]) -> list[Tally]:
+    """Labels that differ only in case or a full stop get their first spelling."""
+    spellings: dict[str, dict[str, None]] = defaultdict(dict)
+    keys = [unicodedata.normalize("NFKC", getattr(one, label)).casefold().rstrip(".") for one in tallies]
+    for key, one in zip(keys, tallies, strict=True):
+        spellings[key][getattr(one, label)] = None
+    merged = (list(names) for names in spellings.values() if len(names) > 1)
+    findings += [Finding("names_merged", "warning", f"{names} are taken for one {label}.") for names in merged]
+    first: dict[str, Any] = {key: next(iter(names)) for key, names in spellings.items()}
+    return [replace(one, **{label: first[key]}) for key, one in zip(keys, tallies, strict=True)]
 
 
 def summarize(tallies: Sequence[Tally], budget: int | None = None) -> dict[str, Any]:
@@ -155,6 +170,9 @@ def _assisted(real: Sequence[Tally], sim: Sequence[Tally]) -> dict[str, Any] | N
     outcomes, guesses = _by_scenario(real), _by_scenario(sim)
     if not outcomes or not set(outcomes) < set(guesses):
         return None
+    for name in {one.slice for one in sim} if any(one.slice for one in real) else ():
+        if fisher(*(counted(sum(one.slice == name for one in side), len(side)) for side in (real, sim))) < 0.01:
+            return None  # The real trials are no random part of the simulated ones.
     others = [won for scenario, won in guesses.items() if scenario not in outcomes]
     interval = assisted_interval(list(outcomes.values()), [guesses[scenario] for scenario in outcomes], others)
     return {**interval, "paired": len(outcomes), "simulated": len(guesses)}

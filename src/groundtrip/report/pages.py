@@ -34,7 +34,7 @@ def run_report(
     clip: Film,
     footage: Sequence[Mapping[str, Any]],
 ) -> str:
-    origin = summary["inspect"]["origin"]
+    origin = summary["fit"].get("scored_on") or summary["inspect"]["origin"]
     firsts = np.array([e.extras[OBJECTS][0] for e in sim.episodes]).reshape(-1, len(objects.FIELDS))
     firsts = firsts[firsts[:, 0] > 0]
     example = twin.record.get("example")
@@ -73,7 +73,10 @@ def diagnosis_report(found: Mapping[str, Any], steps: Sequence["Steps"], demos: 
     from groundtrip.report.timeline import embedding, timeline
 
     pictures = (
-        {"timeline": timeline(steps, found["outcomes"], found["fps"]), "embedding": embedding(demos, steps)}
+        {
+            "timeline": timeline(steps, found["episodes"], found["outcomes"], found["fps"]),
+            "embedding": embedding(demos, steps),
+        }
         if steps
         else {}
     )

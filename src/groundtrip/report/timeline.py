@@ -20,7 +20,7 @@ KINDS = {
 MOST_ROWS = 60
 
 
-def timeline(steps: Sequence[Steps], outcomes: Sequence[bool] | None, fps: float) -> str:
+def timeline(steps: Sequence[Steps], numbers: Sequence[int], outcomes: Sequence[bool] | None, fps: float) -> str:
     steps = steps[:MOST_ROWS]
     grid = np.full((len(steps), max(len(one.inside) for one in steps)), np.nan)
     for row, one in zip(grid, steps, strict=True):
@@ -31,7 +31,7 @@ def timeline(steps: Sequence[Steps], outcomes: Sequence[bool] | None, fps: float
         grid, ListedColormap(list(KINDS.values())), vmin=0, vmax=3, aspect="auto", interpolation="none", extent=extent
     )
     axes.hlines(np.arange(len(steps)) + 0.5, *extent[:2], color="white", linewidth=1.5)
-    labels = [f"{'failed  ' if outcomes and not outcomes[k] else ''}{k}" for k in range(len(steps))]
+    labels = [f"{'failed  ' if outcomes and not outcomes[k] else ''}{numbers[k]}" for k in range(len(steps))]
     axes.set_yticks(range(len(steps)), labels, fontsize=7)
     axes.set(xlabel="seconds", ylabel="rollout")
     figure.legend(

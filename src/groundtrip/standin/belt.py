@@ -67,7 +67,7 @@ class BeltTrials(Conveyor):
         place, width, shape = rng.uniform(*LANE), rng.uniform(*WIDTHS), SHAPES[rng.integers(len(SHAPES))]
         pace = rng.uniform(1.4, 1.75) if shift == "faster belt" else 1.0
         if shift == "beyond the demos":
-            side = max(int(rng.integers(2)), self.beyond[1] > BESIDE)  # On the near side, the belt ends there.
+            side = max(int(rng.integers(2)), int(self.beyond[1] > BESIDE))  # On the near side, the belt ends there.
             place[1] = LANE[side, 1] + (2 * side - 1) * rng.uniform(*self.beyond)
         if shift == "new objects":
             kind = rng.integers(3)

@@ -20,5 +20,6 @@ def mean_interval(values: Array, counted: Array) -> dict[str, float]:
                 parts.append((means.var(ddof=1) / len(means) * (chosen.sum() / counted.sum()) ** 2, len(means) - 1))
     mean, variance = float(values.mean(axis=1)[counted].mean()), sum(part for part, _ in parts)
     freedom = variance**2 / sum(part**2 / count for part, count in parts) if variance else np.inf
-    half = float(stats.t.ppf(1 - ALPHA / 2, freedom) * np.sqrt(variance))
+    # What never showed in n scenarios may still happen in a share of about 3.7 / n.
+    half = float(max(stats.t.ppf(1 - ALPHA / 2, freedom) * np.sqrt(variance), -np.log(ALPHA / 2) / counted.sum()))
     return {"mean": mean, "low": mean - half, "high": mean + half}

@@ -66,7 +66,10 @@ def diagnose_run(run: Path | str | Finished, rollouts: Recording, outcomes: Sequ
         progress.advance("Diagnosing", 2, 3)
         steps, embedding = _attribute(run, rollouts, episodes, won, more)
         progress.advance("Diagnosing", 3, 3)
-    found = verdict(checks, len(episodes), None if won is None else won.count(False))
+    failures = None if outcomes is None else len(outcomes) - int(sum(outcomes))
+    found = verdict(checks, len(episodes), failures)
+    if short := len(every) - len(episodes):
+        more["notes"].append(f"{short} rollouts last under {SHORTEST_S:g} s. Only their outcomes are counted.")
     if won is None:
         more["notes"].append("There are no outcomes, so failures were not looked into. Pass --trials.")
     elif not all(won) and {"coverage", "unmodeled"} & set(found["causes"]):
@@ -75,8 +78,9 @@ def diagnose_run(run: Path | str | Finished, rollouts: Recording, outcomes: Sequ
     about = {
         "evidence": rollouts.origin,
         "rollouts": len(episodes),
-        "success": None if won is None else rate(won),
+        "success": None if outcomes is None else rate(outcomes),
         "outcomes": won,
+        "episodes": [episode.index for episode in episodes],
     }
     saw = {"rollouts": rollouts.provenance(), "real": run.real.provenance(), "sim": run.sim.provenance()}
     return Diagnosis(storage.plain({**found, **about, **more, "fps": twin.fps, "saw": saw}), steps, embedding)
@@ -84,7 +88,11 @@ def diagnose_run(run: Path | str | Finished, rollouts: Recording, outcomes: Sequ
 
 def _world_checks(run: Finished, rollouts: Recording, episodes: list[Episode], notes: list[str]) -> Iterator[Check]:
     twin, demos = run.twin, run.twin.episodes_of(run.real)
-    if copies_state(episodes) or not twin.record["servos_fitted"]:
+    if rollouts.origin == "twin":
+        notes.append("These rollouts come from a twin, so they say nothing about a real arm.")
+    if not twin.record["servos_fitted"]:
+        notes.append("The twin has no fitted servos to check. `improve` fits them, if the rollouts hold commands.")
+    elif copies_state(episodes):
         notes.append("The actions only copy the states, so the arm's motion could not be checked.")
     else:
         yield from gaps.motion_checks(twin, episodes, demos)
@@ -105,10 +113,10 @@ def _learning_checks(
 ) -> Iterator[Check]:
     twin, sim, real = run.twin, run.twin.episodes_of(run.sim), run.twin.episodes_of(run.real)
     calm = [episode for episode in sim if not any(episode.extras.get("label.unaware", ()))]
-    if (told := auc(calm[:30], real[:30], repeats=1)) is not None:
+    if run.control and (told := auc(calm[:30], real[:30], repeats=1)) is not None:
         text = f"A classifier tells simulated demos from real ones with an AUC of {told:.2f}; 0.5 is alike."
         yield Check("style", "behavior", max(told - ALIKE, 0) / (UNLIKE - ALIKE), text, {"auc": told})
-    again = Reenactment(twin, run.task, run.policy, starts_of(twin, run.task, episodes[:REENACTED]))
+    again = Reenactment(twin, run.task, run.policy, starts_of(twin, run.task, (episodes * REENACTED)[:REENACTED]))
     nominal = again.run(labels=True)
     more["exploits"] = again.exploits(nominal)
     yield from again.randomization_checks(nominal, _overwidth(run, episodes))
@@ -117,6 +125,10 @@ def _learning_checks(
     if OBJECTS in episodes[0].extras:
         shown = coverage.conditions(twin, [*sim, *(episode for episode in real if OBJECTS in episode.extras)])
         yield coverage.coverage_check(coverage.conditions(twin, episodes), shown, ~np.array(won))
+    else:
+        more["notes"].append(
+            "With no tracker, where the failures start is unknown: a gap in coverage passes for unmodeled."
+        )
     here, there = rate(won), rate([done.outcome.success for done in nominal])
     gap = success(nominal) - float(np.mean(won))
     text = "It succeeds in {successes} of {trials} trials in the twin, ".format(**there)
@@ -149,6 +161,9 @@ def _attribute(
         for key, names in list(needs.items())[1:]
     ):
         more["notes"].append("The rollouts lack what the policy reads, so their steps were not attributed.")
+        return [], {}
+    if not run.control:
+        more["notes"].append("The run has no real demos of the task, so behavior and steps were not looked into.")
         return [], {}
     real, sim = (with_objects_of(one, twin, run.task.slots) for one in (run.real, run.sim))
     if min(len(real), len(sim)) < 2:

@@ -14,6 +14,7 @@ from groundtrip.policy.network import ChunkPolicy
 from groundtrip.sim.task import Task
 from groundtrip.sim.twin import Twin
 from groundtrip.workflows.rigs import twin_and_task
+from groundtrip.workflows.rollouts import identity
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +52,13 @@ class Finished:
         return Finished(path, manifest, twin, task, real, sim, generation, ChunkPolicy.load(path), control, task_file)
 
     def as_deployed(self, rollouts: Recording) -> Recording:
-        """Rollouts of the other arm of a pair are taken for this one's."""
+        """Refuse another policy's rollouts. Those of the other arm of a pair are taken for this one's."""
+        folder = Path(rollouts.path)
+        maker = (
+            storage.read_json(folder / storage.MANIFEST).get("policy") if storage.kind_of(folder) == "dataset" else None
+        )
+        if str(maker).startswith("sha256:") and maker != identity(str(self.path)):
+            raise GroundtripError(f"{folder} holds rollouts of another policy than {self.path}'s. Pass that one's own.")
         names, plain = (
             self.twin.joint_map.names,
             [name.removeprefix("left_").removeprefix("right_") for name in rollouts.names],

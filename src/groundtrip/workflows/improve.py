@@ -18,7 +18,7 @@ from groundtrip.behavior.videos import Videos
 from groundtrip.data.episode import OBJECTS, Recording
 from groundtrip.data.lerobot_reader import read_lerobot
 from groundtrip.diagnose.reenact import starts_of
-from groundtrip.diagnose.verdict import WORLD
+from groundtrip.diagnose.verdict import LEAST_ROLLOUTS
 from groundtrip.errors import GroundtripError
 from groundtrip.evaluate.trials import Evaluation, evaluate_policies
 from groundtrip.policy.network import ChunkPolicy
@@ -33,11 +33,13 @@ from groundtrip.workflows.generation import generate_demos
 from groundtrip.workflows.rigs import twin_and_task
 from groundtrip.workflows.run import RunSettings, finish
 from groundtrip.workflows.run_folder import open_run
-from groundtrip.workflows.tasks import BehaviorName
+from groundtrip.workflows.tasks import BehaviorName, TaskFile
 from groundtrip.workflows.training import train
 from groundtrip.world.fit import fit_summary
 from groundtrip.world.lags import reaimed
 from groundtrip.world.refit import refit
+
+REFITTED = {"loop latency", "servos", "belt", "tracker latency", "tracker offset"}  # The checks that a refit answers.
 
 
 def improve(
@@ -60,8 +62,9 @@ def improve(
         before.twin.episodes_of(rollouts),
         Evaluation(trials, before.generation["settings"]["spread"], seed=seed),
     )
-    if not (whole := [k for k, episode in enumerate(every) if len(episode) >= SHORTEST_S * before.twin.fps]):
-        raise GroundtripError(f"No rollout lasts {SHORTEST_S:g} s. Record whole trials.")
+    whole = [k for k, episode in enumerate(every) if len(episode) >= SHORTEST_S * before.twin.fps]
+    if len(whole) < LEAST_ROLLOUTS:
+        raise GroundtripError(f"A round needs {LEAST_ROLLOUTS} rollouts of {SHORTEST_S:g} s or more. Record about 20.")
     deployed, stages = [every[k] for k in whole], before.manifest["stages"]
     failed = [every[k] for k in whole if outcomes is not None and not outcomes[k] and OBJECTS in every[k].extras]
     training = Training(**{**before.policy.record["saw"]["settings"], "seed": seed, "choose_share": False})
@@ -74,7 +77,12 @@ def improve(
             raise GroundtripError(f"{out} holds another run. Choose another --out: every round keeps its own.")
         rounds = [*before.manifest.get("rounds", []), rollouts.provenance()]
         source = {"name": str(Path(before.real.path).resolve()), "episodes": before.twin.record["episode_digests"]}
-        folder.note(improves=parent, rounds=rounds, source=source, task=before.manifest["task"])
+        folder.note(
+            improves=parent,
+            rounds=rounds,
+            source=source,
+            task=TaskFile.read(before.task_file) if before.task_file else before.manifest["task"],
+        )
         folder.stage("inspect", [parent, rounds[-1]["sha256"], outcomes], [], lambda: stages["inspect"]["summary"])
 
         def diagnose_stage() -> dict[str, Any]:
@@ -84,15 +92,17 @@ def improve(
         found = folder.stage("diagnose", None, ["diagnosis.html"], diagnose_stage)
         fired = {check["name"] for check in found["checks"] if check["fires"]}
         # Once the world has changed, the real demos describe another one. They still show how to move.
-        stale = bool(before.twin.record.get("demos_stale") or set(found["causes"]) & set(WORLD))
+        stale = bool(before.twin.record.get("demos_stale") or fired & REFITTED)
 
         def fit_stage() -> dict[str, Any]:
             earlier = [] if stale else before.twin.episodes_of(before.real)
             twin = refit(before.twin, deployed, earlier, "belt" in fired, seed)
             ranges = dict(OBJECT_PRIORS) if "width" in fired else twin.ranges
-            replace(twin, ranges=ranges, record={**twin.record, "demos_stale": stale, "rounds": rounds}).save(
-                out / "twin"
-            )
+            replace(
+                twin,
+                ranges=ranges,
+                record={**twin.record, "demos_stale": stale, "rounds": rounds, "scored_on": rollouts.origin},
+            ).save(out / "twin")
             return fit_summary(Twin.load(out / "twin"))
 
         folder.stage("fit", seed, ["twin"], fit_stage)
@@ -108,17 +118,23 @@ def improve(
 
         def generate_stage() -> dict[str, Any]:
             sources, scene = before.real, Scene.load(out / "scene") if before.control else None
-            if stale and twin.record["servos_fitted"]:
+            if twin.record["servos_fitted"] and (stale or not before.twin.record["servos_fitted"]):
                 moved = (twin.joint_map.recorded(reaimed(twin, episode)) for episode in twin.episodes_of(sources))
                 sources = replace(sources, episodes=tuple(moved))
             sources = replace(sources, made_from=(before.real.provenance(), *rounds))
             aimed = cast(Task, Aimed(task, starts_of(twin, task, failed)))
             human = before.control and ("behavior" in found["causes"] or before.generation["behavior"] == "human")
+            videos = Videos(**before.generation.get("videos", {}))
+            restyle = bool(stages["generate"]["summary"]["restyling"])
             name: BehaviorName = "human" if human else "planner"
-            summary = generate_demos(sources, twin, aimed, scene, out / "sim", name, settings, Videos(), True, executor)
+            summary = generate_demos(
+                sources, twin, aimed, scene, out / "sim", name, settings, videos, restyle, executor
+            )
             return {**summary, "aimed_at_failures": len(failed)}
 
-        folder.stage("generate", settings, ["sim"], generate_stage)
+        folder.stage(
+            "generate", [settings, before.task_file and storage.digest(before.task_file)], ["sim"], generate_stage
+        )
 
         def train_stage() -> dict[str, Any]:
             real = before.real if before.control and not stale else None

@@ -38,6 +38,7 @@ def inspect(recording: Recording, robot: Robot | None = None, calibration: Path 
             recording.names,
             recording.fps,
             (stuck_joints if recording.command == "position" else seized_joints)(episodes),
+            recording.command == "position",
         )
         twin = ungrounded(recording, robot, calibration)
         demos, skipped = find_demos(twin, twin.episodes_of(recording))

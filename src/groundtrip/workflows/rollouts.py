@@ -25,15 +25,24 @@ def rollout_folders(out: Path, names: Iterable[str]) -> dict[str, Path]:
     return folders
 
 
+def identity(policy: str) -> str:
+    """The hash of a policy's weights; or, where it has none, its name without any password."""
+    weights = (
+        Path(policy) / name for name in ("weights.safetensors", "policy/weights.safetensors", "model.safetensors")
+    )
+    return next((f"sha256:{found}" for found in map(storage.digest, weights) if found), policy.rpartition("@")[2])
+
+
 def save_rollouts(
     folder: Path,
     rig: Rig,
     episodes: Iterable[Episode | Filmed],
     outcomes: Sequence[Outcome],
+    policy: str,
     task: str | None = None,
     filmed: Mapping[str, tuple[int, int]] | None = None,
 ) -> None:
-    """Episodes are in the robot's units."""
+    """Episodes are in the robot's units. `policy` is what `identity` gives."""
     like = Recording(
         (), rig.joint_map.names, rig.fps, units=rig.joint_map.units, origin=rig.evidence, filmed=filmed or {}
     )
@@ -44,6 +53,6 @@ def save_rollouts(
         manifest |= write_lerobot(
             staged, itertools.chain([first], episodes), replace(like, task=task or like.task), names
         )
-        manifest["outcomes"] = outcomes
+        manifest["outcomes"], manifest["policy"] = outcomes, policy
         if isinstance(rig, TwinRig):
             rig.twin.save(staged / "meta" / "twin")

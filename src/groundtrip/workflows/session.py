@@ -3,6 +3,7 @@
 import itertools
 import time
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -13,9 +14,11 @@ from safetensors.numpy import load_file, save
 
 from groundtrip import storage
 from groundtrip.adapters.foreign import Function
+from groundtrip.adapters.robot_rig import Stopped
 from groundtrip.arrays import stream
 from groundtrip.data.episode import ACTION, STATE, Episode
 from groundtrip.data.lerobot_writer import Filmed
+from groundtrip.data.sheets import SheetColumns, read_sheet
 from groundtrip.data.video import encode
 from groundtrip.errors import GroundtripError
 from groundtrip.evaluate.trials import (
@@ -27,7 +30,7 @@ from groundtrip.evaluate.trials import (
     summarize_rows,
     write_rows,
 )
-from groundtrip.rig.loop import rollout
+from groundtrip.rig.loop import Rollout, rollout
 from groundtrip.rig.protocols import Policy
 from groundtrip.rig.scenario import Outcome, Scenario
 from groundtrip.rig.translation import for_rig
@@ -89,12 +92,12 @@ def run_session(
         [dict(sorted(identities.items())), scenarios[0], settings.spread, budget, rig.evidence, bench.seconds]
     )
     with locked(folder, "session") as manifest:
-        rows = [storage.read_json(path / storage.MANIFEST)["row"] for path in sorted(folder.glob("trial-*"))]
-        if rows and manifest.get("plan") != plan:
+        if (rows := _rows(folder, out)) and manifest.get("plan") != plan:
             raise GroundtripError(f"{folder} holds trials of other policies or settings. Choose another --out.")
         if not rows and out.exists() and out.stat().st_size:
             raise GroundtripError(f"{out} holds other trials. Choose another --out.")
-        storage.write_manifest(folder, "session", plan=plan)
+        redone = manifest.get("redone", 0)
+        storage.write_manifest(folder, "session", plan=plan, redone=redone)
         try:
             if _due(rows, order, len(names), budget):
                 with bench.connected(folder):
@@ -104,21 +107,19 @@ def run_session(
                         number, name = order[len(rows)]
                         bench.console.say(f"Trial {len(rows) + 1} of at most {len(order)}")
                         trial = folder / f"trial-{len(rows):06d}"
-                        rows.append(_trial(bench, for_rig(ready[name], rig), name, number, scenarios[number], trial))
-                        write_rows(out, rows)
+                        _trial(bench, for_rig(ready[name], rig), name, number, scenarios[number], trial)
+                        write_rows(out, rows := _rows(folder, out))
+        except Stopped:
+            storage.write_manifest(folder, "session", plan=plan, redone=redone + rig.in_trial)
+            raise
         finally:
+            if rows := _rows(folder, out):
+                write_rows(out, rows)
             for name, dataset in datasets.items():
                 if own := [k for k, row in enumerate(rows) if row["policy"] == name]:
                     outcomes = [Outcome(bool(rows[k]["success"]), rows[k]["failure"] or None) for k in own]
-                    save_rollouts(
-                        dataset,
-                        rig,
-                        _episodes(folder, own, rig.cameras),
-                        outcomes,
-                        bench.twin.record.get("task"),
-                        _sizes(bench),
-                    )
-        write_rows(out, rows)
+                    episodes, task = _episodes(folder, own, rig.cameras), bench.twin.record.get("task")
+                    save_rollouts(dataset, rig, episodes, outcomes, identities[name], task, _sizes(bench))
     timing = {
         "loop_hz": np.median([r["loop_hz"] for r in rows]),
         "slowest_frame_ms": max(r["slowest_frame_ms"] for r in rows),
@@ -127,6 +128,7 @@ def run_session(
         **summarize_rows(rows, budget),
         "spread_m": settings.spread,
         "rollouts": datasets,
+        "redone": redone,
         "timing": {**timing, "fps": rig.fps},
     }
 
@@ -146,9 +148,42 @@ def _due(rows: list[dict[str, Any]], order: list[tuple[int, str]], policies: int
     return len(rows) < len(order)
 
 
-def _trial(bench: Bench, policy: Policy, name: str, number: int, scenario: Scenario, folder: Path) -> dict[str, Any]:
+def _rows(folder: Path, out: Path) -> list[dict[str, Any]]:
+    """Of the stored trials, with the outcomes that have been put right in the sheet."""
+    rows = [storage.read_json(path / storage.MANIFEST)["row"] for path in sorted(folder.glob("trial-*"))]
+    tallies = read_sheet(out, SheetColumns()).tallies if rows and out.exists() and out.stat().st_size else []
+    edits = {(one.policy, one.scenario): one.successes for one in tallies}
+    for row in rows:
+        if (success := edits.get((row["policy"], str(row["scenario"])), row["success"])) != row["success"]:
+            row.update(success=success, score=None, failure="" if success else "failed")
+    return rows
+
+
+def _trial(bench: Bench, policy: Policy, name: str, number: int, scenario: Scenario, folder: Path) -> None:
+    """A trial that the operator or the policy breaks off is a failure. One that the hardware does is tried again."""
     rig, started = bench.rig, datetime.now(UTC).isoformat(timespec="seconds")
-    [done] = rollout(rig, policy, [scenario], round(bench.seconds * rig.fps))
+    rig.forget()
+    try:
+        [done] = rollout(rig, policy, [scenario], round(bench.seconds * rig.fps))
+    except (KeyboardInterrupt, GroundtripError) as stop:
+        if isinstance(stop, Stopped) or not rig.in_trial:
+            raise
+        with suppress(Stopped):
+            rig.hold()
+        frames = np.minimum(range(max(len(rig.sent), 2)), len(rig.seen) - 1)
+        channels = {key: np.concatenate([rig.seen[t][key] for t in frames]) for key in rig.seen[0]}
+        states, rig.sent = channels.pop(STATE), [*rig.sent, rig.state, rig.state][: len(frames)]
+        for camera, shot in rig.pictures(list(rig.cameras), full=True).items():
+            rig.footage[camera] = [*rig.footage[camera], *shot, *shot][: len(frames)]
+        outcome, bench.console.score_given = Outcome(False, "stopped"), None
+        done = Rollout(scenario, Episode(0, np.array(rig.sent), states, channels), np.array(rig.sent), outcome)
+        _store(bench, done, name, number, started, folder)
+        raise
+    _store(bench, done, name, number, started, folder)
+
+
+def _store(bench: Bench, done: Rollout, name: str, number: int, started: str, folder: Path) -> None:
+    rig = bench.rig
     gaps = np.array([b - a for a, b in itertools.pairwise(rig.clock)] or [1 / rig.fps])
     episode = rig.joint_map.recorded(replace(done.episode, action=np.array(rig.sent)))
     row = row_of(name, number, done, rig.evidence) | {
@@ -157,14 +192,14 @@ def _trial(bench: Bench, policy: Policy, name: str, number: int, scenario: Scena
         "seconds": round(float(gaps.sum()), 2),
         "loop_hz": round(1 / float(gaps.mean()), 2),
         "slowest_frame_ms": round(1000 * float(gaps.max()), 1),
-        "limited_frames": int((np.abs(np.array(rig.sent) - done.episode.action) > 1e-9).any(axis=1).sum()),
+        "limited_frames": int((np.abs(np.array(rig.sent) - done.episode.action) > 1e-6).any(axis=1).sum()),
     }
     with storage.new_folder(folder, "session") as (staged, manifest):
         arrays = {
             ACTION: episode.action,
             STATE: episode.state,
             **episode.extras,
-            "label.clock": np.append(0, gaps.cumsum())[: len(episode), None],
+            "label.clock": np.cumsum([0, *gaps, *gaps])[: len(episode), None],
         }
         for k, frames in enumerate(rig.footage.values()):
             (staged / f"camera{k}.mp4").write_bytes(encode(frames, round(rig.fps), "h264"))
@@ -173,7 +208,6 @@ def _trial(bench: Bench, policy: Policy, name: str, number: int, scenario: Scena
             save({key: np.ascontiguousarray(values) for key, values in arrays.items()})
         )
         manifest["row"] = row
-    return row
 
 
 def _episodes(folder: Path, numbers: list[int], cameras: Mapping[str, str]) -> Iterator[Episode | Filmed]:

@@ -86,6 +86,8 @@ def choose_real_share(
     if len(real.episodes) < 4:
         raise GroundtripError("Choosing the real share takes at least 4 real demos. Give --real-share as a number.")
     (seen, unseen, _), rows = split(real, 0.2), []
+    back = {episode.index for episode in unseen.episodes}  # Nor may demos that follow those be learned from.
+    sim = [replace(one, episodes=tuple(e for e in one.episodes if e.source not in back) or one.episodes) for one in sim]
     for share in SHARES:
         brief = replace(settings, real_share=share, steps=-(-settings.steps // 3), choose_share=False, fine_tune=0.0)
         policy = train(seen, sim, brief, twin=twin)

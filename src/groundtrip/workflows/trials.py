@@ -17,7 +17,7 @@ from groundtrip.rig.protocols import Policy
 from groundtrip.sim.twin_rig import TwinRig
 from groundtrip.workflows.rigs import rig_named
 from groundtrip.workflows.robots import Bench
-from groundtrip.workflows.rollouts import rollout_folders, save_rollouts
+from groundtrip.workflows.rollouts import identity, rollout_folders, save_rollouts
 from groundtrip.workflows.session import dry_run, run_session
 
 
@@ -39,9 +39,9 @@ def try_policies(
                 raise GroundtripError(f"{out} holds trials on a robot. Choose another --out.")
         datasets = rollout_folders(out, policies) if out else {}
         trials = evaluate_policies(as_policies(policies, rig, prompt), make_rig, task, settings, executor=executor)
-    for name, folder in datasets.items():
+    for (name, folder), text in zip(datasets.items(), given, strict=False):
         episodes = (rig.joint_map.recorded(done.episode) for done in trials.rollouts[name])
-        save_rollouts(folder, rig, episodes, [done.outcome for done in trials.rollouts[name]], prompt)
+        save_rollouts(folder, rig, episodes, [done.outcome for done in trials.rollouts[name]], identity(text), prompt)
     if out:
         trials.save(out)
     return {**trials.summary(), "spread_m": settings.spread, "rollouts": datasets}
@@ -55,13 +55,8 @@ def try_on_robot(
             return dry_run(policies, bench, out)
         if out is None:
             raise GroundtripError("Trials on a robot are saved as they are made. Pass --out FILE.csv.")
-        identities = {name: _identity(text) for name, text in zip(policies, given, strict=True)}
+        identities = {name: identity(text) for name, text in zip(policies, given, strict=True)}
         return run_session(policies, identities, bench, out, settings, stop_early)
-
-
-def _identity(text: str) -> str:
-    weights = (Path(text) / name for name in ("weights.safetensors", "policy/weights.safetensors", "model.safetensors"))
-    return next(filter(None, map(storage.digest, weights)), text)
 
 
 @contextmanager
@@ -85,10 +80,10 @@ def policies_named(given: Sequence[str]) -> Iterator[dict[str, Policy | Function
 
 
 def _names(given: Sequence[str]) -> list[str]:
-    """The shortest ends of their paths that tell them apart."""
     hosts = [re.match(r"wss?://(?:[^/@]*@)?([^?]*)", text) for text in given]
-    paths = [(host[1],) if host else Path(text).resolve().parts[1:] for host, text in zip(hosts, given, strict=True)]
-    for depth in range(1, 1 + max(map(len, paths), default=0)):
-        if len(set(names := ["-".join(parts[-depth:]) for parts in paths])) == len(paths):
-            return names
-    raise GroundtripError("Name at least one policy, and each only once.")
+    names = storage.short_names(
+        [Path(f"/{host[1]}" if host else text) for host, text in zip(hosts, given, strict=True)]
+    )
+    if not names or len(set(names)) < len(given):
+        raise GroundtripError("Name at least one policy, and each only once.")
+    return names

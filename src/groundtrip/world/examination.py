@@ -51,7 +51,7 @@ def examine(recording: Recording, robot: Robot, joint_map: JointMap) -> dict[str
     findings = [
         *recording.findings,
         *unit_findings(recording),
-        *audit(episodes, recording.names, recording.fps, faulty),
+        *audit(episodes, recording.names, recording.fps, faulty, positions),
     ]
     if slides := ", ".join(robot.joints[j] for j in robot.scored if robot.slides[j]):
         if joint_map.units != "radians":

@@ -24,7 +24,8 @@ def refit(twin: Twin, deployed: Sequence[Episode], earlier: Sequence[Episode], b
     seen, unseen = ([e for k, e in enumerate(deployed) if (k in back) == side] for side in (False, True))
     new = twin
     record: dict[str, Any] = {"example": None, "rmse_deg": dict.fromkeys(("twin", "stock", "filter", "before"))}
-    if twin.record["servos_fitted"] and not copies_state(deployed):
+    if not copies_state(deployed):
+        earlier, record["servos_fitted"] = earlier if twin.record["servos_fitted"] else (), True
         with threadpool_limits(1):
             new = replace(fit_servos(twin.stock(), [*earlier, *seen], seed, "Refitting", True), table=twin.table)
         record["usual_error"] = misfit(new, tracks_in(new, seen)).error

@@ -49,16 +49,17 @@ def study(out: Path | str, settings: Study | None = None, *, executor: Executor 
         runs = {cell: [[done[k, cell, seed] for seed in seeds] for k in range(len(labs))] for cell in cells}
         scores = {part: {name: results.score(runs[cell]) for name, cell in own.items()} for part, own in groups.items()}
         named = groups["conditions"] | groups.get("few_real", {}) | groups.get("second_question", {})
+        swept = {f"{part} {name}": cell for part, own in groups.items() if "." in part for name, cell in own.items()}
         summary = storage.plain(
             {
                 "evidence": "stand-in",
                 "settings": settings,
-                "training": settings.training(Cell(0), 0),
+                "training": settings.training(Cell(0, real_share=settings.real_share), 0),
                 **{part: own for part, own in scores.items() if "." not in part},
                 "sweeps": {part.removeprefix("sweep."): own for part, own in scores.items() if "." in part},
                 "effects": results.effects({name: runs[cell] for name, cell in named.items()}),
                 "paper": results.paper(),
-                "worlds": {lab.seed: lab.notes(groups["conditions"]) for lab in labs},
+                "worlds": {lab.seed: lab.notes(named | swept) for lab in labs},
             }
         )
         storage.write_text(out / "report.html", study_report(summary))

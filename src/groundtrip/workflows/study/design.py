@@ -91,6 +91,10 @@ class Study:
         values = read_settings(path, RULES)
         sweep = {key.removeprefix("sweep."): values.pop(key) for key in list(values) if key.startswith("sweep.")}
         given: dict[str, Any] = {k: tuple(dict.fromkeys(v)) if isinstance(v, list) else v for k, v in values.items()}
+        if "extras" in given and any((name == "second_question") != self.pixels for name in given["extras"]):
+            raise GroundtripError(
+                f"{path} asks for extras of another study: second_question goes with --pixels, the rest without."
+            )
         return replace(self, **given, sweep=sweep)
 
     def training(self, cell: Cell, seed: int) -> Training:

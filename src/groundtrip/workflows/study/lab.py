@@ -14,6 +14,7 @@ from groundtrip.data.episode import Recording
 from groundtrip.data.lerobot_reader import read_lerobot
 from groundtrip.diagnose.style import describe
 from groundtrip.diagnose.two_sample import auc
+from groundtrip.errors import GroundtripError
 from groundtrip.evaluate.trials import Evaluation, evaluate_policies
 from groundtrip.reconstruct.replay import reconstruct_scene
 from groundtrip.reconstruct.scene import Scene
@@ -60,6 +61,10 @@ class Lab:
         if not (path := self._path("twin", cell.real, cell.grounded)).exists():
             real = self.real(cell)
             twin = fit(real, settings=FitSettings(hold_out=0)) if cell.grounded else self._first_attempt(real)
+            if self.study.pixels and not twin.views:
+                raise GroundtripError(
+                    f"The camera of world {self.seed} could not be found. Choose another --world-seed."
+                )
             with storage.new_folder(path, "study") as (staged, manifest):
                 twin.save(staged / "twin")
                 manifest["scene"] = reconstruct_scene(real, twin)
@@ -79,7 +84,8 @@ class Lab:
         if not (path := self._path("sim", cell.real, cell.sim, cell.grounded, cell.behavior, cell.width)).exists():
             (twin, scene), settings = self._world(cell), Generation(cell.sim, budget=20 * cell.sim, width=cell.width)
             choices = (cell.behavior, settings, Videos(), cell.grounded, None)
-            generate_demos(self.real(cell), twin, scene.task(twin), scene, path, *choices)
+            restyling = generate_demos(self.real(cell), twin, scene.task(twin), scene, path, *choices)["restyling"]
+            storage.write_json(path.with_suffix(".json"), restyling)
         return path
 
     def share(self, cell: Cell) -> dict[str, Any]:
@@ -106,13 +112,13 @@ class Lab:
         task, settings = replace(make_rig().trials, shifts=shifts), Evaluation(self.study.trials, seed=self.seed)
         done = evaluate_policies({"": policy}, make_rig, task, settings).rollouts[""]
         result: dict[str, Any] = {
-            "real_share": training.real_share,
+            "real_share": policy.record["real_share"],
             "slices": [one.scenario.slice for one in done],
             "failures": [one.outcome.failure for one in done],
             "successes": [one.outcome.success for one in done],
             "cameras": policy.record["cameras"],
         }
-        if seed == 0 and cell in self.study.cells().get("conditions", {}).values():
+        if seed == 0:
             rough = ungrounded(real)
             own = [
                 rough.joint_map.to_sim_episode(make_rig().joint_map.recorded(one.episode))
@@ -123,14 +129,16 @@ class Lab:
         return storage.read_json(path)
 
     def notes(self, cells: dict[str, Cell]) -> dict[str, Any]:
-        """The operator's style, and each condition's yield and choice of share."""
+        """The operator's style, and each cell's yield, restyling and choice of share."""
         real = self.real(Cell(self.study.real_demos))
         rough, simulated = ungrounded(real), {name: cell for name, cell in cells.items() if cell.sim}
-        yields = {
-            name: storage.read_json(self.generate(c) / storage.MANIFEST)["generate"] for name, c in simulated.items()
-        }
-        return {
-            "operator": describe(rough, rough.episodes_of(real)),
-            "generated": {name: {key: one[key] for key in ("attempts", "kept")} for name, one in yields.items()},
-            "shares": {name: self.share(cell) for name, cell in simulated.items()},
-        }
+        generated = {}
+        for name, cell in simulated.items():
+            made, restyling = (
+                storage.read_json((path := self.generate(cell)) / storage.MANIFEST)["generate"],
+                path.with_suffix(".json"),
+            )
+            generated[name] = {key: made[key] for key in ("attempts", "kept", "wanted")}
+            generated[name]["restyling"] = storage.read_json(restyling).get(NAME) if restyling.exists() else None
+        shares = {name: self.share(cell) for name, cell in simulated.items()}
+        return {"operator": describe(rough, rough.episodes_of(real)), "generated": generated, "shares": shares}
