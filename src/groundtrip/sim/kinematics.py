@@ -124,6 +124,20 @@ def _pose_error(pose: Array, point: Array, rotation: Array, held: Array, error: 
 
 
 @njit(cache=True, nogil=True)
+def _solve(matrix: Array, values: Array) -> Array:
+    """For a positive definite matrix. LAPACK's last digits depend on its thread count, and contacts amplify them."""
+    matrix, values = matrix.copy(), values.copy()
+    for pivot in range(len(values)):
+        for row in range(len(values)):
+            if row != pivot:
+                factor = matrix[row, pivot] / matrix[pivot, pivot]
+                values[row] -= factor * values[pivot]
+                for column in range(pivot, len(values)):
+                    matrix[row, column] -= factor * matrix[pivot, column]
+    return values / np.diag(matrix)
+
+
+@njit(cache=True, nogil=True)
 def _inverse(
     axes: Array,
     anchors: Array,
@@ -151,11 +165,11 @@ def _inverse(
         normal, pull = slopes @ slopes.T, slopes @ error
         for j in range(n):
             normal[j, j] += 1e-6
-        step = np.linalg.solve(normal, pull)
+        step = _solve(normal, pull)
         for j in range(n):
             if (angles[j] <= limits[j, 0] and step[j] < 0) or (angles[j] >= limits[j, 1] and step[j] > 0):
                 normal[j, j] += 1e6
-        step = np.linalg.solve(normal, pull)
+        step = _solve(normal, pull)
         largest = max(step.max(), -step.min())
         if largest < 1e-5:
             break
