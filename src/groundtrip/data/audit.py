@@ -7,7 +7,7 @@ import numpy as np
 from groundtrip.arrays import Array
 from groundtrip.data.episode import Episode, Finding
 from groundtrip.data.grasps import copies_state
-from groundtrip.data.units import grippers
+from groundtrip.data.units import SO_JOINTS, grippers
 
 COPIED = Finding(
     "actions_copy_states",
@@ -66,7 +66,7 @@ def audit(
         )
         findings.append(Finding("zeros_differ", "error", message))
     peak = np.degrees(np.median([np.abs(np.diff(e.state, axis=0)).max() for e in episodes])) * fps
-    if peak > 320 and any("shoulder_pan" in name for name in names):
+    if peak > 320 and all(any(joint in name for name in names) for joint in SO_JOINTS):
         message = (
             f"Joints reach {peak:.0f} degrees a second at {fps:g} fps, more than an SO arm's servos can. "
             "The recording loop probably ran slower than declared; if you know its rate, pass --fps."

@@ -41,7 +41,7 @@ def motion_checks(twin: Twin, deployed: Sequence[Episode], fitted: Sequence[Epis
     worst = joints[int(np.argmax(ratios[joints]))]
     error, before = np.degrees([np.minimum(now.remaining, now.error), usual])
     text = (
-        f"With that lag allowed for, the twin misses {twin.robot.joints[worst]} by {error[worst]:.2f}°, "
+        f"Apart from any lag, the twin misses {twin.robot.joints[worst]} by {error[worst]:.2f}°, "
         f"against {before[worst]:.2f}° in what it was fitted to."
     )
     values = {"joint": twin.robot.joints[worst], "error_deg": error[worst], "usual_deg": before[worst]}

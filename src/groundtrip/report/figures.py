@@ -61,7 +61,7 @@ def grasp_map(real: Array, generated: Array, recorded: str) -> str:
             style: dict[str, Any] = (
                 {"alpha": 0.55, "linewidths": 0} if points is generated else {"edgecolors": "white", "linewidths": 0.5}
             )
-            label = f"{name} {('grasps', 'goals')[end]}"
+            label = f"{name} {('starts', 'goals')[end]}"
             x, y = 100 * points[:, end].T
             axes.scatter(x, y, s=size, c=colors[end], marker=marker, label=label, **style)
     axes.set(xlabel="ahead of the base, cm", ylabel="to its left, cm")

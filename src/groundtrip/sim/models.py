@@ -38,6 +38,10 @@ def load_robot(
     `gains` are the kp and kv of position control, for a model that states none. Channels of a left and a
     right arm give two copies, the right one at `base_offset`: x, y, z in meters and an optional yaw in degrees.
     """
+    if model is None and re.search("koch|omx", str(robot_type).lower()):  # They name their joints as an SO arm does.
+        raise GroundtripError(
+            f"The recording is of a {robot_type}, which is not built in. Pass --model with its MJCF or URDF."
+        )
     built_in = "so100.xml" if re.search("so.?100", str(robot_type).lower()) else "so101.xml"
     spec = read_model(model) if model else mujoco.MjSpec.from_string((files(__package__) / built_in).read_text())
     names = [joint_name(channel) for channel in channels]
@@ -154,7 +158,7 @@ def _match(names: list[str], available: list[str], builtin: bool, numbered: bool
 
     by_name = {simple(joint): joint for joint in available}
     matched = [name if name in available else by_name.get(simple(name)) for name in names]
-    if len(set(matched) - {None}) == len(names):
+    if len(set(matched) - {None}) == len(names) and not (builtin and len(names) < len(available)):
         return tuple(str(joint) for joint in matched)
     in_order = all(joint in (None, other) for joint, other in zip(matched, available, strict=False))
     if len(names) == len(available) and in_order and (not builtin or (numbered and not any(matched))):
