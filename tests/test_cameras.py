@@ -10,8 +10,10 @@ from scipy.spatial.transform import Rotation
 
 import groundtrip as gt
 from groundtrip.behavior.videos import restyled
+from groundtrip.data.episode import Clip
 from groundtrip.data.lerobot_writer import Filmed, write_lerobot
 from groundtrip.data.video import encode, read_frames
+from groundtrip.diagnose.gaps import camera_checks
 from groundtrip.policy.restyle import Restyler
 from groundtrip.sim import opengl
 from groundtrip.sim.camera import Camera
@@ -217,3 +219,25 @@ def test_restyling_learns_a_look_and_leaves_the_object_alone():
     assert np.array_equal(result[labels == 2], rendered[8:][labels == 2])
     with pytest.raises(gt.GroundtripError, match="shape"):
         restyled(rendered[8:], labels, lambda clip: clip[:, ::2])
+
+
+def test_diagnosis_notices_a_late_and_a_moved_camera(filmed, finished, tmp_path):
+    twin = gt.Twin.load(finished)
+    [name], demos = twin.cameras, twin.episodes_of(gt.read(filmed))[:1]
+    late = [replace(demo.cut(4, len(demo)), videos=demo.videos) for demo in demos]
+    (tmp_path / "moved.mp4").write_bytes(
+        encode(np.roll(read_frames(demos[0], name, (160, 120)), 6, axis=2), 30, "h264")
+    )
+    moved = [replace(demos[0], videos={name: Clip(tmp_path / "moved.mp4", 0.0, 30.0)})]
+    for deployed, causes in ((demos, []), (late, ["timing"]), (moved, ["perception"])):
+        assert [check.cause for check in camera_checks(twin, name, deployed, demos) if check.fires] == causes
+
+
+@pytest.mark.parametrize("shape", ["box", "cylinder", "capsule"])
+def test_the_conveyors_camera_sees_every_shape(shape):
+    rig, rng = gt.conveyor_stand_in(0), np.random.default_rng(0)
+    item = rig.task.item(rng, np.array([-0.1, 0.24]), 0.025, 0.025, shape, 1.0)
+    scenario = replace(rig.task.draw(rng, 0), items=(item,))
+    rig.reset([scenario, replace(scenario, items=())])
+    present, absent = rig.pictures([NAME], full=True)[NAME].astype(int)
+    assert 30 < (np.abs(present - absent).max(axis=2) > 60).sum() < 400

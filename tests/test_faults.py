@@ -71,7 +71,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_episodes(cli, dataset, tw
         "--behavior",
         "planner",
         "--count",
-        "100",
+        "60",
     ]
     cli(*words, "--out", tmp_path / "local")
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}

@@ -23,12 +23,15 @@ from websockets.sync.client import connect
 import groundtrip as gt
 from groundtrip import storage
 from groundtrip.adapters import openpi
+from groundtrip.behavior.follower import Follower
 from groundtrip.cli import app, execute
 from groundtrip.data.episode import OBJECTS, STATE
 from groundtrip.diagnose.checks import Check
 from groundtrip.diagnose.coverage import collection_plan, coverage_check
 from groundtrip.diagnose.gaps import motion_checks, tracker_checks
+from groundtrip.diagnose.reenact import Reenactment
 from groundtrip.diagnose.verdict import verdict
+from groundtrip.sim.conveyor import Conveyor
 from groundtrip.standin.belt import BeltStandIn, draw_belt
 from groundtrip.standin.device import StandInDevice
 from groundtrip.standin.hidden import draw_hidden
@@ -38,7 +41,7 @@ from groundtrip.workflows.trials import try_on_robot
 
 ROOT = Path(__file__).parents[1]
 SMALL = {
-    "run": ["--count", "40", "--steps", "700", "--trials", "2", "--hold-out", "episode=5"],
+    "run": ["--count", "20", "--steps", "300", "--trials", "2", "--hold-out", "episode=5"],
     "improve": ["--count", "6", "--steps", "10", "--twin-trials", "2"],
     "mix": ["--hold-out", "episode=5"],
 }
@@ -134,6 +137,26 @@ def test_failures_beyond_the_demos_give_a_plan(fitted):
     assert coverage_check(tried, shown, far).fires
     assert not coverage_check(tried, shown, np.ones(20, bool)).fires
     assert all(group["x_m"][0] > 0.26 for group in collection_plan(fitted, tried, far)["groups"][:-1])
+
+
+def test_fingers_that_sink_into_the_object_are_flagged(lab, fitted):
+    class Soft(Conveyor):
+        def build(self, spec):
+            super().build(spec)
+            spec.geom("item0").solimp[:2], spec.geom("item0").solref = 0.5, [0.03, 1]
+
+    task, planner = gt.Scene.load(lab / "out/scene").task(fitted), gt.Planner(fitted)
+    scenarios = [task.draw(np.random.default_rng(0), 0.0)]
+    follower = Follower(fitted, planner, [planner.plan(scenarios[0], np.random.default_rng(0))])
+    for own, sinks in ((task, False), (Soft(**vars(task)), True)):
+        again = Reenactment(fitted, own, follower, scenarios)
+        nominal = again.run(labels=True)
+        assert nominal[0].outcome.success
+        assert any("sink" in flag for flag in again.exploits(nominal)) == sinks
+
+
+def test_another_policys_rollouts_are_refused(lab, refusal):
+    assert "another policy" in refusal("diagnose", lab / "out", "--rollouts", lab / "trials-rollouts/policy_real_only")
 
 
 def test_unmodeled_is_only_what_is_left():

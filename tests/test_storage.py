@@ -64,3 +64,8 @@ def test_work_stored_in_format_1_still_opens_and_runs():
     task, policies = scene.task(twin), {"old": gt.ChunkPolicy.load(stored / "policy")}
     trials = gt.evaluate_policies(policies, lambda: gt.TwinRig(twin, task), task, gt.Evaluation(1))
     assert trials.summary()["policies"]["old"]["failures"] == {"not lifted": 1}
+
+
+def test_a_stored_conveyor_twin_keeps_its_belt_and_tracker():
+    twin = gt.Twin.load(Path(__file__).parent / "stored" / "1" / "conveyor")
+    assert (np.linalg.norm(twin.belt.velocity), twin.sensor.latency) == pytest.approx((0.039, 0.046), abs=0.005)

@@ -50,7 +50,7 @@ def triangles(model: mujoco.MjModel, geom: int, size: Array, kind: int | None = 
         return mesh_of(model, model.geom_dataid[geom])
     if kind == _GEOM.mjGEOM_CYLINDER:
         return hull(np.vstack([ring * size[0] + [0, 0, end * size[1]] for end in (-1, 1)]))
-    if kind in (_GEOM.mjGEOM_SPHERE, _GEOM.mjGEOM_CAPSULE):
+    if int(kind) in (int(_GEOM.mjGEOM_SPHERE), int(_GEOM.mjGEOM_CAPSULE)):
         return hull(ball * size[0] + np.sign(ball) * [0, 0, size[1] * (kind == _GEOM.mjGEOM_CAPSULE)])
     return hull(size * (ball if kind == _GEOM.mjGEOM_ELLIPSOID else CORNERS))
 
