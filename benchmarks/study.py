@@ -67,6 +67,12 @@ def all_pixels():
     show("pixels: time over 90 minutes", seconds / 5400, most=1, beside=f"{seconds:.0f} s")
 
 
+def recipes():
+    """On a world that was used in development."""
+    settings = 'conditions = ["both"]\nextras = []\ntrials = 100\ntraining_seeds = 1\nreal_share = 0.1\n'
+    table(conduct("recipes", settings + '[sweep]\nrecipe = ["label", "aligned", "fine_tuned", "flow"]')[0])
+
+
 def quick():
     seconds = conduct("quick", "", "--quick", "--world-seed", WORLDS[0])[1]
     show("--quick: time over 5 minutes", seconds / 300, most=1, beside=f"{seconds:.0f} s")
@@ -86,4 +92,4 @@ def operator():
 
 
 if __name__ == "__main__":
-    main(operator, quick, one_world, three_worlds, pixels, all_pixels)
+    main(operator, quick, one_world, three_worlds, recipes, pixels, all_pixels)

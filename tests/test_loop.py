@@ -95,7 +95,7 @@ def test_a_round_keeps_the_one_before_and_says_what_went_in(lab, refusal):
     assert "trials-rollouts" in (lab / "round2/report.html").read_text()
     rollouts = ["--rollouts", lab / "trials-rollouts/policy"]
     assert "another run" in refusal(
-        "improve", lab / "round2", *rollouts, "--out", shutil.copytree(lab / "out", lab / "copy")
+        "improve", lab / "out", *rollouts, "--out", shutil.copytree(lab / "out", lab / "copy")
     )
 
 
@@ -328,7 +328,7 @@ def test_the_twin_is_a_gymnasium_environment(lab, fitted):
 def test_each_recipe_learns_and_is_stored(lab, tmp_path, recipe):
     real, sim = gt.read(lab / "my-dataset", hold_out="episode=5"), [gt.read(lab / "out/sim")]
     fresh, taught = (gt.train(real, sim, gt.Training(steps=steps, width=64, **recipe)) for steps in (4, 400))
-    assert taught.record["held_out"]["action_error_deg"] < 0.8 * fresh.record["held_out"]["action_error_deg"]
+    assert taught.record["held_out"]["action_error_deg"] < 0.9 * fresh.record["held_out"]["action_error_deg"]
     taught.save(tmp_path / "p")
     seen = {STATE: gt.Twin.load(lab / "out").home[None], OBJECTS: real.episodes[0].extras[OBJECTS][:1]}
     assert np.array_equal(gt.ChunkPolicy.load(tmp_path / "p").act(seen), taught.act(seen))

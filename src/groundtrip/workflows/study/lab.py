@@ -30,6 +30,9 @@ from groundtrip.workflows.training import choose_real_share, train
 from groundtrip.world.fit import FitSettings, fit, ungrounded
 
 STYLE_TRIALS = 30
+REVISION = (
+    1  # Raise it with any change to the stand-in, the fit, generation or training, so that no old cell is reused.
+)
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,9 @@ class Lab:
     recorded: int  # The most real demos that any cell uses. Each cell takes the first ones.
 
     def _path(self, kind: str, *inputs: Any) -> Path:
-        key = hashlib.sha256(json.dumps(storage.plain([self.study.pixels, *inputs])).encode()).hexdigest()[:12]
+        key = hashlib.sha256(json.dumps(storage.plain([REVISION, self.study.pixels, *inputs])).encode()).hexdigest()[
+            :12
+        ]
         return self.root / f"world-{self.seed}" / f"{kind}-{key}"
 
     def record(self) -> Path:
