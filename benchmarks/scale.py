@@ -1,13 +1,14 @@
-"""Reading much data, and starting quickly."""
+"""Reading and generating much data, and starting quickly."""
 
 import subprocess
 import sys
 import time
 
-from common import command, cpu_seconds, data, kept, main, show
+from common import QUICK_FIT, command, cpu_seconds, data, kept, main, show
 
 import groundtrip as gt
 from groundtrip.data.lerobot_writer import write_lerobot
+from groundtrip.standin.recorder import record_dataset
 
 
 def reading():
@@ -18,6 +19,17 @@ def reading():
         peaks.append(command("inspect", folder)[2])
     show("ten times so101-desk: time over once", seconds[1] / seconds[0], most=12, beside=f"{seconds[1]:.2f} s")
     show("its peak memory in `inspect`, over once", peaks[1] / peaks[0], most=3, beside=f"{peaks[1]:.2f} GB")
+
+
+def generating():
+    """CPU seconds for each kept demo of the conveyor, and the part that one process must do in order."""
+    record_dataset(gt.conveyor_stand_in(0), 10, 0, kept("belt"), False)
+    twin = gt.fit(real := gt.read(kept("belt")), settings=QUICK_FIT)
+    scene = gt.reconstruct_scene(real, twin)
+    job = (real, twin, scene.task(twin), gt.Human(real, twin, scene), kept("generated"), gt.Generation(300))
+    whole, sim = cpu_seconds(gt.generate, *job)[1], gt.read(kept("generated"))
+    writing = cpu_seconds(write_lerobot, kept("written"), sim.episodes, sim, sim.extra_names)[1]
+    show("writing over all of generation", writing / whole, beside=f"{whole / 300:.3f} s for each demo")
 
 
 def starting():
@@ -31,4 +43,4 @@ def starting():
 
 
 if __name__ == "__main__":
-    main(reading, starting)
+    main(reading, generating, starting)

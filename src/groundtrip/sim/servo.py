@@ -3,7 +3,8 @@
 A command is clamped, shaped by speed and acceleration limits, passed through backlash, corrected by a
 learned residual and delayed. MuJoCo's actuator pulls toward the result, against friction that grows
 with torque and load. The functions work on `n` servos at once, a column each, so that the compiler can
-vectorize them; `values` is (len(PARAMETERS), n).
+vectorize them; `values` is (len(PARAMETERS), n). They do without fastmath, whose last digits differ between freshly
+compiled and cached code.
 """
 
 import numpy as np
@@ -73,7 +74,7 @@ def delay_line(values: Array, angles: Array, dt: float) -> Array:
     return line
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@njit(cache=True, nogil=True, error_model="numpy")
 def delay(values: Array, line: Array, tick: int, signal: Array, dt: float) -> None:
     """Replace the targets in `signal` with earlier ones. Delaying the smooth target, not the stepped command,
     keeps the motion a smooth function of the delay, which the fit needs.
@@ -88,7 +89,7 @@ def delay(values: Array, line: Array, tick: int, signal: Array, dt: float) -> No
         signal[i] = newer + (steps - back) * (line[(tick - back - 1) & mask, i] - newer)
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@njit(cache=True, nogil=True, error_model="numpy")
 def shape(values: Array, memory: Array, signal: Array, dt: float) -> None:
     """Advance the target profile by `dt`, turning the commands in `signal` into targets in place."""
     target, rate, play = memory[_TARGET], memory[_RATE], memory[_PLAY]
@@ -122,7 +123,7 @@ def shape(values: Array, memory: Array, signal: Array, dt: float) -> None:
         signal[i] -= values[EARLY_LAG, i] * (target[i] - memory[_FAST, i]) / (0.04 * (1.0 + late))
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@njit(cache=True, nogil=True, error_model="numpy")
 def drive(values: Array, angle: Array, speed: Array, load: Array, signal: Array, friction: Array) -> None:
     """Turn the targets in `signal` into actuator controls in place, and fill in each joint's friction."""
     for i in range(len(signal)):

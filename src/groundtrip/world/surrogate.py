@@ -103,7 +103,7 @@ def errors(tracks: Sequence[Track], values: Array) -> Array:
     return np.concatenate([(t.predict(values[None])[:, 0] - t.state) * t.counted for t in tracks])
 
 
-@njit(cache=True, nogil=True, fastmath={"contract", "arcp", "nsz", "reassoc"}, error_model="numpy")
+@njit(cache=True, nogil=True, error_model="numpy")
 def _simulate(
     values: Array,
     action: Array,
@@ -145,7 +145,7 @@ def _simulate(
     return angles
 
 
-@njit(cache=True, nogil=True, fastmath={"contract", "arcp", "nsz", "reassoc"}, error_model="numpy")
+@njit(cache=True, nogil=True, error_model="numpy")
 def _integrate(
     values: Array,
     control: Array,
