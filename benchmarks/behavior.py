@@ -11,7 +11,7 @@ from mujoco.batch import Batch
 
 import groundtrip as gt
 from groundtrip.parallel import ordered, pool
-from groundtrip.sim.robot import substeps
+from groundtrip.sim.robots.robot import substeps
 from groundtrip.sim.task import SETTLE_SECONDS
 
 SETS = {"chess": ("so101-chess", "both", 20), "desk, left": ("so101-desk", "left", 50)}

@@ -17,11 +17,11 @@ import groundtrip as gt
 from groundtrip.arrays import stream
 from groundtrip.behavior.generate import Generator
 from groundtrip.behavior.videos import restyled
-from groundtrip.data.video import read_frames
+from groundtrip.data.formats.video import read_frames
 from groundtrip.parallel import ordered, pool
 from groundtrip.reconstruct.carries import find_demos
 from groundtrip.reconstruct.replay import replay_rig
-from groundtrip.sim.studio import shrunk
+from groundtrip.sim.render.scene_renderer import resized
 from groundtrip.sim.twin_rig import QPOS
 from groundtrip.standin.recorder import record_dataset
 from groundtrip.workflows.footage import learn_restyling
@@ -155,7 +155,7 @@ def transfer():
                 if name == "restyled"
                 else clip
             )
-            sets[name][0].extend(map(shrunk, clip))
+            sets[name][0].extend(map(resized, clip))
             sets[name][1].extend(
                 view.camera.project(np.stack([qpos[frames, 6:9], arm.poses(qpos[frames, :6])[0]], axis=1))[..., :2]
             )
@@ -166,7 +166,7 @@ def transfer():
         tools = camera.project(arm.poses(episode.state_at(frames - camera.latency * twin.fps))[0])[:, :2]
         for picture, tool in zip(read_frames(episode, FIXED, None, frames), tools, strict=True):
             if (seen := orange(picture)) is not None and (tool > 0).all():
-                pictures.append(shrunk(picture))
+                pictures.append(resized(picture))
                 places.append([seen, tool])
     torch.manual_seed(0)
     jobs = [(Locator(), *map(np.array, pair)) for pair in sets.values()]

@@ -16,7 +16,7 @@ from groundtrip.parallel import ordered, processes
 from groundtrip.standin.belt import BeltStandIn, draw_belt
 from groundtrip.standin.hidden import draw_hidden
 from groundtrip.standin.recorder import record_dataset, record_demos
-from groundtrip.workflows.finished import Finished
+from groundtrip.workflows.runs.finished import FinishedRun
 
 WORLDS = (201, 202, 203)
 USUAL = gt.RunSettings(
@@ -47,7 +47,7 @@ def run_of(world, name="healthy"):
         (out / "summary.json").unlink()
     if not (out / "summary.json").exists():
         gt.run(gt.read(real), out, RUNS[name])
-    return Finished.open(out)
+    return FinishedRun.open(out)
 
 
 def faulty(world, fault, size):
@@ -167,7 +167,7 @@ def _rounds(job):
     for number in range(2 if name == "healthy" and fault != "far starts" else 1):
         rollouts, outcomes = deploy(run.policy, world, fault, size, 20, 500 + number)
         gt.improve(run, rollouts, out := kept(f"round-{world}-{name}-{fault}-{number}"), outcomes, trials=2)
-        run = Finished.open(out)
+        run = FinishedRun.open(out)
         scores.append(_success(run.policy, world, fault, size))
     show(f"{name}, {fault}: its cost", healthy - before, least=0.3)
     wrong = _success(run_of(world, other).policy, world, fault, size)
@@ -235,7 +235,7 @@ def desk():
     """Real recordings. The run is of the left arm's first 25 episodes, and the other 25 stand for rollouts."""
     small = replace(USUAL, generation=gt.Generation(60), training=gt.Training(steps=500, width=128))
     gt.run(gt.read(data("so101-desk"), arm="left", episodes="0:25"), kept("desk"), small)
-    run = Finished.open(kept("desk"))
+    run = FinishedRun.open(kept("desk"))
     left, right = (gt.read(data("so101-desk"), arm=arm, episodes="25:50") for arm in ("left", "right"))
     late = replace(left, episodes=tuple(replace(e, action=e.action[1:], state=e.state[:-1]) for e in left.episodes))
     for name, recording, bounds in (

@@ -7,7 +7,7 @@ import time
 from common import QUICK_FIT, command, cpu_seconds, data, kept, main, show
 
 import groundtrip as gt
-from groundtrip.data.lerobot_writer import write_lerobot
+from groundtrip.data.formats.lerobot.writer import write_lerobot
 from groundtrip.standin.recorder import record_dataset
 
 

@@ -4,7 +4,7 @@ import mujoco
 import numpy as np
 from mujoco import rollout, sysid
 
-from groundtrip.sim.robot import substeps
+from groundtrip.sim.robots.robot import substeps
 
 START = {"kp": 17.8, "damping": 0.6, "armature": 0.028, "friction": 0.052}
 

@@ -13,9 +13,9 @@ import groundtrip as gt
 from groundtrip.parallel import pool
 from groundtrip.standin.recorder import record_commands, record_demos
 from groundtrip.world.export import play_plain
-from groundtrip.world.free_object import stock_object
-from groundtrip.world.lag_filter import fit_filter
+from groundtrip.world.objects.tossed import stock_object
 from groundtrip.world.replay import predict, rmse_deg
+from groundtrip.world.servos.lag_filter import fit_filter
 
 SYSID_FRAMES = 1500  # Of each episode. Only the sweeps are longer, and on all of them it takes over ten minutes.
 

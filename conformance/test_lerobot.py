@@ -17,9 +17,9 @@ from lerobot.scripts.convert_dataset_v21_to_v30 import convert_dataset
 import groundtrip as gt
 from groundtrip.adapters.robot_file import lerobot_device
 from groundtrip.cli import execute
-from groundtrip.data import lerobot_layouts
-from groundtrip.data.video import read_frames
-from groundtrip.sim.views import View
+from groundtrip.data.formats.lerobot import layouts as lerobot_layouts
+from groundtrip.data.formats.video import read_frames
+from groundtrip.sim.render.views import View
 from groundtrip.standin.camera import NAME
 from groundtrip.standin.device import StandInDevice
 from groundtrip.standin.recorder import record_dataset

@@ -7,7 +7,7 @@ from hypothesis import settings
 
 import groundtrip as gt
 from groundtrip.cli import execute
-from groundtrip.data.lerobot_writer import write_lerobot
+from groundtrip.data.formats.lerobot.writer import write_lerobot
 from groundtrip.standin.recorder import record_demos
 
 settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)

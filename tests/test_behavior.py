@@ -8,8 +8,9 @@ import groundtrip as gt
 from groundtrip.behavior.limits import hand_points, tool_speeds
 from groundtrip.data.episode import OBJECTS
 from groundtrip.parallel import pool
-from groundtrip.rig.disturbances import disturbed
-from groundtrip.rig.playback import play_back
+from groundtrip.rig.loop import rollout
+from groundtrip.rig.playback import Playback
+from groundtrip.tasks.carry.mishaps import Mishaps, disturbed
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 RNG = np.random.default_rng(0)
@@ -78,7 +79,8 @@ def test_recovery_succeeds_where_the_plain_plan_fails(make, human, twin, scene):
     task = scene.task(twin)
     scenarios = [disturbed(task.draw(RNG, 0.02), RNG, [5]) for _ in range(24)]
     plans = [human.plan(scenario, RNG).commands for scenario in scenarios]
-    blind = play_back(gt.TwinRig(twin, task), scenarios, plans)
+    rig, lengths = gt.TwinRig(twin, task), np.array([len(plan) for plan in plans])
+    blind = rollout(rig, Playback(plans), scenarios, lengths.max(), lambda: lengths, mishaps=Mishaps(rig, scenarios))
     assert make(24, recovery=1.0, spread=0.02)[0]["yield"] > np.mean([done.outcome.success for done in blind]) + 0.25
     pushed = [(done, plan) for done, plan in zip(blind, plans, strict=True) if done.scenario.disturbance.kind == "push"]
     assert pushed

@@ -11,15 +11,15 @@ from scipy.spatial.transform import Rotation
 import groundtrip as gt
 from groundtrip.behavior.videos import restyled
 from groundtrip.data.episode import Clip
-from groundtrip.data.lerobot_writer import Filmed, write_lerobot
-from groundtrip.data.video import encode, read_frames
+from groundtrip.data.formats.lerobot.writer import EpisodeWithVideo, write_lerobot
+from groundtrip.data.formats.video import encode, read_frames
 from groundtrip.diagnose.gaps import camera_checks
 from groundtrip.policy.restyle import Restyler
-from groundtrip.sim import opengl
-from groundtrip.sim.camera import Camera
-from groundtrip.sim.shapes import hull, simplified
-from groundtrip.sim.studio import Studio
-from groundtrip.sim.views import View
+from groundtrip.sim.render import opengl
+from groundtrip.sim.render.camera import Camera
+from groundtrip.sim.render.scene_renderer import SceneRenderer
+from groundtrip.sim.render.shapes import hull, simplified
+from groundtrip.sim.render.views import View
 from groundtrip.standin.camera import NAME, SIZE
 from groundtrip.standin.recorder import record_dataset
 from groundtrip.world.cameras.evidence import overlap
@@ -35,7 +35,9 @@ def studio():
     rig = gt.stand_in()
     spec = rig.robot.scene(30, rig.task.table)
     rig.task.build(spec)
-    return Studio(spec.compile(), rig.robot, rig.task, rig.task.draw(np.random.default_rng(0), 0), rig.task.table)
+    return SceneRenderer(
+        spec.compile(), rig.robot, rig.task, rig.task.draw(np.random.default_rng(0), 0), rig.task.table
+    )
 
 
 @pytest.fixture(scope="module")
@@ -150,7 +152,7 @@ def refilmed(recording, root, change):
     def episodes():
         for episode in recording.episodes:
             clip = np.ascontiguousarray(change(episode.index, read_frames(episode, NAME, (160, 120))))
-            yield Filmed(episode, {NAME: encode(clip, 30, "h264")}, {NAME: clip[:1]})
+            yield EpisodeWithVideo(episode, {NAME: encode(clip, 30, "h264")}, {NAME: clip[:1]})
 
     write_lerobot(root, episodes(), replace(recording, filmed={NAME: (160, 120)}), {})
     return root

@@ -10,9 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import groundtrip as gt
-from groundtrip.data import lerobot_layouts
 from groundtrip.data.episode import parse_episodes
-from groundtrip.data.lerobot_writer import write_lerobot
+from groundtrip.data.formats.lerobot import layouts as lerobot_layouts
+from groundtrip.data.formats.lerobot.writer import write_lerobot
 from groundtrip.data.units import SO_JOINTS, TICK, infer_joint_map, infer_units
 
 

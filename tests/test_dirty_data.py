@@ -15,10 +15,11 @@ from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_typestore
 
 import groundtrip as gt
-from groundtrip.data import lerobot_layouts, limits
-from groundtrip.data.lerobot_writer import Filmed, write_lerobot
+from groundtrip.data import limits
+from groundtrip.data.formats.lerobot import layouts as lerobot_layouts
+from groundtrip.data.formats.lerobot.writer import EpisodeWithVideo, write_lerobot
+from groundtrip.data.formats.video import encode, read_frames
 from groundtrip.data.units import SO_JOINTS, TICK, infer_joint_map
-from groundtrip.data.video import encode, read_frames
 
 DATA, CAMERA = "data/chunk-000/file-000.parquet", "observation.images.top"
 NAMES = tuple(f"{joint}.pos" for joint in SO_JOINTS)
@@ -151,7 +152,7 @@ def test_a_file_without_its_footer_loses_only_its_episodes(tmp_path, monkeypatch
 def filmed(tmp_path):
     """Each picture's brightness is its frame's number, from 10 frames before the episode."""
     clip = np.tile(2 * np.arange(100, dtype=np.uint8)[:, None, None, None], (1, 16, 16, 3))
-    episodes = [Filmed(e, {CAMERA: encode(clip, 30, "h264")}, {CAMERA: clip}) for e in CLEAN.episodes]
+    episodes = [EpisodeWithVideo(e, {CAMERA: encode(clip, 30, "h264")}, {CAMERA: clip}) for e in CLEAN.episodes]
     write_lerobot(tmp_path, episodes, replace(CLEAN, filmed={CAMERA: (16, 16)}), {})
 
     def shifted(start, stop):

@@ -7,14 +7,14 @@ import pytest
 from scipy.ndimage import gaussian_filter1d
 
 import groundtrip as gt
-from groundtrip.data.lerobot_writer import write_lerobot
-from groundtrip.sim import servo
-from groundtrip.sim.simulator import play
+from groundtrip.data.formats.lerobot.writer import write_lerobot
+from groundtrip.sim.physics import servo
+from groundtrip.sim.physics.simulator import play
 from groundtrip.sim.twin import World, parse_range
 from groundtrip.standin.recorder import record_commands
 from groundtrip.world.fit import ungrounded
 from groundtrip.world.replay import predict
-from groundtrip.world.servo_fit import tracks_of
+from groundtrip.world.servos.position_fit import tracks_of
 
 NO_SCORE = gt.FitSettings(hold_out=0)
 PLANTED = {"delay": 0.045, "kp": 14.0, "damping": 0.8, "armature": 0.025, "friction": 0.12, "acceleration": 30.0}

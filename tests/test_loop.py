@@ -31,13 +31,13 @@ from groundtrip.diagnose.coverage import collection_plan, coverage_check
 from groundtrip.diagnose.gaps import motion_checks, tracker_checks
 from groundtrip.diagnose.reenact import Reenactment
 from groundtrip.diagnose.verdict import verdict
-from groundtrip.sim.conveyor import Conveyor
 from groundtrip.standin.belt import BeltStandIn, draw_belt
 from groundtrip.standin.device import StandInDevice
 from groundtrip.standin.hidden import draw_hidden
 from groundtrip.standin.recorder import record_dataset, record_demos
-from groundtrip.workflows.robots import Bench
-from groundtrip.workflows.trials import try_on_robot
+from groundtrip.tasks.carry.conveyor import Conveyor
+from groundtrip.workflows.deploy.robots import RobotSetup
+from groundtrip.workflows.deploy.trials import try_on_robot
 
 ROOT = Path(__file__).parents[1]
 SMALL = {
@@ -202,8 +202,8 @@ def session(
 ):
     (folder / "p.py").write_text(code)
     (folder / "robot.toml").write_text(f'run = "{lab / "out"}"\nseconds = 1\n[robot]\ntype = "conveyor"\n')
-    bench = Bench.of(folder / "robot.toml", device=device)
-    return try_on_robot([f"{folder / 'p.py'}:go"], bench, folder / "t.csv", gt.Evaluation(3), dry, False)
+    setup = RobotSetup.of(folder / "robot.toml", device=device)
+    return try_on_robot([f"{folder / 'p.py'}:go"], setup, folder / "t.csv", gt.Evaluation(3), dry, False)
 
 
 @pytest.mark.parametrize("fault", ["Ctrl-C", "not changed", "not numbers"])
@@ -241,11 +241,11 @@ def test_the_operator_is_blind_and_the_order_random(lab, tmp_path, monkeypatch, 
     (tmp_path / "p.py").write_text(HOLD + "secret = hold\n")
     (tmp_path / "robot.toml").write_text(f'run = "{lab / "out"}"\nseconds = 1\n[robot]\ntype = "any"\n')
     monkeypatch.setattr(sys, "stdin", io.StringIO("\nwhat?\ny\n\n0,5 =slipped\n" * 4))
-    names, bench = (
+    names, setup = (
         [f"{tmp_path / 'p.py'}:{name}" for name in ("hold", "secret")],
-        Bench.of(tmp_path / "robot.toml", device=Unattended()),
+        RobotSetup.of(tmp_path / "robot.toml", device=Unattended()),
     )
-    try_on_robot(names, bench, tmp_path / "t.csv", gt.Evaluation(4), False, False)
+    try_on_robot(names, setup, tmp_path / "t.csv", gt.Evaluation(4), False, False)
     rows = list(csv.DictReader((tmp_path / "t.csv").open()))
     assert "secret" not in capsys.readouterr().err
     assert len({row["policy"] for row in rows[::2]}) == 2

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy.ndimage import gaussian_filter1d
 
 import groundtrip as gt
-from groundtrip.data.poses import POSE, VELOCITY
+from groundtrip.data.formats.poses import POSE, VELOCITY
 
 PENDULUM = """<robot name="pendulum"><link name="base"/>
 <link name="rod"><inertial><origin xyz="0 0 -0.2"/><mass value="0.5"/>

@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 
-from groundtrip.data.sheets import NO, YES, simple
+from groundtrip.data.formats.sheets import NO, YES, simple
 from groundtrip.errors import GroundtripError
 from groundtrip.rig.scenario import Outcome, Scenario
 

@@ -18,7 +18,7 @@ FAR = np.radians(40)
 Function = Callable[[dict[str, Any]], Any]
 
 
-class Foreign:
+class FunctionPolicy:
     """Its function may have `reset()`, `needs` (channel names), `units` and `fps`. It is given one trial at a time."""
 
     alone = full_pictures = True

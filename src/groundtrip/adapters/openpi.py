@@ -20,7 +20,7 @@ from groundtrip.data.episode import STATE
 from groundtrip.data.units import JointMap, grippers
 from groundtrip.errors import GroundtripError
 from groundtrip.rig.protocols import RGB, Policy
-from groundtrip.sim.studio import shrunk
+from groundtrip.sim.render.scene_renderer import resized
 
 MOST_BYTES = 16 * 2**20
 PATIENCE_S = 60.0
@@ -160,7 +160,7 @@ def _channel(message: Mapping[Any, Any], key: str, size: int, picture: bool) -> 
     except (TypeError, ValueError):
         values = np.empty(0)
     if picture and values.dtype == np.uint8 and values.ndim == 3 and 3 in values.shape[::2] and values.size:
-        return shrunk(values if values.shape[2] == 3 else values.transpose(1, 2, 0))
+        return resized(values if values.shape[2] == 3 else values.transpose(1, 2, 0))
     if not picture and values.shape == (size,) and (np.abs(values) < 1e6).all():
         return values
     wanted = "a (height, width, 3) array of bytes" if picture else f"{size} finite numbers"

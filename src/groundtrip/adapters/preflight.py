@@ -13,7 +13,7 @@ from groundtrip.data.episode import STATE
 from groundtrip.data.units import TICK, joint_name
 from groundtrip.errors import GroundtripError
 from groundtrip.rig.scenario import Scenario
-from groundtrip.sim.studio import LABELS
+from groundtrip.sim.render.scene_renderer import LABELS
 from groundtrip.sim.twin_rig import TwinRig
 
 BEYOND = np.radians(25)

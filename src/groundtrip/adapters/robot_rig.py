@@ -11,10 +11,10 @@ from groundtrip.arrays import Array, ease
 from groundtrip.data.episode import OBJECTS, STATE
 from groundtrip.data.units import JointMap, joint_name
 from groundtrip.errors import GroundtripError
-from groundtrip.rig.objects import object_names
 from groundtrip.rig.protocols import RGB, Observation
 from groundtrip.rig.scenario import Outcome, Scenario
-from groundtrip.sim.studio import shrunk
+from groundtrip.sim.render.scene_renderer import resized
+from groundtrip.sim.sensors.objects import object_names
 
 SLOW = np.radians(25)  # A second, on average, on the way to a start pose.
 ARRIVED = np.radians(15)
@@ -200,7 +200,7 @@ class RobotRig:
         return self.read()
 
     def pictures(self, cameras: Sequence[str], full: bool = False) -> Observation:
-        return {name: (np.asarray if full else shrunk)(self._raw[self.cameras[name]])[None] for name in cameras}
+        return {name: (np.asarray if full else resized)(self._raw[self.cameras[name]])[None] for name in cameras}
 
     def over(self) -> Array:
         return np.array([self._attendant.wants_to_end()])

@@ -14,7 +14,7 @@ SCATTER = 0.01
 
 
 @dataclass(frozen=True, eq=False)
-class Aimed:
+class FailureFocusedTask:
     task: Task
     targets: Sequence[Scenario]
 

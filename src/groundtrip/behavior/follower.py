@@ -8,9 +8,9 @@ import numpy as np
 from groundtrip.arrays import Array, arc_length, ease, stream
 from groundtrip.behavior.plan import Behavior, Plan
 from groundtrip.data.episode import OBJECTS
-from groundtrip.rig import objects
 from groundtrip.rig.protocols import Observation
 from groundtrip.rig.scenario import Scenario
+from groundtrip.sim.sensors import objects
 from groundtrip.sim.twin import Twin
 
 GLANCE_S = 0.1

@@ -19,17 +19,17 @@ from groundtrip.behavior.limits import Limits
 from groundtrip.behavior.plan import Behavior, Plan
 from groundtrip.behavior.videos import Videos, filmed
 from groundtrip.data.episode import STATE, UNAWARE, Episode, Recording
-from groundtrip.data.lerobot_writer import Version, write_lerobot
+from groundtrip.data.formats.lerobot.writer import Version, write_lerobot
 from groundtrip.data.units import on_grid
 from groundtrip.errors import GroundtripError
 from groundtrip.parallel import batches, ordered
 from groundtrip.reconstruct.scene import Scene
-from groundtrip.rig.disturbances import EXTRA_SECONDS, disturbed
 from groundtrip.rig.loop import rollout
 from groundtrip.rig.scenario import Scenario
 from groundtrip.sim.task import Task, check_spread
 from groundtrip.sim.twin import Twin
 from groundtrip.sim.twin_rig import TwinRig
+from groundtrip.tasks.carry.mishaps import EXTRA_SECONDS, disturbed, mishaps_of
 
 BATCH = 48  # Attempts that are simulated together. It is fixed, so the number of workers changes nothing.
 HOPELESS = 4 * BATCH  # With no success in this many attempts, the rest of the budget is not spent.
@@ -111,7 +111,8 @@ class Generator:
             follower = Follower(twin, paced, list(planned.values()))
             frames = 2 * int(follower.lengths().max()) + round(EXTRA_SECONDS * twin.fps)
             rig = TwinRig(twin, self.task, labels=self.settings.labels, poses=bool(twin.views))
-            rollouts = rollout(rig, follower, [scenarios[k] for k in planned], frames, follower.lengths)
+            chosen = [scenarios[k] for k in planned]
+            rollouts = rollout(rig, follower, chosen, frames, follower.lengths, mishaps=mishaps_of(rig, chosen))
             for n, ((k, plan), done) in enumerate(zip(planned.items(), rollouts, strict=True)):
                 failure = done.outcome.failure or (None if done.outcome.success else "failed")
                 failure = failure or self.settings.limits.broken(twin.robot, done.episode.state, twin.fps)

@@ -8,7 +8,7 @@ from scipy.ndimage import gaussian_filter1d, maximum_filter1d
 
 from groundtrip.arrays import Array
 from groundtrip.errors import GroundtripError
-from groundtrip.sim.robot import Robot
+from groundtrip.sim.robots.robot import Robot
 
 # Points in the tool's frame, from the fingertips to the wrist: along the fixed finger, and around the hand's body.
 HAND = np.array(

@@ -3,7 +3,7 @@
 import numpy as np
 
 from groundtrip.arrays import Array, ease
-from groundtrip.sim.kinematics import Arm
+from groundtrip.sim.robots.kinematics import Arm
 
 
 def pursuit(

@@ -9,12 +9,12 @@ from scipy.ndimage import maximum_filter
 
 from groundtrip.arrays import Array
 from groundtrip.data.episode import Episode
-from groundtrip.data.lerobot_writer import Filmed
-from groundtrip.data.video import Codec, encode
+from groundtrip.data.formats.lerobot.writer import EpisodeWithVideo
+from groundtrip.data.formats.video import Codec, encode
 from groundtrip.errors import GroundtripError
 from groundtrip.rig.scenario import Scenario
-from groundtrip.sim.opengl import backend
-from groundtrip.sim.studio import LABELS
+from groundtrip.sim.render.opengl import backend
+from groundtrip.sim.render.scene_renderer import LABELS
 from groundtrip.sim.twin_rig import QPOS, TwinRig
 
 Restyle = Callable[[Array], Array]  # From a (T, H, W, 3) clip of bytes to another.
@@ -46,7 +46,7 @@ def restyled(clip: Array, labels: Array, restyle: Restyle) -> Array:
     return result
 
 
-def filmed(rig: TwinRig, settings: Videos, work: tuple[Scenario, Episode]) -> Filmed:
+def filmed(rig: TwinRig, settings: Videos, work: tuple[Scenario, Episode]) -> EpisodeWithVideo:
     (scenario, episode), videos, samples, extras = work, {}, {}, {}
     studio = rig.studio(scenario)
     for view in rig.twin.views_for(scenario.seed, settings.variation):
@@ -68,4 +68,4 @@ def filmed(rig: TwinRig, settings: Videos, work: tuple[Scenario, Episode]) -> Fi
         if settings.masks:
             np.savez_compressed(buffer := io.BytesIO(), labels=labels, depth_mm=depths)
             extras[view.name] = buffer.getvalue()
-    return Filmed(episode, videos, samples, extras, settings.codec)
+    return EpisodeWithVideo(episode, videos, samples, extras, settings.codec)

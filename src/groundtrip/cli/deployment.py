@@ -10,7 +10,7 @@ from groundtrip.cli.output import show
 
 if TYPE_CHECKING:
     from groundtrip.data.episode import Recording
-    from groundtrip.workflows.finished import Finished
+    from groundtrip.workflows.runs.finished import FinishedRun
 
 Run = Annotated[Path, flag("The run whose policy was deployed.")]
 Rollouts = Annotated[Path, flag("A dataset of the deployment. The reading flags apply to it.")]
@@ -27,10 +27,10 @@ def _open(
     dataset: Path | None,
     task: Path | None,
     reading: Reading,
-) -> tuple["Finished", "Recording", list[bool] | None]:
-    from groundtrip.workflows.finished import Finished, outcomes_of
+) -> tuple["FinishedRun", "Recording", list[bool] | None]:
+    from groundtrip.workflows.runs.finished import FinishedRun, outcomes_of
 
-    finished = Finished.open(run, dataset, task)
+    finished = FinishedRun.open(run, dataset, task)
     deployed = finished.as_deployed(reading.read(rollouts))
     return finished, deployed, outcomes_of(deployed, trials, policy)
 
@@ -51,7 +51,7 @@ def diagnose(
     reading: Reading = Reading(),
 ) -> None:
     """Say whether the twin's world transfers, whether it teaches the behavior you want, and what to do."""
-    from groundtrip.workflows.diagnosis import MARKER, diagnose_run
+    from groundtrip.workflows.runs.diagnosis import MARKER, diagnose_run
 
     if out:
         storage.check_apart(out, rollouts, trials, dataset)

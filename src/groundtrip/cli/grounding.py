@@ -52,7 +52,7 @@ def fit(
     fitting: Fitting = Fitting(),
 ) -> None:
     """Fit a twin of a robot, or of a tossed object, and score it on held-out episodes."""
-    from groundtrip.data.poses import holds_poses
+    from groundtrip.data.formats.poses import holds_poses
     from groundtrip.world.fit import fit, fit_summary
 
     if not reading.commands and holds_poses(dataset):
@@ -69,7 +69,7 @@ def _fit_object(
     log: Path, out: Path, reading: Reading, hardware: Hardware, settings: "FitSettings", workers: int | None, json: bool
 ) -> None:
     from groundtrip import fit_object
-    from groundtrip.data.poses import read_poses
+    from groundtrip.data.formats.poses import read_poses
 
     if hardware.model is None:
         raise GroundtripError(f"{log} holds pose tracks. Pass --model with the object's MJCF or URDF.")
@@ -151,9 +151,9 @@ def excite(
     with working(1):
         excitation = excite(reading.read(dataset), Twin.load(twin), seconds=seconds, seed=seed)
     if on:
-        from groundtrip.workflows.robots import Bench, played
+        from groundtrip.workflows.deploy.robots import RobotSetup, played
 
-        excitation = played(excitation, Bench.of(on), dry_run)
+        excitation = played(excitation, RobotSetup.of(on), dry_run)
     excitation.save(out)
     show(excitation.summary(), json, text.excite)
 

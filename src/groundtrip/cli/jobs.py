@@ -43,7 +43,7 @@ def demo(
 ) -> None:
     """Try everything with no data: record on a stand-in simulator, run, and evaluate on the stand-in."""
     from groundtrip import Evaluation, FitSettings, Generation, RunSettings, demo
-    from groundtrip.workflows.run import RECOVERY
+    from groundtrip.workflows.runs.run import RECOVERY
 
     settings = RunSettings(
         FitSettings(seed=seed),
@@ -74,7 +74,7 @@ def run(
 ) -> None:
     """Turn a dataset into a twin, simulated demos, a co-trained policy and a report."""
     from groundtrip import Evaluation, RunSettings, run
-    from groundtrip.workflows.run import RECOVERY
+    from groundtrip.workflows.runs.run import RECOVERY
 
     settings = RunSettings(
         fitting.settings(reading, hardware, seed),

@@ -39,13 +39,13 @@ def evaluate(
 ) -> None:
     """Try policies on the same fresh scenarios."""
     from groundtrip import Evaluation
-    from groundtrip.workflows.robots import Bench
-    from groundtrip.workflows.trials import try_on_robot, try_policies
+    from groundtrip.workflows.deploy.robots import RobotSetup
+    from groundtrip.workflows.deploy.trials import try_on_robot, try_policies
 
     on_robot = on.lower().endswith(".toml")
     settings = Evaluation((20 if on_robot else 200) if trials is None else trials, spread, disturb, seed, delay)
     if on_robot:
-        summary = try_on_robot(policies, Bench.of(Path(on), task), out, settings, dry_run, stop_early)
+        summary = try_on_robot(policies, RobotSetup.of(Path(on), task), out, settings, dry_run, stop_early)
     elif dry_run or stop_early:
         raise GroundtripError("--dry-run and --stop-early are for a robot. Pass its TOML file as --on.")
     else:

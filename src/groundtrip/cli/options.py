@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from groundtrip.behavior.generate import Generation
     from groundtrip.behavior.videos import Videos
     from groundtrip.data.episode import Recording
-    from groundtrip.sim.robot import Robot
+    from groundtrip.sim.robots.robot import Robot
     from groundtrip.world.fit import FitSettings
 
 
@@ -94,7 +94,7 @@ class Reading:
     no_cameras: Annotated[bool, flag("Ignore the videos, and work with object positions.")] = False
 
     def read(self, path: Path) -> "Recording":
-        from groundtrip.data.logs import Columns
+        from groundtrip.data.formats.logs import Columns
         from groundtrip.data.reading import read
 
         columns = Columns(self.time, self.commands, self.states, self.command)
@@ -124,7 +124,7 @@ class Hardware:
     ] = None
 
     def robot(self, recording: "Recording") -> "Robot":
-        from groundtrip.sim.models import robot_of
+        from groundtrip.sim.robots.models import robot_of
 
         gains = numbers(self.gains, "--gains", (2,), "20,1.5") if self.gains else None
         offset = numbers(self.base_offset, "--base-offset", (3, 4), "0,-0.3,0") if self.base_offset else None

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from groundtrip.data.episode import Recording
-from groundtrip.data.tables import Table
+from groundtrip.data.formats.tables import Table
 from groundtrip.errors import GroundtripError
 
 INDEX = ("episode_index", "episode")

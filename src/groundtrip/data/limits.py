@@ -13,7 +13,7 @@ MOST_UNPACKED_BYTES = 2 * 2**30
 MOST_META_BYTES = 16 * 2**20
 
 
-class Allowance:
+class SizeBudget:
     """Counts the numbers that one recording's files declare."""
 
     def __init__(self) -> None:

@@ -9,9 +9,9 @@ import numpy as np
 
 from groundtrip import progress, storage
 from groundtrip.data.episode import ACTION, STATE, Episode, Recording
-from groundtrip.data.lerobot_writer import SCALARS, Filmed, Version, write_lerobot
+from groundtrip.data.formats.lerobot.writer import SCALARS, EpisodeWithVideo, Version, write_lerobot
+from groundtrip.data.formats.video import check_videos, encode, read_frames
 from groundtrip.data.units import check_one_unit, infer_units
-from groundtrip.data.video import check_videos, encode, read_frames
 from groundtrip.errors import GroundtripError
 
 MOST_COPIES = 1000
@@ -52,13 +52,13 @@ def write_mix(real: Recording, sim: Recording, real_share: float, out: Path, ver
         for e, count in zip(side.episodes, own, strict=True)
     ]
 
-    def episodes() -> Iterator[Episode | Filmed]:
+    def episodes() -> Iterator[Episode | EpisodeWithVideo]:
         for number, (episode, count) in enumerate(jobs):
             videos, samples = {}, {}
             for name, size in cameras.items():
                 clip = read_frames(episode, name, size)
                 videos[name], samples[name] = encode(clip, round(real.fps), "h264"), clip[::10, ::8, ::8].copy()
-            yield from [Filmed(episode, videos, samples) if cameras else episode] * count
+            yield from [EpisodeWithVideo(episode, videos, samples) if cameras else episode] * count
             progress.advance("Mixing", number + 1, len(jobs))
 
     kept = [ACTION, STATE, *extras, *cameras]

@@ -4,13 +4,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from groundtrip.data.attributes import held_out
-from groundtrip.data.bags import bag_files, read_bags
-from groundtrip.data.channels import reconciled
 from groundtrip.data.episode import Recording, parse_episodes
-from groundtrip.data.hdf5 import hdf5_files, read_hdf5
-from groundtrip.data.hub import download, hub_id
-from groundtrip.data.lerobot_reader import read_lerobot
-from groundtrip.data.logs import Columns, log_files, read_log
+from groundtrip.data.formats.bags import bag_files, read_bags
+from groundtrip.data.formats.hdf5 import hdf5_files, read_hdf5
+from groundtrip.data.formats.hub import download, hub_id
+from groundtrip.data.formats.lerobot.reader import read_lerobot
+from groundtrip.data.formats.logs import Columns, log_files, read_log
+from groundtrip.data.pairing import reconciled
 from groundtrip.data.units import UNITS
 from groundtrip.errors import GroundtripError
 

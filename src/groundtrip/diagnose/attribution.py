@@ -16,8 +16,8 @@ from sklearn.neighbors import NearestNeighbors
 from groundtrip.arrays import Array
 from groundtrip.data.episode import Episode
 from groundtrip.policy.network import ChunkPolicy
-from groundtrip.policy.samples import thoughts
-from groundtrip.sim.events import events_of
+from groundtrip.policy.samples import embeddings
+from groundtrip.sim.robots.events import events_of
 from groundtrip.sim.twin import Twin
 
 MOST_DEMOS = {"real": 50, "sim": 120}
@@ -42,7 +42,7 @@ class Attribution:
     ) -> None:
         self._policy, self._control, self._span = policy, control, max(1, round(SMOOTHING_S * policy.fps)) | 1
         demos = {"real": real[: MOST_DEMOS["real"]], "sim": sim[: MOST_DEMOS["sim"]]}
-        layers = {side: [thoughts(policy, episode)[0][::2] for episode in own] for side, own in demos.items()}
+        layers = {side: [embeddings(policy, episode)[0][::2] for episode in own] for side, own in demos.items()}
         moves = {side: [self._moves(_followed(episode, policy))[::2] for episode in own] for side, own in demos.items()}
         self._pca = PCA(COMPONENTS, svd_solver="covariance_eigh").fit(np.concatenate([*layers["real"], *layers["sim"]]))
         self._scale = np.concatenate(moves["real"]).std(axis=0) + 1e-3
@@ -69,7 +69,7 @@ class Attribution:
 
     def steps(self, episode: Episode) -> Steps:
         """`episode` is in the policy's angles."""
-        points = self._embedded(thoughts(self._policy, episode)[0])
+        points = self._embedded(embeddings(self._policy, episode)[0])
 
         def like_sim(changes: Array) -> Array:
             rows = np.hstack([points, self._moves(changes) / self._scale])
@@ -79,7 +79,7 @@ class Attribution:
         inside = median_filter(self._covering.distances(points), self._span) <= np.quantile(
             self._covering.usual, COVERED
         )
-        control = like_sim(thoughts(self._control, episode)[1]) if self._control else None
+        control = like_sim(embeddings(self._control, episode)[1]) if self._control else None
         return Steps(inside, like_sim(_followed(episode, self._policy)), control, points[:, :2])
 
 

@@ -9,10 +9,10 @@ from scipy.cluster.hierarchy import fclusterdata
 from groundtrip.arrays import Array
 from groundtrip.data.episode import OBJECTS, Episode
 from groundtrip.diagnose.checks import Check
-from groundtrip.rig import objects
-from groundtrip.sim.regions import Region
+from groundtrip.sim.sensors import objects
 from groundtrip.sim.twin import Twin
-from groundtrip.world.tracking import belt_velocities
+from groundtrip.tasks.regions import Region
+from groundtrip.world.objects.tracking import belt_velocities
 
 SLACK = np.array([0.003, 0.001, 0.003])  # Of place and width in meters, and of speed in meters a second.
 AXES = ("place", "width", "speed")

@@ -6,14 +6,14 @@ import numpy as np
 
 from groundtrip.arrays import Array
 from groundtrip.data.episode import OBJECTS, Episode
-from groundtrip.data.video import read_frames
+from groundtrip.data.formats.video import read_frames
 from groundtrip.diagnose.checks import Check
-from groundtrip.rig import objects
-from groundtrip.sim.sensor import Sensor
+from groundtrip.sim.sensors import objects
+from groundtrip.sim.sensors.tracker import TrackerModel
 from groundtrip.sim.twin import Twin
 from groundtrip.world.cameras.footage import sameness
-from groundtrip.world.lags import misfit, tracks_in
-from groundtrip.world.tracking import belt_velocities, fit_sensor, tracker_noise
+from groundtrip.world.objects.tracking import belt_velocities, fit_sensor, tracker_noise
+from groundtrip.world.servos.lags import misfit, tracks_in
 
 LATE_FRAMES = 0.5
 ERROR_FACTOR, ERROR_FLOOR = 2.0, np.radians(0.2)  # Policies move otherwise than demos, so some more error is normal.
@@ -49,7 +49,7 @@ def motion_checks(twin: Twin, deployed: Sequence[Episode], fitted: Sequence[Epis
 
 
 def tracker_checks(twin: Twin, deployed: Sequence[Episode]) -> Iterator[Check]:
-    known = twin.sensor or Sensor()
+    known = twin.sensor or TrackerModel()
     if twin.belt:
         expected = np.linalg.norm(known.matrix @ twin.belt.velocity)
         speed = float(np.median(np.linalg.norm(belt_velocities(deployed, twin.fps), axis=1)))

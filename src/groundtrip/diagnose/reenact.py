@@ -9,18 +9,18 @@ import numpy as np
 from groundtrip.arrays import stream
 from groundtrip.data.episode import OBJECTS, Episode
 from groundtrip.diagnose.checks import Check
-from groundtrip.rig import objects
 from groundtrip.rig.loop import Rollout, rollout
 from groundtrip.rig.protocols import Policy
 from groundtrip.rig.scenario import Scenario
 from groundtrip.rig.translation import for_rig
-from groundtrip.sim import servo
-from groundtrip.sim.sensor import Sensor
+from groundtrip.sim.physics import servo
+from groundtrip.sim.sensors import objects
+from groundtrip.sim.sensors.tracker import TrackerModel
 from groundtrip.sim.task import Task
 from groundtrip.sim.twin import Twin, World
 from groundtrip.sim.twin_rig import TwinRig
 from groundtrip.stats.intervals import mcnemar
-from groundtrip.world.tracking import belt_velocities
+from groundtrip.world.objects.tracking import belt_velocities
 
 BRITTLE = 0.25  # The share of successes that the twin's own uncertainty may cost.
 SOUND = 0.85  # Success in the nominal twin below which learning has suffered.
@@ -31,7 +31,7 @@ PENETRATION, FORCE = 0.004, 150.0
 
 def starts_of(twin: Twin, task: Task, episodes: Sequence[Episode]) -> list[Scenario]:
     """Each episode's scenario, as far as a tracker shows it. With none, they are drawn from the task."""
-    found, sensor = [], twin.sensor or Sensor()
+    found, sensor = [], twin.sensor or TrackerModel()
     for number, episode in enumerate(episodes):
         like = replace(task.draw(stream(0, "reenact", number), 0.0), seed=number)
         if OBJECTS not in episode.extras or episode.extras[OBJECTS].shape[1] != task.slots * len(objects.FIELDS):

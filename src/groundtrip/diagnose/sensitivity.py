@@ -16,7 +16,7 @@ from groundtrip.rig.loop import rollout
 from groundtrip.rig.protocols import Policy
 from groundtrip.rig.scenario import Scenario
 from groundtrip.rig.translation import for_rig
-from groundtrip.sim import servo
+from groundtrip.sim.physics import servo
 from groundtrip.sim.task import Task
 from groundtrip.sim.twin import Twin, World
 from groundtrip.sim.twin_rig import TwinRig

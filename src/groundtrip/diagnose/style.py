@@ -12,8 +12,8 @@ from groundtrip.arrays import Array, about_z, arc_length, ease
 from groundtrip.data.episode import Episode
 from groundtrip.data.grasps import Closing, copies_state
 from groundtrip.diagnose.two_sample import auc
-from groundtrip.sim.events import events_of
-from groundtrip.sim.kinematics import Arm
+from groundtrip.sim.robots.events import events_of
+from groundtrip.sim.robots.kinematics import Arm
 from groundtrip.sim.twin import Twin
 
 MOST_EPISODES = 300

@@ -13,7 +13,7 @@ from scipy import stats
 
 from groundtrip import storage
 from groundtrip.data.episode import Finding
-from groundtrip.data.sheets import SheetColumns, Tally, read_sheet
+from groundtrip.data.formats.sheets import SheetColumns, Tally, read_sheet
 from groundtrip.errors import GroundtripError
 from groundtrip.stats.borrowing import agreement, assisted_interval
 from groundtrip.stats.intervals import ALPHA, counted, fisher, holm, mcnemar, trials_needed

@@ -8,18 +8,18 @@ from pathlib import Path
 from typing import Any, cast
 
 from groundtrip import progress, storage
-from groundtrip.adapters.foreign import Foreign, Function
+from groundtrip.adapters.foreign import Function, FunctionPolicy
 from groundtrip.arrays import stream
-from groundtrip.data.sheets import Tally
+from groundtrip.data.formats.sheets import Tally
 from groundtrip.errors import GroundtripError
 from groundtrip.evaluate.comparison import summarize
 from groundtrip.parallel import batches, ordered
-from groundtrip.rig.disturbances import EXTRA_SECONDS, disturbed
 from groundtrip.rig.loop import Rollout, check_channels, rollout
 from groundtrip.rig.protocols import Policy, Rig
 from groundtrip.rig.scenario import Scenario
 from groundtrip.rig.translation import for_rig
 from groundtrip.sim.task import Task, check_spread
+from groundtrip.tasks.carry.mishaps import EXTRA_SECONDS, disturbed, mishaps_of
 
 COLUMNS = ("policy", "scenario", "slice", "success", "failure", "placing_error_mm", "evidence")
 MARKER = ",".join(COLUMNS).encode()
@@ -136,7 +136,7 @@ def evaluate_policies(
 def as_policies(policies: Mapping[str, Policy | Function], rig: Rig, prompt: str = "") -> dict[str, Policy]:
     """Each as a policy that can run on this rig."""
     ready = {
-        name: cast(Policy, one) if hasattr(one, "act") else Foreign(one, name, rig, prompt)
+        name: cast(Policy, one) if hasattr(one, "act") else FunctionPolicy(one, name, rig, prompt)
         for name, one in policies.items()
     }
     for policy in ready.values():
@@ -147,4 +147,4 @@ def as_policies(policies: Mapping[str, Policy | Function], rig: Rig, prompt: str
 def _run(work: tuple[Callable[[], Rig], Policy, Sequence[Scenario], int, int]) -> list[Rollout]:
     make_rig, policy, scenarios, frames, delay = work
     rig = make_rig()
-    return rollout(rig, for_rig(policy, rig), scenarios, frames, delay=delay)
+    return rollout(rig, for_rig(policy, rig), scenarios, frames, delay=delay, mishaps=mishaps_of(rig, scenarios))

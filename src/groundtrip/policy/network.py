@@ -15,9 +15,9 @@ from groundtrip import storage
 from groundtrip.arrays import Array
 from groundtrip.data.episode import OBJECTS, STATE
 from groundtrip.data.units import JointMap
-from groundtrip.rig.objects import FIELDS, XY
 from groundtrip.rig.protocols import RGB, Observation
 from groundtrip.rig.scenario import Scenario
+from groundtrip.sim.sensors.objects import FIELDS, XY
 
 MOST_MOTION = 0.02  # Meters between two looks.
 FROM_PIXELS = "This policy reads joint angles and cameras, so a real rig can run it. None has."
@@ -25,7 +25,7 @@ SIMULATION_ONLY = "This policy reads object positions. On a rig with no object t
 
 
 @dataclass(frozen=True)
-class Shape:
+class NetworkShape:
     inputs: int
     joints: int
     chunk: int  # Frames predicted.
@@ -51,7 +51,7 @@ def initialize(network: nn.Module, generator: torch.Generator) -> None:
                 nn.init.uniform_(values, -bound, bound, generator)
 
 
-class Eye(nn.Module):
+class ImageEncoder(nn.Module):
     """A small CNN that reduces a picture to where, and how strongly, each of its features shows."""
 
     POINTS = 16
@@ -108,15 +108,15 @@ class Network(nn.Module):
     deviation: torch.Tensor
     reach: torch.Tensor
 
-    def __init__(self, shape: Shape) -> None:
+    def __init__(self, shape: NetworkShape) -> None:
         super().__init__()
         self.shape = shape
         self.register_buffer("mean", torch.zeros(shape.inputs))
         self.register_buffer("deviation", torch.ones(shape.inputs))
         self.register_buffer("reach", torch.ones(shape.chunk, shape.joints))
-        self.eyes = nn.ModuleList(Eye() for _ in shape.cameras)
+        self.eyes = nn.ModuleList(ImageEncoder() for _ in shape.cameras)
         self._read = 2 * shape.joints if shape.cameras else shape.inputs
-        self.first = nn.Linear(self._read + 3 * Eye.POINTS * len(shape.cameras), shape.width)
+        self.first = nn.Linear(self._read + 3 * ImageEncoder.POINTS * len(shape.cameras), shape.width)
         if shape.cameras:  # Only in training: guessing where the objects are teaches the eyes what to look for.
             self.guess = nn.Linear(shape.width, shape.inputs - self._read)
         self.hidden = nn.ModuleList(nn.Linear(shape.width, shape.width) for _ in range(shape.depth - 1))
@@ -127,13 +127,13 @@ class Network(nn.Module):
             else nn.Linear(shape.width, self.reach.numel())
         )
 
-    def perceive(self, inputs: torch.Tensor, pictures: Sequence[torch.Tensor] = ()) -> torch.Tensor:
+    def first_layer(self, inputs: torch.Tensor, pictures: Sequence[torch.Tensor] = ()) -> torch.Tensor:
         """The first layer, which is not told what is real."""
         scaled = (inputs[:, : self._read] - self.mean[: self._read]) / self.deviation[: self._read]
         seen = [eye(batch) for eye, batch in zip(self.eyes, pictures, strict=True)]
         return nn.functional.silu(self.first(torch.cat([scaled, *seen], 1)))
 
-    def think(self, perceived: torch.Tensor, real: torch.Tensor | None = None) -> list[torch.Tensor]:
+    def hidden_layers(self, perceived: torch.Tensor, real: torch.Tensor | None = None) -> list[torch.Tensor]:
         """Every later layer. `real` is (N, 1), and all ones by default."""
         layers = [perceived]
         if self.domain:
@@ -157,7 +157,10 @@ class Network(nn.Module):
 
     def forward(self, inputs: torch.Tensor, pictures: Sequence[torch.Tensor] = ()) -> torch.Tensor:
         """The changes of command."""
-        return self.last(self.think(self.perceive(inputs, pictures))[-1]).view(-1, *self.reach.shape) * self.reach
+        return (
+            self.last(self.hidden_layers(self.first_layer(inputs, pictures))[-1]).view(-1, *self.reach.shape)
+            * self.reach
+        )
 
 
 def features(state: Array, last_command: Array, objects: Array, earlier: Array | None = None) -> Array:
@@ -218,7 +221,7 @@ class ChunkPolicy:
         folder = Path(folder)
         folder = folder / "policy" if storage.kind_of(folder) == "run" else folder
         with storage.opened(folder, "policy") as stored:
-            network = Network(Shape(**stored["shape"]))
+            network = Network(NetworkShape(**stored["shape"]))
             try:
                 network.load_state_dict(load_file(folder / "weights.safetensors"))
             except (SafetensorError, RuntimeError) as error:

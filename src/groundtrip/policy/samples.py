@@ -8,8 +8,8 @@ import torch
 
 from groundtrip.arrays import Array
 from groundtrip.data.episode import OBJECTS, UNAWARE, Episode
-from groundtrip.data.video import read_frames
-from groundtrip.policy.network import ChunkPolicy, Shape, features
+from groundtrip.data.formats.video import read_frames
+from groundtrip.policy.network import ChunkPolicy, NetworkShape, features
 from groundtrip.rig.protocols import PICTURE_SIZE
 
 STILL = np.radians(0.15)  # A frame in which no joint or command moves farther than this is part of a pause.
@@ -19,7 +19,7 @@ DRIFT = np.radians(1.0)
 class Samples:
     """Episodes without their pauses: a policy that sees no clock cannot tell when a pause should end."""
 
-    def __init__(self, episodes: Sequence[Episode], shape: Shape) -> None:
+    def __init__(self, episodes: Sequence[Episode], shape: NetworkShape) -> None:
         chunk, cameras = shape.chunk, shape.cameras
         pictures: dict[str, list[Array]] = {camera: [] for camera in cameras}
         shots, shot_count = [], 0
@@ -79,14 +79,14 @@ def _jittered(pictures: torch.Tensor, generator: torch.Generator) -> torch.Tenso
     return pictures * (1 + gains + 0.03 * torch.randn(len(pictures), 1, 1, 3, generator=generator))
 
 
-def inputs_of(episode: Episode, shape: Shape) -> tuple[Array, Array]:
+def inputs_of(episode: Episode, shape: NetworkShape) -> tuple[Array, Array]:
     """What a network of that shape reads at each frame, and the command before that frame."""
     before, objects = np.vstack([episode.state[:1], episode.action[:-1]]), episode.extras[OBJECTS]
     earlier = objects[np.maximum(np.arange(len(objects)) - shape.executed, 0)] if shape.motion else None
     return features(episode.state, before, objects, earlier), before
 
 
-def thoughts(policy: ChunkPolicy, episode: Episode) -> tuple[Array, Array]:
+def embeddings(policy: ChunkPolicy, episode: Episode) -> tuple[Array, Array]:
     """At each frame, the policy's last layer and the (chunk, J) changes of command that it would send."""
     network, cameras = policy.network, policy.network.shape.cameras
     episode = replace(episode, extras={OBJECTS: episode.state[:, :0]}) if cameras else episode
@@ -94,5 +94,5 @@ def thoughts(policy: ChunkPolicy, episode: Episode) -> tuple[Array, Array]:
     pictures = [torch.from_numpy(read_frames(episode, camera, PICTURE_SIZE)) for camera in cameras]
     torch.set_num_threads(1)
     with torch.inference_mode():
-        layer = network.think(network.perceive(inputs, pictures))[-1]
+        layer = network.hidden_layers(network.first_layer(inputs, pictures))[-1]
         return layer.numpy(), (network.last(layer).view(-1, *network.reach.shape) * network.reach).numpy()

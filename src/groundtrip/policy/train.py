@@ -13,10 +13,18 @@ from groundtrip.arrays import Array
 from groundtrip.data.episode import OBJECTS, Episode
 from groundtrip.data.units import JointMap
 from groundtrip.errors import GroundtripError
-from groundtrip.policy.network import FROM_PIXELS, SIMULATION_ONLY, ChunkPolicy, Network, Shape, device, initialize
+from groundtrip.policy.network import (
+    FROM_PIXELS,
+    SIMULATION_ONLY,
+    ChunkPolicy,
+    Network,
+    NetworkShape,
+    device,
+    initialize,
+)
 from groundtrip.policy.samples import Samples, drifted
 from groundtrip.policy.settings import Training
-from groundtrip.rig.objects import FIELDS, XY, object_names
+from groundtrip.sim.sensors.objects import FIELDS, XY, object_names
 
 FINE_RATE = 0.1  # Of the learning rate, while fine-tuning.
 
@@ -67,18 +75,20 @@ def action_error(policy: ChunkPolicy, episodes: Sequence[Episode]) -> float:
         return float(np.degrees((policy.network(inputs, pictures) - changes).abs().mean().item()))
 
 
-def _shape(episodes: Sequence[Episode], joints: int, fps: float, settings: Training, cameras: Sequence[str]) -> Shape:
+def _shape(
+    episodes: Sequence[Episode], joints: int, fps: float, settings: Training, cameras: Sequence[str]
+) -> NetworkShape:
     """It reads the objects' motion only where they move by themselves. Its count of inputs is still to be set."""
     chunk = max(2, round(settings.chunk_seconds * fps))
     executed = min(chunk, max(1, round(settings.executed_seconds * fps)))
     starts = [episode.extras[OBJECTS][: round(fps / 2), XY] for episode in episodes]
     motion = not cameras and np.median([np.linalg.norm(rows[-1] - rows[0]) for rows in starts]) > 0.003
     more = (tuple(cameras), bool(motion), settings.domain_label, settings.head)
-    return Shape(0, joints, chunk, executed, settings.width, settings.depth, *more)
+    return NetworkShape(0, joints, chunk, executed, settings.width, settings.depth, *more)
 
 
 def _fitted(
-    reals: Samples | None, sims: Samples | None, shape: Shape, settings: Training, size: int, real_count: int
+    reals: Samples | None, sims: Samples | None, shape: NetworkShape, settings: Training, size: int, real_count: int
 ) -> Network:
     torch.set_num_threads(1)  # More would make the weights depend on the machine, for little gain.
     generator, place = torch.Generator().manual_seed(settings.seed), device() if shape.cameras else "cpu"
@@ -110,9 +120,9 @@ def _fitted(
         inputs, changes, *pictures = (values.to(place) for values in (*drifted(inputs, changes, generator), *pictures))
         is_real, perceived = (
             (torch.arange(size, device=place) < real).float()[:, None],
-            network.perceive(inputs, pictures),
+            network.first_layer(inputs, pictures),
         )
-        loss = network.loss(network.think(perceived, is_real), inputs, changes, generator)
+        loss = network.loss(network.hidden_layers(perceived, is_real), inputs, changes, generator)
         for judge in judges:  # The judge learns to tell; the network gets its gradient reversed.
             verdicts = judge((1 + settings.alignment) * perceived.detach() - settings.alignment * perceived)
             loss = (

@@ -10,14 +10,14 @@ from groundtrip.data.episode import OBJECTS, Episode
 from groundtrip.data.grasps import Closing, copies_state, why_no_carry
 from groundtrip.errors import GroundtripError
 from groundtrip.reconstruct.scene import Carry, Demo
-from groundtrip.rig.objects import WIDTH, Tracker
 from groundtrip.rig.scenario import GRIP_DEPTH, Item
-from groundtrip.sim.conveyor import THICKNESS
-from groundtrip.sim.events import events_of
-from groundtrip.sim.kinematics import Arm
-from groundtrip.sim.pick_place import MAX_TILT, SHELF
-from groundtrip.sim.robot import Robot
+from groundtrip.sim.robots.events import events_of
+from groundtrip.sim.robots.kinematics import Arm
+from groundtrip.sim.robots.robot import Robot
+from groundtrip.sim.sensors.objects import WIDTH, ObjectChannel
 from groundtrip.sim.twin import Twin
+from groundtrip.tasks.carry.conveyor import THICKNESS
+from groundtrip.tasks.carry.pick_place import MAX_TILT, SHELF
 
 MIN_WIDTH = 0.008  # Fingers flex and their tips meet first, so a thin object reads thinner than it is.
 UNSEEN_WIDTH = 0.025  # Assumed where the recorded jaw shows no stall.
@@ -127,7 +127,7 @@ def with_objects(twin: Twin, episode: Episode, demo: Demo, slots: int) -> Episod
     """The episode with the object channel that a tracker would have given."""
     tools = np.stack([arm.poses(episode.state)[0] for arm in twin.robot.arms], axis=1)
     poses = item_poses(twin.robot, episode, demo, slots, twin.fps)
-    objects = Tracker([demo.scenario.items] * len(episode), slots)(*poses, tools)
+    objects = ObjectChannel([demo.scenario.items] * len(episode), slots)(*poses, tools)
     return replace(episode, extras={OBJECTS: objects})
 
 

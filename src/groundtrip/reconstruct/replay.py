@@ -14,14 +14,14 @@ from groundtrip.errors import GroundtripError
 from groundtrip.parallel import batches, ordered
 from groundtrip.reconstruct.carries import find_demos
 from groundtrip.reconstruct.scene import RELIABLE, Carry, Demo, Scene, container_of, pivots_of, tally
-from groundtrip.rig import objects
 from groundtrip.rig.playback import play_back
 from groundtrip.rig.scenario import Item, Outcome, Scenario
-from groundtrip.sim.conveyor import Conveyor
-from groundtrip.sim.pick_place import MAX_SLOTS, PickAndPlace
+from groundtrip.sim.sensors import objects
 from groundtrip.sim.task import Task
 from groundtrip.sim.twin import Twin
 from groundtrip.sim.twin_rig import TwinRig
+from groundtrip.tasks.carry.conveyor import Conveyor
+from groundtrip.tasks.carry.pick_place import MAX_SLOTS, PickAndPlace
 
 # Places tried for an item whose replay fails, nearest first: millimeters along its x, and away from the fixed jaw.
 REFINEMENTS = sorted(

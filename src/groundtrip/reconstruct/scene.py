@@ -12,9 +12,9 @@ from groundtrip.arrays import Array
 from groundtrip.data.episode import Recording
 from groundtrip.errors import GroundtripError
 from groundtrip.rig.scenario import Item, Outcome, Scenario
-from groundtrip.sim.conveyor import Conveyor
-from groundtrip.sim.pick_place import PickAndPlace
 from groundtrip.sim.twin import Twin
+from groundtrip.tasks.carry.conveyor import Conveyor
+from groundtrip.tasks.carry.pick_place import PickAndPlace
 
 RELIABLE = 0.8
 ENOUGH = 8  # Fewer sources than this would show too little of the operator's variety.

@@ -11,7 +11,7 @@ from PIL import Image
 from scipy.ndimage import minimum_filter
 
 from groundtrip.arrays import Array
-from groundtrip.sim.film import Film
+from groundtrip.report.animation import Animation
 
 REAL, TWIN, STOCK = "#1b1b1f", "#e0662b", "#7f9cc4"
 
@@ -84,7 +84,7 @@ def frames(shots: Mapping[str, Any]) -> str:
     return data_uri(buffer.getvalue(), "jpeg")
 
 
-def animation(clip: Film) -> str:
+def animation(clip: Animation) -> str:
     first, *others = (Image.fromarray(picture).reduce(2) for picture in clip.pictures)
     options: dict[str, Any] = {"duration": round(1000 / clip.fps), "loop": 0, "quality": 70, "method": 1}
     first.save(buffer := io.BytesIO(), "WEBP", save_all=True, append_images=others, **options)

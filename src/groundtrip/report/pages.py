@@ -10,8 +10,8 @@ from groundtrip.arrays import Array
 from groundtrip.data.episode import OBJECTS, Recording
 from groundtrip.reconstruct.scene import Scene
 from groundtrip.report import charts, figures
-from groundtrip.rig import objects
-from groundtrip.sim.film import Film
+from groundtrip.report.animation import Animation
+from groundtrip.sim.sensors import objects
 from groundtrip.sim.twin import Twin
 from groundtrip.stats.intervals import pair_text, rate_text
 
@@ -31,7 +31,7 @@ def run_report(
     twin: Twin,
     scene: Scene | None,
     sim: Recording,
-    clip: Film,
+    clip: Animation,
     footage: Sequence[Mapping[str, Any]],
 ) -> str:
     origin = summary["fit"].get("scored_on") or summary["inspect"]["origin"]
@@ -53,7 +53,7 @@ def run_report(
     )
 
 
-def scene_preview(scene: Scene, clips: Mapping[int, Film]) -> str:
+def scene_preview(scene: Scene, clips: Mapping[int, Animation]) -> str:
     return page(
         "scene.html",
         scene=scene,

@@ -8,8 +8,7 @@ import numpy as np
 from groundtrip.arrays import Array
 from groundtrip.data.episode import STATE, Episode
 from groundtrip.errors import GroundtripError
-from groundtrip.rig.disturbances import Mishaps
-from groundtrip.rig.protocols import RGB, Policy, Rig
+from groundtrip.rig.protocols import RGB, Disturber, Policy, Rig
 from groundtrip.rig.scenario import Outcome, Scenario
 
 
@@ -38,6 +37,7 @@ def rollout(
     frames: int,
     lengths: Callable[[], Array] | None = None,
     delay: int = 0,
+    mishaps: Disturber | None = None,
 ) -> list[Rollout]:
     """Run a batch of trials for at most `frames`.
 
@@ -47,7 +47,6 @@ def rollout(
     check_channels(rig, policy)
     seen = rig.reset(scenarios)
     policy.reset(scenarios)
-    mishaps = Mishaps(rig, scenarios) if any(scenario.disturbance for scenario in scenarios) else None
     cameras = [channel for channel, names in policy.needs.items() if tuple(names) == RGB]
     size = {"full": True} if getattr(policy, "full_pictures", False) else {}
     history, executed = [], []

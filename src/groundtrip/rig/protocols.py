@@ -56,3 +56,13 @@ class Policy(Protocol):
     def act(self, observation: Observation) -> Array:
         """The next (N, H, J) commands. All H frames run before it is asked again."""
         ...
+
+
+class Disturber(Protocol):
+    """Stands between a policy and its rig, and brings mishaps about."""
+
+    began: dict[int, int]  # The frame at which each disturbed trial was struck.
+
+    def apply(self, frame: int, observation: Observation, intended: Array) -> Array:
+        """The (N, J) commands to execute in place of the `intended` ones."""
+        ...

@@ -15,11 +15,11 @@ from groundtrip.arrays import Array, stream
 from groundtrip.data.episode import Episode, Recording
 from groundtrip.data.units import JointMap
 from groundtrip.errors import GroundtripError
-from groundtrip.sim import servo
-from groundtrip.sim.conveyor import Layout
-from groundtrip.sim.robot import GRIP_FRICTION, Robot
-from groundtrip.sim.sensor import Sensor
-from groundtrip.sim.views import View
+from groundtrip.sim.belt import BeltLayout
+from groundtrip.sim.physics import servo
+from groundtrip.sim.render.views import View
+from groundtrip.sim.robots.robot import GRIP_FRICTION, Robot
+from groundtrip.sim.sensors.tracker import TrackerModel
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ class World:
     mass_factor: float = 1.0
     zeros: Array | None = None  # (J,) what a wrong calibration adds to readings and takes from commands.
     seed: int = 0  # Of the sensors' noise.
-    sensor: Sensor | None = None  # Without one, objects are seen as they are.
+    sensor: TrackerModel | None = None  # Without one, objects are seen as they are.
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,8 +111,8 @@ class Twin:
     ranges: Mapping[str, Range] = field(default_factory=lambda: dict(OBJECT_PRIORS))
     record: Mapping[str, Any] = field(default_factory=dict)  # What the fit saw and found.
     views: tuple[View, ...] = ()  # Of the cameras that are grounded.
-    sensor: Sensor | None = None  # The object tracker, if one was recorded.
-    belt: Layout | None = None  # If the objects ride on one. `table` is then its surface.
+    sensor: TrackerModel | None = None  # The object tracker, if one was recorded.
+    belt: BeltLayout | None = None  # If the objects ride on one. `table` is then its surface.
 
     @property
     def nominal(self) -> World:
@@ -281,8 +281,8 @@ class Twin:
                     View.from_json(view, _backdrop(folder / f"backdrop{k}.png"))
                     for k, view in enumerate(stored["views"])
                 ),
-                Sensor.from_json(stored["sensor"]) if stored.get("sensor") else None,
-                Layout.from_json(stored["belt"]) if stored.get("belt") else None,
+                TrackerModel.from_json(stored["sensor"]) if stored.get("sensor") else None,
+                BeltLayout.from_json(stored["belt"]) if stored.get("belt") else None,
             )
 
 

@@ -9,17 +9,17 @@ import numpy as np
 from groundtrip.arrays import Array
 from groundtrip.data.episode import OBJECTS, STATE
 from groundtrip.errors import GroundtripError
-from groundtrip.rig.objects import object_names
 from groundtrip.rig.protocols import PICTURE_SIZE, RGB, Observation
 from groundtrip.rig.scenario import Outcome, Scenario
-from groundtrip.sim.labels import add_label_sensors, label_names, read_labels
-from groundtrip.sim.sensor import Sensing, Sensor
-from groundtrip.sim.simulator import Simulator
-from groundtrip.sim.studio import Studio, shrunk
+from groundtrip.sim.physics.simulator import Simulator
+from groundtrip.sim.render.scene_renderer import SceneRenderer, resized
+from groundtrip.sim.render.views import View
+from groundtrip.sim.sensors.labels import add_label_sensors, label_names, read_labels
+from groundtrip.sim.sensors.objects import object_names
+from groundtrip.sim.sensors.tracker import TrackerBatch, TrackerModel
 from groundtrip.sim.task import Task
+from groundtrip.sim.trace_log import TraceLog
 from groundtrip.sim.twin import Twin, World
-from groundtrip.sim.views import View
-from groundtrip.sim.watch import Watch
 
 QPOS = "qpos"  # With `poses`, a channel of all the model's positions, to take pictures of later.
 
@@ -67,16 +67,16 @@ class TwinRig:
             mass *= factor
             batch.expand("body_inertia")[:, body] *= factor[:, None]
             batch.expand("geom_friction")[:, self.model.geom_bodyid == body, 0] = [[w.friction] for w in worlds]
-        self.watch = Watch(batch, self.model, self.twin.robot, self.task, scenarios, self.fps)
-        sensors = [world.sensor or Sensor() for world in worlds]
-        self._sensing = Sensing(sensors, scenarios, self.fps) if any(world.sensor for world in worlds) else None
+        self.watch = TraceLog(batch, self.model, self.twin.robot, self.task, scenarios, self.fps)
+        sensors = [world.sensor or TrackerModel() for world in worlds]
+        self._sensing = TrackerBatch(sensors, scenarios, self.fps) if any(world.sensor for world in worlds) else None
         self._commands = np.array([scenario.start for scenario in scenarios], float)
         if self._labels:  # A field must be bound before the call that fills it.
             read_labels(batch, self.twin.robot, self.task.slots)
         self.simulator.start(self._commands)
         self._scenarios = scenarios
         self._past: deque[Array] = deque(maxlen=round(0.6 * self.fps))
-        self._sets: list[tuple[Studio, list[View]]] = []
+        self._sets: list[tuple[SceneRenderer, list[View]]] = []
         return self._observe()
 
     def step(self, actions: Array, running: Array) -> Observation:
@@ -84,8 +84,8 @@ class TwinRig:
         self.simulator.step(self._commands, None if running.all() else np.flatnonzero(running))
         return self._observe()
 
-    def studio(self, scenario: Scenario) -> Studio:
-        return Studio(self.model, self.twin.robot, self.task, scenario, self.twin.table or 0.0)
+    def studio(self, scenario: Scenario) -> SceneRenderer:
+        return SceneRenderer(self.model, self.twin.robot, self.task, scenario, self.twin.table or 0.0)
 
     def pictures(self, cameras: Sequence[str], full: bool = False) -> Observation:
         if not self._sets:
@@ -99,7 +99,7 @@ class TwinRig:
                 [shot] = studio.clip(
                     view, past[n], self.fps, self._scenarios[n].seed + self.simulator.frame, [len(past[n]) - 1]
                 )
-                found[view.name].append(shot.color if full else shrunk(shot.color))
+                found[view.name].append(shot.color if full else resized(shot.color))
         return {name: np.array(pictures) for name, pictures in found.items()}
 
     def hands(self) -> Array:
@@ -128,5 +128,5 @@ def _for_policy(view: View) -> View:
     """Twice as fine as a policy sees, which is enough to smooth the edges."""
     width, height = view.camera.size
     size = (2 * PICTURE_SIZE[0], round(2 * PICTURE_SIZE[0] * height / width))
-    small = view.backdrop if view.backdrop is None or view.camera.arm is not None else shrunk(view.backdrop, size)
+    small = view.backdrop if view.backdrop is None or view.camera.arm is not None else resized(view.backdrop, size)
     return replace(view, camera=view.camera.resized(size), backdrop=small, blur=view.blur / 2, noise=view.noise / 2)

@@ -10,11 +10,12 @@ from scipy.spatial.transform import Rotation
 from groundtrip.arrays import Array, about_z, stream
 from groundtrip.rig.protocols import Observation
 from groundtrip.rig.scenario import Scenario
-from groundtrip.sim.camera import Camera
-from groundtrip.sim.conveyor import BESIDE, SHAPES, Conveyor, Layout
+from groundtrip.sim.belt import BeltLayout
+from groundtrip.sim.render.camera import Camera
 from groundtrip.standin.camera import HiddenCamera, draw_camera
 from groundtrip.standin.hidden import Hidden
 from groundtrip.standin.rig import FPS, HOME, StandIn
+from groundtrip.tasks.carry.conveyor import BESIDE, SHAPES, Conveyor
 
 SECONDS = 12.0
 BINS = np.array([[0.1, -0.15], [0.1, 0.15]])  # As the lab measured them, and tells its policies.
@@ -37,7 +38,7 @@ class HiddenBelt:
     latency: float
     noise: float
     bounce: float = 0.0  # The share of items that hop out of their bin again.
-    room: float = Layout.room
+    room: float = BeltLayout.room
 
 
 def draw_belt(seed: int) -> HiddenBelt:
@@ -87,11 +88,11 @@ class BeltStandIn(StandIn):
 
     def __init__(self, hidden: Hidden, belt: HiddenBelt) -> None:
         self._belt = belt
-        layout = Layout(np.array([0, -belt.speed]), LANE, BINS + belt.bin_errors, WIDTHS, HEIGHTS, YAWS, belt.room)
+        layout = BeltLayout(np.array([0, -belt.speed]), LANE, BINS + belt.bin_errors, WIDTHS, HEIGHTS, YAWS, belt.room)
         self.trials = BeltTrials(layout, hidden.table, HOME, SECONDS, hidden.mass)
         super().__init__(hidden, self.trials)
 
-    def tape_measure(self) -> tuple[Layout, float]:
+    def tape_measure(self) -> tuple[BeltLayout, float]:
         """The layout and the belt's height, as a careful person gets them with a ruler, calipers and a stopwatch."""
         rng, true = stream(self._hidden.seed, "tape measure"), self.trials.layout
         velocity, lane = true.velocity * rng.normal(1, 0.05), true.lane + rng.normal(0, 0.002, 2)

@@ -8,10 +8,10 @@ from scipy.ndimage import gaussian_filter
 from scipy.spatial.transform import Rotation
 
 from groundtrip.arrays import Array, stream
-from groundtrip.sim.camera import Camera
-from groundtrip.sim.render import Lighting, Surfaces
-from groundtrip.sim.studio import Studio
-from groundtrip.sim.views import View
+from groundtrip.sim.render.camera import Camera
+from groundtrip.sim.render.rasterizer import Lighting, Surfaces
+from groundtrip.sim.render.scene_renderer import SceneRenderer
+from groundtrip.sim.render.views import View
 
 NAME = "observation.images.front"
 SIZE = (320, 240)
@@ -31,7 +31,7 @@ class HiddenCamera:
     arm: Array
     noise: float
 
-    def picture(self, studio: Studio, floor: float, qpos: Array, lamp: Array, rng: np.random.Generator) -> Array:
+    def picture(self, studio: SceneRenderer, floor: float, qpos: Array, lamp: Array, rng: np.random.Generator) -> Array:
         colors = studio.surfaces(self.ideal).colors
         colors[(studio.labels[:-1] == 1) & (colors.sum(axis=1) > 200)] = self.arm
         colors[studio.labels[:-1] == 2] = (30, 200, 210)

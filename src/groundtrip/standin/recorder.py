@@ -10,9 +10,9 @@ import numpy as np
 from groundtrip import progress
 from groundtrip.arrays import Array, stream
 from groundtrip.data.episode import OBJECTS, Episode, Recording
-from groundtrip.data.lerobot_reader import STAND_IN
-from groundtrip.data.lerobot_writer import Filmed, write_lerobot
-from groundtrip.data.video import encode
+from groundtrip.data.formats.lerobot.reader import STAND_IN
+from groundtrip.data.formats.lerobot.writer import EpisodeWithVideo, write_lerobot
+from groundtrip.data.formats.video import encode
 from groundtrip.errors import GroundtripError
 from groundtrip.rig.loop import Rollout, rollout
 from groundtrip.rig.playback import play_back
@@ -32,12 +32,14 @@ def record_demos(rig: StandIn, count: int, seed: int = 0) -> Recording:
 def record_dataset(rig: StandIn, count: int, seed: int, root: Path, with_camera: bool) -> dict[str, Any]:
     """Write those demos as a LeRobot dataset, and return what goes into its manifest."""
 
-    def episodes() -> Iterator[Episode | Filmed]:
+    def episodes() -> Iterator[Episode | EpisodeWithVideo]:
         for number, take in enumerate(_successes(rig, count, seed)):
             [episode] = _recording(rig, [take]).episodes
             if with_camera:
                 clip = np.array(list(rig.footage(take.episode.index, range(len(episode)))))
-                yield Filmed(episode, {NAME: encode(clip, round(rig.fps), "h264")}, {NAME: clip[::10, ::8, ::8]})
+                yield EpisodeWithVideo(
+                    episode, {NAME: encode(clip, round(rig.fps), "h264")}, {NAME: clip[::10, ::8, ::8]}
+                )
             else:
                 yield episode
             progress.advance("Recording on the stand-in", number + 1, count)

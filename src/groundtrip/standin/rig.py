@@ -10,18 +10,18 @@ from mujoco.batch import Batch
 from groundtrip.arrays import Array, between_frames, stream
 from groundtrip.data.episode import OBJECTS, STATE
 from groundtrip.data.units import SO_JOINTS, TICK, JointMap
-from groundtrip.rig.objects import object_names
 from groundtrip.rig.protocols import RGB, Observation
 from groundtrip.rig.scenario import Item, Outcome, Scenario
-from groundtrip.sim.models import load_robot
-from groundtrip.sim.pick_place import PickAndPlace
-from groundtrip.sim.robot import Robot, substeps
-from groundtrip.sim.studio import Studio, shrunk
+from groundtrip.sim.render.scene_renderer import SceneRenderer, resized
+from groundtrip.sim.robots.models import load_robot
+from groundtrip.sim.robots.robot import Robot, substeps
+from groundtrip.sim.sensors.objects import object_names
 from groundtrip.sim.task import Task
-from groundtrip.sim.watch import Watch
+from groundtrip.sim.trace_log import TraceLog
 from groundtrip.standin.camera import NAME, HiddenCamera, draw_camera
 from groundtrip.standin.hidden import Hidden
 from groundtrip.standin.motors import Motors
+from groundtrip.tasks.carry.pick_place import PickAndPlace
 
 FPS = 30.0
 HOME = np.radians([0, -70, 60, 65, -80, -8])
@@ -77,12 +77,12 @@ class StandIn:
     def reset(self, scenarios: Sequence[Scenario]) -> Observation:
         batch = self.batch = Batch(self._model, len(scenarios), nthread=1)
         self.task.place(batch, scenarios)
-        self.watch = Watch(batch, self._model, self.robot, self.task, scenarios, FPS)
+        self.watch = TraceLog(batch, self._model, self.robot, self.task, scenarios, FPS)
         starts, seeds = np.array([s.start for s in scenarios]), [s.seed for s in scenarios]
         self._motors = Motors(batch, self._hidden, starts, seeds, self._model.opt.timestep)
         self._commands, self._qpos, self._scenarios = self._motors.encoders(), batch.bind("qpos"), scenarios
         self._past: list[Array] = []
-        self._studios: dict[int, Studio] = {}
+        self._studios: dict[int, SceneRenderer] = {}
         return self._observe()
 
     def step(self, actions: Array, running: Array) -> Observation:
@@ -98,7 +98,7 @@ class StandIn:
         """What the camera recorded of a trial in the latest batch."""
         scenario, table = self._scenarios[trial], self._hidden.table
         if trial not in self._studios:
-            self._studios[trial] = Studio(self._model, self.robot, self.task, scenario, table)
+            self._studios[trial] = SceneRenderer(self._model, self.robot, self.task, scenario, table)
         past, rng = np.array([qpos[trial] for qpos in self._past]), stream(scenario.seed, "footage", frames[0])
         for qpos in between_frames(past, np.array(frames) - self.camera.truth.latency * FPS):
             yield self.camera.picture(self._studios[trial], table, qpos, self.lamp(scenario), rng)
@@ -121,7 +121,7 @@ class StandIn:
 
     def pictures(self, cameras: Sequence[str], full: bool = False) -> Observation:
         shots = (next(self.footage(n, [len(self._past) - 1])) for n in range(len(self._scenarios)))
-        return {NAME: np.array([shot if full else shrunk(shot) for shot in shots])}
+        return {NAME: np.array([shot if full else resized(shot) for shot in shots])}
 
     def hands(self) -> Array:
         return self.watch.hands()

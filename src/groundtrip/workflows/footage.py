@@ -11,13 +11,13 @@ from groundtrip import progress
 from groundtrip.arrays import Array, thinned
 from groundtrip.behavior.videos import Restyle, restyled
 from groundtrip.data.episode import Episode, Recording
-from groundtrip.data.video import read_frames
+from groundtrip.data.formats.video import read_frames
 from groundtrip.reconstruct.carries import find_demos, item_poses
 from groundtrip.reconstruct.replay import replay_rig
 from groundtrip.reconstruct.scene import Demo
-from groundtrip.sim.pick_place import MAX_SLOTS
+from groundtrip.sim.render.views import View
 from groundtrip.sim.twin import Twin
-from groundtrip.sim.views import View
+from groundtrip.tasks.carry.pick_place import MAX_SLOTS
 from groundtrip.world.fit import held_back
 
 MOST_EPISODES, PER_EPISODE = 12, 20

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from groundtrip.behavior.generate import Generation, generate
-from groundtrip.behavior.human import Human
-from groundtrip.behavior.planner import Planner
+from groundtrip.behavior.planning.planner import Planner
+from groundtrip.behavior.retarget.human import Human
 from groundtrip.behavior.videos import Videos
 from groundtrip.data.episode import Recording
-from groundtrip.data.video import check_videos
+from groundtrip.data.formats.video import check_videos
 from groundtrip.reconstruct.scene import Scene
 from groundtrip.sim.task import Task
 from groundtrip.sim.twin import Twin

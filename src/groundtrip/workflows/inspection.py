@@ -9,16 +9,16 @@ import numpy as np
 from groundtrip import storage
 from groundtrip.data.audit import audit, seized_joints, stuck_joints
 from groundtrip.data.episode import Finding, Recording
+from groundtrip.data.formats.video import video_findings
 from groundtrip.data.grasps import copies_state
 from groundtrip.data.units import infer_joint_map, infer_units, unit_findings
-from groundtrip.data.video import video_findings
 from groundtrip.errors import GroundtripError
 from groundtrip.reconstruct.carries import MIN_WIDTH, find_demos
 from groundtrip.reconstruct.scene import Demo
-from groundtrip.sim.models import robot_of
-from groundtrip.sim.pick_place import MAX_SLOTS
-from groundtrip.sim.robot import Robot
+from groundtrip.sim.robots.models import robot_of
+from groundtrip.sim.robots.robot import Robot
 from groundtrip.sim.twin import Twin
+from groundtrip.tasks.carry.pick_place import MAX_SLOTS
 from groundtrip.world.fit import ungrounded
 
 HOW_TO_RECORD = (

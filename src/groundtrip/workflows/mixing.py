@@ -5,7 +5,7 @@ from typing import Any
 
 from groundtrip import storage
 from groundtrip.data.episode import Recording
-from groundtrip.data.lerobot_writer import Version
+from groundtrip.data.formats.lerobot.writer import Version
 from groundtrip.data.mixing import write_mix
 from groundtrip.sim.twin import Twin
 

@@ -7,10 +7,16 @@ from typing import Any, Literal
 
 from groundtrip.errors import GroundtripError
 from groundtrip.reconstruct.scene import Scene
-from groundtrip.sim.conveyor import Conveyor
 from groundtrip.sim.task import Task
-from groundtrip.sim.task_file import describes_whole_task, overridden, read_overrides, run_task_file, task_without_demos
 from groundtrip.sim.twin import Twin
+from groundtrip.tasks.carry.conveyor import Conveyor
+from groundtrip.tasks.carry.overrides import (
+    describes_whole_task,
+    overridden,
+    read_overrides,
+    run_task_file,
+    task_without_demos,
+)
 
 BehaviorName = Literal["human", "planner"]
 

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from groundtrip.data.episode import OBJECTS, Episode, Recording
-from groundtrip.data.video import check_videos
+from groundtrip.data.formats.video import check_videos
 from groundtrip.errors import GroundtripError
 from groundtrip.evaluate.trials import Evaluation, evaluate_policies
 from groundtrip.policy.network import ChunkPolicy
@@ -14,11 +14,11 @@ from groundtrip.policy.settings import Training
 from groundtrip.policy.train import action_error, train_network
 from groundtrip.reconstruct.carries import find_demos, with_objects
 from groundtrip.reconstruct.replay import reconstruct_scene
-from groundtrip.rig.objects import FIELDS
-from groundtrip.sim.pick_place import MAX_SLOTS
+from groundtrip.sim.sensors.objects import FIELDS
 from groundtrip.sim.task import Task
 from groundtrip.sim.twin import Twin
 from groundtrip.sim.twin_rig import TwinRig
+from groundtrip.tasks.carry.pick_place import MAX_SLOTS
 from groundtrip.workflows.inspection import twin_of
 from groundtrip.world.fit import split
 

@@ -11,11 +11,11 @@ from groundtrip.data.episode import Finding, Recording
 from groundtrip.data.grasps import copies_state
 from groundtrip.data.units import JointMap, unit_findings
 from groundtrip.errors import GroundtripError
-from groundtrip.sim import servo
-from groundtrip.sim.robot import Robot
+from groundtrip.sim.physics import servo
+from groundtrip.sim.robots.robot import Robot
 from groundtrip.sim.twin import Range, Twin
-from groundtrip.world.spread import band
-from groundtrip.world.windows import WINDOW_S
+from groundtrip.world.servos.spread import band
+from groundtrip.world.servos.windows import WINDOW_S
 
 MIN_SECONDS = 2.0
 SHORTEST_S = 0.5

@@ -16,10 +16,10 @@ from groundtrip.data.episode import Episode, Recording
 from groundtrip.errors import GroundtripError
 from groundtrip.sim.twin import Twin
 from groundtrip.world.geometry import fingertip_heights
-from groundtrip.world.servo_fit import tracks_of
-from groundtrip.world.servo_search import Space, information, noise_of
-from groundtrip.world.spread import MEASURED, remaining_width
-from groundtrip.world.surrogate import errors, make_track
+from groundtrip.world.servos.position_fit import tracks_of
+from groundtrip.world.servos.search import Space, information, noise_of
+from groundtrip.world.servos.spread import MEASURED, remaining_width
+from groundtrip.world.servos.surrogate import errors, make_track
 
 MARKER = b"excite_frame"
 SEGMENT_S = 2.0

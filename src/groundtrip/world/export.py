@@ -11,11 +11,11 @@ from mujoco.batch import Batch
 from groundtrip import storage
 from groundtrip.arrays import Array, padded
 from groundtrip.data.episode import Episode, Recording
-from groundtrip.sim import servo
-from groundtrip.sim.robot import substeps
+from groundtrip.sim.physics import servo
+from groundtrip.sim.robots.robot import substeps
 from groundtrip.sim.twin import Twin
 from groundtrip.world.replay import predict, rmse_deg, scored_joints
-from groundtrip.world.windows import windows_of
+from groundtrip.world.servos.windows import windows_of
 
 MARKER = b"groundtrip.radians_per_unit"
 

@@ -11,21 +11,21 @@ from threadpoolctl import threadpool_limits
 from groundtrip import storage
 from groundtrip.data.audit import COPIED
 from groundtrip.data.episode import Recording
+from groundtrip.data.formats.video import check_videos
 from groundtrip.data.units import JointMap, infer_joint_map
-from groundtrip.data.video import check_videos
 from groundtrip.errors import GroundtripError
-from groundtrip.sim.models import robot_of
-from groundtrip.sim.robot import Robot
+from groundtrip.sim.robots.models import robot_of
+from groundtrip.sim.robots.robot import Robot
 from groundtrip.sim.twin import Range, Twin, stock_servos
-from groundtrip.world.cameras.grounding import Located, locate, read_calibrations, with_views
+from groundtrip.world.cameras.grounding import CameraFit, locate, read_calibrations, with_views
 from groundtrip.world.examination import examine, long_enough, with_ranges
 from groundtrip.world.export import play_plain
 from groundtrip.world.geometry import ground_geometry
-from groundtrip.world.lag_filter import fit_filter
+from groundtrip.world.objects.tracking import with_tracking
 from groundtrip.world.replay import predict, rmse_deg, scored_joints
-from groundtrip.world.servo_fit import fit_servos
-from groundtrip.world.torque_fit import fit_torques
-from groundtrip.world.tracking import with_tracking
+from groundtrip.world.servos.lag_filter import fit_filter
+from groundtrip.world.servos.position_fit import fit_servos
+from groundtrip.world.servos.torque_fit import fit_torques
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ def fit(recording: Recording, robot: Robot | None = None, settings: FitSettings 
         record["held_out_slice"] = slice_
     fit_dynamics = fit_servos if robot.command == "position" else fit_torques
     located, given = (
-        Located(robot, joint_map),
+        CameraFit(robot, joint_map),
         read_calibrations(settings.camera_calibration, recording, len(robot.arms)),
     )
     with threadpool_limits(1):  # The matrices are small: more threads only spin.

@@ -10,9 +10,9 @@ from groundtrip.arrays import Array
 from groundtrip.data.episode import Episode, Recording
 from groundtrip.data.grasps import copies_state, empty_angle
 from groundtrip.data.units import JointMap
-from groundtrip.sim.events import events_of
-from groundtrip.sim.kinematics import Arm
-from groundtrip.sim.robot import Robot
+from groundtrip.sim.robots.events import events_of
+from groundtrip.sim.robots.kinematics import Arm
+from groundtrip.sim.robots.robot import Robot
 
 ZERO_PRIOR = np.radians(3.0)  # How far from the model's zero a careful calibration sweep leaves a joint.
 SEEN_PRIOR = np.radians(1.5)  # Assumed of a zero that the arm's outline in a video has set.

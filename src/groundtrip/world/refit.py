@@ -12,10 +12,10 @@ from groundtrip.data.episode import OBJECTS, Episode
 from groundtrip.data.grasps import copies_state
 from groundtrip.sim.twin import Twin
 from groundtrip.world.fit import held_back
-from groundtrip.world.lags import misfit, tracks_in
+from groundtrip.world.objects.tracking import belt_velocities, fit_sensor, tracker_noise
 from groundtrip.world.replay import predict, rmse_deg
-from groundtrip.world.servo_fit import fit_servos
-from groundtrip.world.tracking import belt_velocities, fit_sensor, tracker_noise
+from groundtrip.world.servos.lags import misfit, tracks_in
+from groundtrip.world.servos.position_fit import fit_servos
 
 
 def refit(twin: Twin, deployed: Sequence[Episode], earlier: Sequence[Episode], belt_changed: bool, seed: int) -> Twin:

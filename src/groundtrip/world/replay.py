@@ -14,10 +14,10 @@ from groundtrip import progress, storage
 from groundtrip.arrays import Array, padded
 from groundtrip.data.episode import Episode, Recording
 from groundtrip.parallel import batches, ordered
-from groundtrip.sim.simulator import play
+from groundtrip.sim.physics.simulator import play
 from groundtrip.sim.twin import Twin, World
-from groundtrip.world.spread import WORLDS, band
-from groundtrip.world.windows import windows_of
+from groundtrip.world.servos.spread import WORLDS, band
+from groundtrip.world.servos.windows import windows_of
 
 MARKER = b"groundtrip.replay"
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from groundtrip.arrays import Array
 from groundtrip.data.episode import Episode
-from groundtrip.sim.simulator import play
+from groundtrip.sim.physics.simulator import play
 from groundtrip.sim.twin import Twin
 from groundtrip.world.geometry import fingertip_heights
-from groundtrip.world.servo_search import MIN_GAIN, noise_of
+from groundtrip.world.servos.search import MIN_GAIN, noise_of
 
 STEP = 0.003
 MOST_RAISED = 0.012  # Above where grasps put the table. Links bend, so encoders see the fingers sink into it.

@@ -8,7 +8,7 @@ from typing import Any
 
 from groundtrip import progress, storage
 from groundtrip.parallel import ordered
-from groundtrip.workflows.run_folder import locked
+from groundtrip.workflows.runs.run_folder import locked
 from groundtrip.workflows.study import results
 from groundtrip.workflows.study.design import Cell, Study
 
@@ -16,13 +16,13 @@ from groundtrip.workflows.study.design import Cell, Study
 def study(out: Path | str, settings: Study | None = None, *, executor: Executor | None = None) -> dict[str, Any]:
     """Make whatever `out` does not hold yet. Workers on other machines must see that folder under the same path."""
     from groundtrip.report.pages import study_report
-    from groundtrip.workflows.study.lab import Lab
+    from groundtrip.workflows.study.lab import StudyCache
 
     out, settings = Path(out), settings or Study()
     groups = settings.cells()
     cells = list(dict.fromkeys(cell for group in groups.values() for cell in group.values()))
     recorded = max(settings.real_demos, *(cell.real for cell in cells))
-    labs = [Lab(out.resolve(), settings, seed, recorded) for seed in settings.world_seeds]
+    labs = [StudyCache(out.resolve(), settings, seed, recorded) for seed in settings.world_seeds]
 
     def each(label: str, work: Callable[..., Any], jobs: Sequence[tuple[Any, ...]]) -> dict[tuple[Any, ...], Any]:
         """By each lab's number and each distinct job."""
@@ -40,12 +40,14 @@ def study(out: Path | str, settings: Study | None = None, *, executor: Executor 
         for outdated in ("summary.json", "report.html"):
             (out / outdated).unlink(missing_ok=True)
         simulated = [replace(cell, recipe=None) for cell in cells if cell.sim]
-        each("Recording on the stand-in", Lab.record, [()])
-        each("Making twins", Lab.ground, [(Cell(cell.real, grounded=cell.grounded),) for cell in simulated])
-        each("Generating demos", Lab.generate, [(replace(cell, real_share=None),) for cell in simulated])
-        each("Choosing real shares", Lab.share, [(cell,) for cell in simulated if cell.real_share is None])
+        each("Recording on the stand-in", StudyCache.record, [()])
+        each("Making twins", StudyCache.ground, [(Cell(cell.real, grounded=cell.grounded),) for cell in simulated])
+        each("Generating demos", StudyCache.generate, [(replace(cell, real_share=None),) for cell in simulated])
+        each("Choosing real shares", StudyCache.share, [(cell,) for cell in simulated if cell.real_share is None])
         seeds = range(settings.training_seeds)
-        done = each("Training and trying policies", Lab.trial, [(cell, seed) for seed in seeds for cell in cells])
+        done = each(
+            "Training and trying policies", StudyCache.trial, [(cell, seed) for seed in seeds for cell in cells]
+        )
         runs = {cell: [[done[k, cell, seed] for seed in seeds] for k in range(len(labs))] for cell in cells}
         scores = {part: {name: results.score(runs[cell]) for name, cell in own.items()} for part, own in groups.items()}
         named = groups["conditions"] | groups.get("few_real", {}) | groups.get("second_question", {})

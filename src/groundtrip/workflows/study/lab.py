@@ -11,15 +11,15 @@ from groundtrip import storage
 from groundtrip.behavior.generate import Generation
 from groundtrip.behavior.videos import Videos
 from groundtrip.data.episode import Recording
-from groundtrip.data.lerobot_reader import read_lerobot
+from groundtrip.data.formats.lerobot.reader import read_lerobot
 from groundtrip.diagnose.style import describe
 from groundtrip.diagnose.two_sample import auc
 from groundtrip.errors import GroundtripError
 from groundtrip.evaluate.trials import Evaluation, evaluate_policies
 from groundtrip.reconstruct.replay import reconstruct_scene
 from groundtrip.reconstruct.scene import Scene
+from groundtrip.sim.render.views import View
 from groundtrip.sim.twin import Twin
-from groundtrip.sim.views import View
 from groundtrip.standin.belt import LIGHT, SHIFTS
 from groundtrip.standin.camera import NAME
 from groundtrip.standin.recorder import record_dataset
@@ -36,7 +36,7 @@ REVISION = (
 
 
 @dataclass(frozen=True)
-class Lab:
+class StudyCache:
     """Only `record`, the tape measure and `trial` touch the stand-in."""
 
     root: Path

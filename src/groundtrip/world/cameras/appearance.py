@@ -10,14 +10,14 @@ from scipy.ndimage import maximum_filter, minimum_filter
 from groundtrip.arrays import Array, thinned
 from groundtrip.reconstruct.replay import replay_rig
 from groundtrip.rig.scenario import Item, Scenario
-from groundtrip.sim.camera import Camera
-from groundtrip.sim.render import Lighting, develop
-from groundtrip.sim.studio import Studio
+from groundtrip.sim.render.camera import Camera
+from groundtrip.sim.render.rasterizer import Lighting, add_sensor_noise
+from groundtrip.sim.render.scene_renderer import SceneRenderer
+from groundtrip.sim.render.views import CONTAINER, View, item_key
 from groundtrip.sim.twin import Twin
-from groundtrip.sim.views import CONTAINER, View, item_key
 from groundtrip.world.cameras import evidence
-from groundtrip.world.cameras.evidence import Sighting
-from groundtrip.world.cameras.footage import Take
+from groundtrip.world.cameras.evidence import Detection
+from groundtrip.world.cameras.footage import EpisodeFrames
 from groundtrip.world.cameras.outline import Outline
 
 MARGIN = 15  # Pixels around the arm's outline that may hold its cables.
@@ -26,8 +26,8 @@ MOST_TAKES = 16
 
 
 def with_appearance(
-    twin: Twin, view: View, takes: Sequence[Take], items: Mapping[int, Item]
-) -> tuple[View, list[Sighting], list[Sighting]]:
+    twin: Twin, view: View, takes: Sequence[EpisodeFrames], items: Mapping[int, Item]
+) -> tuple[View, list[Detection], list[Detection]]:
     """The view, and the objects and containers seen. Takes are in the twin's angles; `items` is by episode."""
     takes = thinned(takes, MOST_TAKES)
     camera, outline = view.camera.resized(takes[0].size), Outline.of(twin.robot)
@@ -37,7 +37,7 @@ def with_appearance(
         np.array, zip(*map(evidence.uncovered, (take.pictures for take in takes), hidden), strict=True)
     )
     backdrop, seen = evidence.uncovered(empties, ~known)
-    kinds: dict[str, list[Sighting]] = defaultdict(list)
+    kinds: dict[str, list[Detection]] = defaultdict(list)
     containers = []
     for take, covered, empty, visible in zip(takes, hidden, empties, known, strict=True):
         if item := items.get(take.episode.index):
@@ -65,7 +65,7 @@ def with_appearance(
     return replace(fitted, camera=view.camera), objects, containers
 
 
-def _container(camera: Camera, empty: Array, known: Array, goal: Array) -> list[Sighting]:
+def _container(camera: Camera, empty: Array, known: Array, goal: Array) -> list[Detection]:
     """A patch at the goal that differs from the table around it."""
     rays = camera.rays() @ camera.rotation.T
     spots = camera.position + rays * (goal[2] - camera.position[2]) / np.minimum(rays[..., 2:], -1e-6)
@@ -84,7 +84,7 @@ def with_surfaces(twin: Twin, view: View, pictures: Array, angles: Array, things
     """Fit the light, each geom's color, the shadow and the sensor to pictures of the arm at the given angles."""
     scenario = Scenario(angles[0], ())
     rig = replay_rig(twin, [Scenario(angles[0], (Item(*np.ones((3, 3))),))])
-    studio = Studio(rig.model, twin.robot, rig.task, scenario, twin.table or 0.0)
+    studio = SceneRenderer(rig.model, twin.robot, rig.task, scenario, twin.table or 0.0)
     qpos = np.tile(studio.qpos, (len(angles), 1))
     qpos[:, twin.robot.dofs] = angles
 
@@ -129,7 +129,9 @@ def with_surfaces(twin: Twin, view: View, pictures: Array, angles: Array, things
     edge = (maximum_filter(geoms, (1, 3, 3)) >= 0) & ~inside
 
     def edge_error(blur: float) -> float:
-        soft = np.array([develop(picture, np.ones(3), blur, np.zeros(picture.size, np.float32)) for picture in plain])
+        soft = np.array(
+            [add_sensor_noise(picture, np.ones(3), blur, np.zeros(picture.size, np.float32)) for picture in plain]
+        )
         return float(np.abs(soft[edge] - pictures[edge].astype(float)).mean())
 
     fine = np.diff(pictures.astype(np.float32) - (plain if view.camera.arm is None else 0), 2, axis=2)[away[:, :, 1:-1]]

@@ -14,7 +14,7 @@ from scipy.ndimage import (
 )
 
 from groundtrip.arrays import Array
-from groundtrip.sim.camera import Camera
+from groundtrip.sim.render.camera import Camera
 
 BINS = 24
 CHANGED = 28  # Levels of 255.
@@ -92,7 +92,7 @@ def overlap(a: Array | Sequence[Array], b: Array | Sequence[Array]) -> float:
 
 
 @dataclass(frozen=True, eq=False)
-class Sighting:
+class Detection:
     """Something found in one episode's pictures."""
 
     size: float  # Meters.
@@ -102,7 +102,7 @@ class Sighting:
 
 def blob(
     camera: Camera, picture: Array, mask: Array, near: Array, reach: float, foreshortening: float
-) -> list[Sighting]:
+) -> list[Detection]:
     """The largest patch of `mask` that is centred within `reach` meters of a point, as a squat solid."""
     *pixel, depth = camera.project(near)
     scale, (patches, count) = camera.focal * camera.stretch**0.5 / depth, label(binary_opening(mask, np.ones((2, 2))))
@@ -112,5 +112,7 @@ def blob(
         if np.linalg.norm(np.argwhere(own).mean(axis=0)[::-1] - pixel) < reach * scale and sizes[patch] > 8:
             own = binary_fill_holes(own)
             core = inner if (inner := minimum_filter(own, 3)).any() else own
-            return [Sighting(float(np.sqrt(own.sum() / foreshortening) / scale), np.median(picture[core], axis=0), own)]
+            return [
+                Detection(float(np.sqrt(own.sum() / foreshortening) / scale), np.median(picture[core], axis=0), own)
+            ]
     return []

@@ -15,12 +15,12 @@ from scipy.optimize import least_squares
 
 from groundtrip import progress
 from groundtrip.arrays import Array, about_z, between_frames, stream
-from groundtrip.sim.camera import Camera
-from groundtrip.sim.kinematics import Arm
-from groundtrip.sim.robot import Robot
-from groundtrip.sim.shapes import CORNERS
+from groundtrip.sim.render.camera import Camera
+from groundtrip.sim.render.shapes import CORNERS
+from groundtrip.sim.robots.kinematics import Arm
+from groundtrip.sim.robots.robot import Robot
 from groundtrip.world.cameras import evidence
-from groundtrip.world.cameras.footage import Take
+from groundtrip.world.cameras.footage import EpisodeFrames
 from groundtrip.world.cameras.outline import Outline, gaps
 
 FRAMES, QUICK_FRAMES, SAMPLES = 72, 20, 30
@@ -31,11 +31,16 @@ LENS = 4  # A camera's own values: log focal length in widths, distortion, laten
 STRETCHES = np.log([1, 4 / 3, 3 / 4])  # What resizing between the usual formats leaves.
 
 
-class Station:
+class CameraPlacement:
     """One camera in one place, with the frames that it is fitted to."""
 
     def __init__(
-        self, name: str, episodes: tuple[int, ...], takes: Sequence[Take], fps: float, given: Camera | None = None
+        self,
+        name: str,
+        episodes: tuple[int, ...],
+        takes: Sequence[EpisodeFrames],
+        fps: float,
+        given: Camera | None = None,
     ) -> None:
         self.name, self.takes, self.fps, self.size = name, takes, fps, takes[0].size
         self.episodes = episodes  # All that were recorded from here, of which `takes` is a sample.
@@ -94,7 +99,7 @@ def orbit(pose: Array, lens: Array, centre: Array, size: tuple[int, int]) -> Cam
 
 class FixedFit:
     def __init__(
-        self, robot: Robot, stations: Sequence[Station], seed: int, bracket: bool, grasps: Mapping[int, int]
+        self, robot: Robot, stations: Sequence[CameraPlacement], seed: int, bracket: bool, grasps: Mapping[int, int]
     ) -> None:
         self.stations, self.seed, self._bare = stations, seed, Outline.of(robot)
         self._hand = robot.arms[0] if bracket and len(robot.arms) == 1 else None
@@ -279,7 +284,7 @@ class FixedFit:
             inside, near = minimum_filter(masks, (1, 3, 3)), maximum_filter(masks, (1, 11, 11))
             station.believe(evidence.from_outlines(station.pictures, backgrounds, known, inside, near))
 
-    def background(self, solution: Solution, k: int, take: Take) -> tuple[Array, Array]:
+    def background(self, solution: Solution, k: int, take: EpisodeFrames) -> tuple[Array, Array]:
         camera = self.camera(solution, k)
         angles = (
             take.episode.state_at(take.frames - camera.latency * self.stations[k].fps) * solution.signs + solution.zeros
@@ -303,7 +308,7 @@ def _charged(solution: Solution) -> float:
 class _Matcher:
     """Least squares between dots on the model and the arm's pixels, in a few frames of one station."""
 
-    def __init__(self, fit: FixedFit, station: Station) -> None:
+    def __init__(self, fit: FixedFit, station: CameraPlacement) -> None:
         self.fit, self.station, rng = fit, station, stream(0, "samples")
         self.frames = np.unique(np.linspace(0, len(station.mask) - 1, QUICK_FRAMES).astype(int))
         masks = binary_opening(station.mask[self.frames], np.ones((1, 3, 3)))

@@ -8,7 +8,7 @@ from scipy.ndimage import gaussian_filter
 
 from groundtrip.arrays import Array
 from groundtrip.data.episode import Episode
-from groundtrip.data.video import read_frames
+from groundtrip.data.formats.video import read_frames
 
 WIDTH = 320  # Wider videos are scaled down to this for the fit.
 PER_EPISODE = 16
@@ -16,7 +16,7 @@ TILES = 6
 
 
 @dataclass(frozen=True, eq=False)
-class Take:
+class EpisodeFrames:
     """Frames from all over one episode, its first and last among them."""
 
     episode: Episode
@@ -29,23 +29,23 @@ class Take:
         return self.median.shape[1], self.median.shape[0]
 
 
-def take_of(episode: Episode, camera: str, size: tuple[int, int]) -> Take:
+def take_of(episode: Episode, camera: str, size: tuple[int, int]) -> EpisodeFrames:
     shrink = max(size[0] / WIDTH, 1)
     frames = np.unique(np.linspace(0, len(episode) - 1, PER_EPISODE).astype(int))
     pictures = read_frames(episode, camera, (round(size[0] / shrink), round(size[1] / shrink)), frames.tolist())
-    return Take(episode, frames, pictures, np.sort(pictures, axis=0)[len(pictures) // 2])
+    return EpisodeFrames(episode, frames, pictures, np.sort(pictures, axis=0)[len(pictures) // 2])
 
 
-def rides_on_the_arm(takes: Sequence[Take]) -> bool:
+def rides_on_the_arm(takes: Sequence[EpisodeFrames]) -> bool:
     """A fixed camera sees most of its edges stay where they are."""
     return bool(
         np.median([sameness(take.pictures[0], take.pictures[len(take.pictures) // 3 + 1]) for take in takes]) < 0.8
     )
 
 
-def placements(takes: Sequence[Take]) -> list[list[Take]]:
+def placements(takes: Sequence[EpisodeFrames]) -> list[list[EpisodeFrames]]:
     """The takes, grouped by where the camera stood. One that is moved back rejoins its earlier group."""
-    groups: list[list[Take]] = []
+    groups: list[list[EpisodeFrames]] = []
     for take in takes:
         if group := next((g for g in reversed(groups) if sameness(g[-1].median, take.median) > 0.8), None):
             group.append(take)

@@ -17,14 +17,14 @@ from groundtrip.data.units import JointMap
 from groundtrip.errors import GroundtripError
 from groundtrip.reconstruct.carries import find_demos
 from groundtrip.reconstruct.scene import Carry
-from groundtrip.sim.camera import Camera
-from groundtrip.sim.robot import Robot
+from groundtrip.sim.render.camera import Camera
+from groundtrip.sim.render.views import CONTAINER, MOUNT, View
+from groundtrip.sim.robots.robot import Robot
 from groundtrip.sim.twin import Twin
-from groundtrip.sim.views import CONTAINER, MOUNT, View
 from groundtrip.world.cameras.appearance import with_appearance
-from groundtrip.world.cameras.evidence import Sighting
-from groundtrip.world.cameras.fixed import FixedFit, Solution, Station
-from groundtrip.world.cameras.footage import Take, placements, rides_on_the_arm, take_of
+from groundtrip.world.cameras.evidence import Detection
+from groundtrip.world.cameras.fixed import CameraPlacement, FixedFit, Solution
+from groundtrip.world.cameras.footage import EpisodeFrames, placements, rides_on_the_arm, take_of
 from groundtrip.world.cameras.polish import polished
 from groundtrip.world.cameras.wrist import fit_wrist
 
@@ -34,11 +34,11 @@ MOST_TAKES = 24
 
 
 @dataclass(frozen=True, eq=False)
-class Located:
+class CameraFit:
     robot: Robot  # With a bracket on the hand, if the outlines show one.
     joint_map: JointMap
     zeros: Mapping[int, float] = field(default_factory=dict)  # The shift of each joint whose zero the outlines fix.
-    fixed: list[tuple[View, list[Take]]] = field(default_factory=list)
+    fixed: list[tuple[View, list[EpisodeFrames]]] = field(default_factory=list)
     riding: list[str] = field(default_factory=list)
     rows: list[dict[str, Any]] = field(default_factory=list)  # What to say of each camera in each place.
 
@@ -78,10 +78,12 @@ def read_calibrations(path: Path | None, recording: Recording, arms: int) -> dic
     return cameras
 
 
-def locate(robot: Robot, joint_map: JointMap, recording: Recording, given: Mapping[str, Camera], seed: int) -> Located:
+def locate(
+    robot: Robot, joint_map: JointMap, recording: Recording, given: Mapping[str, Camera], seed: int
+) -> CameraFit:
     episodes, stations, riding, rows = joint_map.episodes(recording), [], [], []
     for name, size in recording.filmed.items():
-        glances: list[Take] = []  # Of every episode, only what tells where the camera stood is kept.
+        glances: list[EpisodeFrames] = []  # Of every episode, only what tells where the camera stood is kept.
         for episode in episodes:
             take = take_of(episode, name, size)
             glances.append(
@@ -101,7 +103,9 @@ def locate(robot: Robot, joint_map: JointMap, recording: Recording, given: Mappi
             for group in groups:
                 takes = [take_of(one.episode, name, size) for one in thinned(group, MOST_TAKES)]
                 stations.append(
-                    Station(name, tuple(one.episode.index for one in group), takes, recording.fps, given.get(name))
+                    CameraPlacement(
+                        name, tuple(one.episode.index for one in group), takes, recording.fps, given.get(name)
+                    )
                 )
     stations.sort(key=lambda station: -len(station.takes))
     while stations:
@@ -114,7 +118,7 @@ def locate(robot: Robot, joint_map: JointMap, recording: Recording, given: Mappi
         station = stations.pop(worst)
         why = f"no pose matches the arm's outline (overlap {overlaps[worst]:.2f})"
         rows.append(_row(station.name, station.episodes, why))
-    return Located(robot, joint_map, riding=riding, rows=rows)
+    return CameraFit(robot, joint_map, riding=riding, rows=rows)
 
 
 def _first_grasps(robot: Robot, episodes: list[Episode]) -> dict[int, int]:
@@ -134,7 +138,7 @@ def _row(name: str, episodes: Any, why_not: str | None, **found: Any) -> dict[st
 def _located(
     robot: Robot, joint_map: JointMap, recording: Recording, fit: FixedFit, solution: Solution,
     overlaps: list[float], riding: list[str], rows: list[dict[str, Any]],
-) -> Located:  # fmt: skip
+) -> CameraFit:  # fmt: skip
     if max(overlaps) < MIN_OVERLAP:  # Only given cameras are left, and they do not show the arm where it should be.
         solution = replace(solution, signs=solution.signs**2, zeros=0 * solution.zeros, bracket=np.empty(0))
     fixed, bases_seen = [], set()
@@ -154,7 +158,7 @@ def _located(
         joint_map, scale=joint_map.scale * solution.signs, zero=joint_map.zero * solution.signs + solution.zeros
     )
     zeros = {j: float(solution.zeros[j]) for j in robot.scored if j not in unseen and max(overlaps) >= MIN_OVERLAP}
-    return Located(_with_bracket(robot, solution.bracket), mapped, zeros, fixed, riding, rows)
+    return CameraFit(_with_bracket(robot, solution.bracket), mapped, zeros, fixed, riding, rows)
 
 
 def _figures(camera: Camera, given: Camera | None) -> dict[str, Any]:
@@ -172,12 +176,12 @@ def _with_bracket(robot: Robot, bracket: Array) -> Robot:
     return replace(robot, xml=spec.to_xml())
 
 
-def with_views(twin: Twin, located: Located, recording: Recording, given: Mapping[str, Camera], seed: int) -> Twin:
+def with_views(twin: Twin, located: CameraFit, recording: Recording, given: Mapping[str, Camera], seed: int) -> Twin:
     """The twin with a view for each grounded camera and place, and the sizes of what they show."""
     episodes = {episode.index: episode for episode in twin.episodes_of(recording)}
     views: list[View] = []
-    objects: list[Sighting] = []
-    containers: list[Sighting] = []
+    objects: list[Detection] = []
+    containers: list[Detection] = []
     rows = list(located.rows)
 
     def first_carries(twin: Twin, arm: int | None = None) -> dict[int, Carry]:

@@ -8,9 +8,9 @@ from numba import njit
 from scipy.spatial import ConvexHull
 
 from groundtrip.arrays import Array
-from groundtrip.sim.camera import NEAR, Camera, to_pixel
-from groundtrip.sim.robot import Robot
-from groundtrip.sim.shapes import triangles
+from groundtrip.sim.render.camera import NEAR, Camera, to_pixel
+from groundtrip.sim.render.shapes import triangles
+from groundtrip.sim.robots.robot import Robot
 
 DOTS = 60
 _BOX_EDGES = np.array([(a, a | bit) for a in range(8) for bit in (1, 2, 4) if not a & bit])

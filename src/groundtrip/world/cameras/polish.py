@@ -11,10 +11,10 @@ import numpy as np
 from scipy.ndimage import gaussian_filter, minimum_filter
 
 from groundtrip.arrays import Array
-from groundtrip.sim.camera import Camera
-from groundtrip.sim.render import Lighting, Surfaces, render
-from groundtrip.sim.robot import Robot
-from groundtrip.sim.shapes import Shapes
+from groundtrip.sim.render.camera import Camera
+from groundtrip.sim.render.rasterizer import Lighting, Surfaces, render
+from groundtrip.sim.render.shapes import Triangles
+from groundtrip.sim.robots.robot import Robot
 from groundtrip.world.cameras import evidence
 from groundtrip.world.cameras.fixed import FixedFit, Solution
 
@@ -42,14 +42,16 @@ class _Model:
         model, data, self._outline = robot.model, mujoco.MjData(robot.model), fit.outline()
         data.qpos[:] = 0
         mujoco.mj_kinematics(model, data)
-        parts = Shapes.of(model, range(model.ngeom))
+        parts = Triangles.of(model, range(model.ngeom))
         turns = data.geom_xmat[parts.owners].reshape(-1, 3, 3)
         corners = (data.geom_xpos[parts.owners] + np.einsum("vij,vj->vi", turns, parts.vertices))[parts.faces]
         self.geoms, count = parts.owners[parts.faces[:, 0]], len(corners)
         self.links = self._outline.links[self._outline.edges[self._outline.pieces[:-1], 0]][self.geoms]
         normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
         self.normals = normals / (np.linalg.norm(normals, axis=1, keepdims=True) + 1e-12)
-        self._shapes = Shapes(corners.reshape(-1, 3), np.arange(3 * count).reshape(-1, 3), np.repeat(range(count), 3))
+        self._shapes = Triangles(
+            corners.reshape(-1, 3), np.arange(3 * count).reshape(-1, 3), np.repeat(range(count), 3)
+        )
 
     def poses(self, angles: Array) -> tuple[Array, Array]:
         """(N, links, 3) shifts and (N, links, 3, 3) rotations."""

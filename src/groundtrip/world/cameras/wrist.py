@@ -9,12 +9,12 @@ from scipy.spatial.transform import Rotation
 
 from groundtrip.arrays import Array, thinned
 from groundtrip.data.episode import Episode
-from groundtrip.data.video import read_frames
+from groundtrip.data.formats.video import read_frames
 from groundtrip.reconstruct.scene import Carry
-from groundtrip.sim.camera import Camera
-from groundtrip.sim.render import FLOOR_EXTENT
+from groundtrip.sim.render.camera import Camera
+from groundtrip.sim.render.rasterizer import FLOOR_EXTENT
+from groundtrip.sim.render.views import ITEM, View
 from groundtrip.sim.twin import Twin
-from groundtrip.sim.views import ITEM, View
 from groundtrip.world.cameras import evidence
 from groundtrip.world.cameras.appearance import with_surfaces
 from groundtrip.world.cameras.fixed import minimize

@@ -1,0 +1,1 @@
+"""Plan motion from the true scene, with no demos."""

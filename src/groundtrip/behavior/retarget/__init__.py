@@ -1,0 +1,1 @@
+"""Bend an operator's demos to meet a new scene."""

@@ -1,0 +1,1 @@
+"""The servo law, and batches of worlds stepped under it."""

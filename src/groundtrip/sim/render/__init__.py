@@ -1,0 +1,1 @@
+"""Cameras, and the renderers that draw through them."""

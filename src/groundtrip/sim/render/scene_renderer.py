@@ -1,0 +1,118 @@
+"""Take pictures of one scenario, at any positions of its joints."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing, nullcontext
+from functools import lru_cache
+
+import mujoco
+import numpy as np
+from mujoco.batch import Batch
+from PIL import Image
+
+from groundtrip.arrays import Array, between_frames, stream
+from groundtrip.rig.protocols import PICTURE_SIZE
+from groundtrip.rig.scenario import Scenario
+from groundtrip.sim.render.opengl import OpenGLRenderer
+from groundtrip.sim.render.rasterizer import Picture, Surfaces, add_sensor_noise, background, render
+from groundtrip.sim.render.shapes import Triangles
+from groundtrip.sim.render.views import CONTAINER, ITEM, MOUNT, PALETTE, RAW_BACKDROP, SCENERY, View, item_key
+from groundtrip.sim.robots.robot import Robot
+from groundtrip.sim.task import Task
+
+LABELS = ("background", "arm", "item", "container", "other")
+
+
+class SceneRenderer:
+    def __init__(self, model: mujoco.MjModel, robot: Robot, task: Task, scenario: Scenario, floor: float) -> None:
+        self.model, self._robot, self._floor, self._batch = model, robot, floor, Batch(model, 1, nthread=1)
+        task.place(self._batch, [scenario])
+        self.qpos = self._batch.bind("qpos")[0]
+        self._poses = (self._batch.bind("geom_xpos")[0], self._batch.bind("geom_xmat")[0])
+        self._batch.forward()
+        self.names = [model.geom(g).name for g in range(model.ngeom)]
+        self.labels = np.array([*(self._label(g) for g in range(model.ngeom)), 0], np.uint8)  # By geom; -1 is the last.
+        # Stands and shelves only hold the place of things that the backdrop shows.
+        shown = [
+            g
+            for g, name in enumerate(self.names)
+            if not name.startswith(("table", "stand", "shelf")) and np.abs(self._poses[0][g]).max() < 1.5
+        ]
+        self.sizes = self._batch.expand("geom_size")[0]
+        self.shapes = Triangles.of(model, shown, self.sizes, self._batch.expand("geom_type")[0])
+        self._scenery = [g for g, name in enumerate(self.names) if name.startswith(SCENERY)]
+        self.sorted = {f"item{slot}": item.color for slot, item in enumerate(scenario.items) if item.color is not None}
+
+    def _label(self, geom: int) -> int:
+        body = self.model.geom_bodyid[geom]
+        if 0 < body < self._robot.model.nbody:
+            return LABELS.index("arm")
+        if self.model.body(body).name.startswith("item"):
+            return LABELS.index(ITEM)
+        return LABELS.index(CONTAINER if self.names[geom].startswith("wall") else "other")
+
+    def surfaces(self, view: View) -> Surfaces:
+        own = [
+            view.colors.get(name, view.colors.get(LABELS[label]))
+            for name, label in zip(self.names, self.labels, strict=False)
+        ]
+        colors = np.array(
+            [255.0 * rgba[:3] if c is None else c for c, rgba in zip(own, self.model.geom_rgba, strict=True)], float
+        )
+        for name, color in self.sorted.items():
+            colors[self.names.index(name)] = view.colors.get(item_key(color), PALETTE[color])
+        rides, backdrop = view.camera.arm is not None, view.backdrop
+        if backdrop is None:
+            backdrop = np.full((2, 2, 3), RAW_BACKDROP, np.uint8)
+        if not rides and backdrop.shape[1::-1] != view.camera.size:
+            backdrop = np.array(Image.fromarray(backdrop).resize(view.camera.size, Image.Resampling.BILINEAR))
+        return Surfaces(colors, backdrop, self._floor, rides)
+
+    def posed(self, qpos: Array) -> tuple[Array, Array]:
+        """Every geom's position and rotation."""
+        self.qpos[:] = qpos
+        self._batch.forward()
+        return self._poses[0].copy(), self._poses[1]
+
+    def picture(
+        self, view: View, surfaces: Surfaces, qpos: Array, opengl_renderer: OpenGLRenderer | None = None
+    ) -> Picture:
+        """Before the sensor's blur and noise."""
+        camera, (positions, rotations) = view.camera, self.posed(qpos)
+        if camera.arm is not None:
+            camera = camera.carried(*self._robot.arms[camera.arm].poses(qpos[self._robot.dofs]))
+            if MOUNT in self.names:  # A camera does not see its own bracket.
+                positions[self.names.index(MOUNT)] = [0, 0, 100]
+        elif view.backdrop is not None:
+            positions[self._scenery] = [0, 0, 100]
+        if opengl_renderer:
+            return opengl_renderer.over(
+                background(camera, surfaces), camera, positions, rotations, surfaces.colors, view.lighting
+            )
+        return render(camera, self.shapes, positions, rotations, surfaces, view.lighting)
+
+    def clip(
+        self, view: View, qpos: Array, fps: float, seed: int, frames: Sequence[int] | None = None, opengl: bool = False
+    ) -> Iterator[Picture]:
+        """What the camera records at each of the `frames`, with its latency, as (T, nq) positions go by."""
+        surfaces, rng, (width, height) = self.surfaces(view), stream(seed, view.name), view.camera.size
+        noise, geoms = _noise(width * height * 3, round(view.noise, 1)), np.unique(self.shapes.owners)
+        moments = np.array(range(len(qpos)) if frames is None else frames) - view.camera.latency * fps
+        with (
+            closing(OpenGLRenderer(self.model, geoms, self.sizes, view.camera.size))
+            if opengl
+            else nullcontext() as opengl_renderer
+        ):
+            for row in between_frames(qpos, moments):
+                clean, start = self.picture(view, surfaces, row, opengl_renderer), rng.integers(width * height)
+                gains = view.gains * (1 + view.exposure / 4 * rng.standard_normal())
+                color = add_sensor_noise(clean.color, gains, view.blur, noise[start:][: clean.color.size])
+                yield Picture(color, clean.depth, clean.geoms)
+
+
+def resized(picture: Array, size: tuple[int, int] = PICTURE_SIZE) -> Array:
+    return np.array(Image.fromarray(picture).resize(size, Image.Resampling.BOX))
+
+
+@lru_cache(maxsize=8)
+def _noise(count: int, deviation: float) -> Array:
+    return deviation * stream(0, "sensor").standard_normal(2 * count, np.float32)

@@ -1,0 +1,73 @@
+"""Triangles for a model's geoms."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import mujoco
+import numpy as np
+from scipy.spatial import ConvexHull
+
+from groundtrip.arrays import Array
+
+CELL = 0.005
+_GEOM = mujoco.mjtGeom
+CORNERS = np.array(list(itertools.product((-1.0, 1.0), repeat=3)))
+
+
+@dataclass(frozen=True, eq=False)
+class Triangles:
+    """Triangles that wind counterclockwise from outside, each in its geom's frame."""
+
+    vertices: Array  # (V, 3)
+    faces: Array  # (F, 3)
+    owners: Array  # (V,) each vertex's geom.
+
+    @staticmethod
+    def of(
+        model: mujoco.MjModel, geoms: Sequence[int], sizes: Array | None = None, kinds: Array | None = None
+    ) -> "Triangles":
+        """`sizes` and `kinds` of all geoms replace the model's."""
+        sizes, kinds = model.geom_size if sizes is None else sizes, model.geom_type if kinds is None else kinds
+        parts = [triangles(model, geom, sizes[geom], kinds[geom]) for geom in geoms]
+        counts = [len(vertices) for vertices, _ in parts]
+        faces = [faces + start for (_, faces), start in zip(parts, np.cumsum([0, *counts]), strict=False)]
+        return Triangles(
+            np.concatenate([vertices for vertices, _ in parts]), np.concatenate(faces), np.repeat(geoms, counts)
+        )
+
+
+def mesh_of(model: mujoco.MjModel, mesh: int) -> tuple[Array, Array]:
+    vertices = model.mesh_vert[model.mesh_vertadr[mesh] :][: model.mesh_vertnum[mesh]]
+    return vertices.astype(float), model.mesh_face[model.mesh_faceadr[mesh] :][: model.mesh_facenum[mesh]].astype(int)
+
+
+def triangles(model: mujoco.MjModel, geom: int, size: Array, kind: int | None = None) -> tuple[Array, Array]:
+    turn, kind = np.linspace(0, 2 * np.pi, 14, endpoint=False), model.geom_type[geom] if kind is None else kind
+    ring = np.column_stack([np.cos(turn), np.sin(turn), 0 * turn])
+    ball = np.vstack([ring * np.cos(up) + [0, 0, np.sin(up)] for up in np.linspace(-1.35, 1.35, 6)])
+    if kind == _GEOM.mjGEOM_MESH:
+        return mesh_of(model, model.geom_dataid[geom])
+    if kind == _GEOM.mjGEOM_CYLINDER:
+        return hull(np.vstack([ring * size[0] + [0, 0, end * size[1]] for end in (-1, 1)]))
+    if int(kind) in (int(_GEOM.mjGEOM_SPHERE), int(_GEOM.mjGEOM_CAPSULE)):
+        return hull(ball * size[0] + np.sign(ball) * [0, 0, size[1] * (kind == _GEOM.mjGEOM_CAPSULE)])
+    return hull(size * (ball if kind == _GEOM.mjGEOM_ELLIPSOID else CORNERS))
+
+
+def hull(points: Array) -> tuple[Array, Array]:
+    found = ConvexHull(points)
+    a, b, c = points[found.simplices].transpose(1, 0, 2)
+    outward = (np.cross(b - a, c - a) * found.equations[:, :3]).sum(axis=1) > 0
+    return points, np.where(outward[:, None], found.simplices, found.simplices[:, ::-1]).astype(int)
+
+
+def simplified(vertices: Array, faces: Array) -> tuple[Array, Array]:
+    """Merge the vertices within each cell of a grid: 5 mm, or a fortieth of a large mesh."""
+    cells = np.floor(vertices / max(CELL, np.ptp(vertices, axis=0).max() / 40))
+    _, cluster, counts = np.unique(cells, axis=0, return_inverse=True, return_counts=True)
+    merged = np.column_stack([np.bincount(cluster, column) for column in vertices.T]) / counts[:, None]
+    kept = cluster[faces]
+    kept = kept[(kept != np.roll(kept, 1, axis=1)).all(axis=1)]
+    turned = np.take_along_axis(kept, (np.argmin(kept, axis=1)[:, None] + np.arange(3)) % 3, axis=1)
+    return (merged, np.unique(turned, axis=0)) if len(kept) >= 8 else (vertices, faces)

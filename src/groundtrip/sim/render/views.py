@@ -1,0 +1,79 @@
+"""A camera in one place, with how things look through it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from groundtrip.arrays import Array
+from groundtrip.sim.render.camera import Camera
+from groundtrip.sim.render.rasterizer import Lighting
+
+ITEM, CONTAINER = "item", "container"
+MOUNT = "camera_mount"  # The name of a geom that stands for a wrist camera and its bracket.
+SCENERY = "scenery."  # Begins the names of geoms that stand still, and that a recorded backdrop shows already.
+PALETTE = np.array([(215, 50, 45), (30, 200, 210), (240, 200, 40), (150, 80, 200)])  # For items sorted by color.
+RAW_BACKDROP = (200, 200, 200)
+
+
+def item_key(color: int | None) -> str:
+    return ITEM if color is None else f"{ITEM}:{color}"
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    name: str  # The dataset's feature, such as observation.images.top.
+    camera: Camera
+    episodes: tuple[int, ...]  # Those recorded from this place.
+    backdrop: Array | None = None  # The scene without the arm; for a wrist camera, the table seen from above.
+    colors: Mapping[str, Array] = field(default_factory=dict)  # By a robot geom's name, `CONTAINER` or `item_key`.
+    lighting: Lighting = field(default_factory=Lighting)
+    blur: float = 0.0  # Pixels.
+    noise: float = 0.0  # Levels of 255.
+    exposure: float = 0.0  # The deviation of its gain from frame to frame.
+    gains: Array = field(default_factory=lambda: np.ones(3))
+
+    def raw(self) -> "View":
+        """The same camera, with the model file's colors on a plain ground."""
+        return View(self.name, self.camera, self.episodes)
+
+    def varied(self, rng: np.random.Generator, width: float) -> "View":
+        """A view around this one. At a `width` of 1 the camera moves by about 4 mm and 0.5°, and colors by 6%."""
+        camera, light = self.camera, self.lighting.light
+        camera = replace(
+            camera,
+            position=camera.position + width * rng.normal(0, 0.004 if camera.arm is None else 0.0015, 3),
+            rotation=camera.rotation @ Rotation.from_rotvec(width * rng.normal(0, np.radians(0.5), 3)).as_matrix(),
+            latency=max(camera.latency + width * rng.normal(0, 0.01), min(camera.latency, 0.0)),
+        )
+        tint, shadow = np.exp(width * (rng.normal(0, 0.06) + rng.normal(0, 0.03, 3))), self.lighting.shadow
+        own = {name: np.exp(width * rng.normal(0, 0.06, 3)) for name in (ITEM, CONTAINER)}
+        light = light + width * rng.normal(0, 0.2 * np.linalg.norm(light), 3)
+        return replace(
+            self,
+            camera=camera,
+            colors={name: color * own.get(name, tint) for name, color in self.colors.items()},
+            lighting=replace(
+                self.lighting, light=light, shadow=min(shadow * float(np.exp(width * rng.normal(0, 0.3))), 0.8)
+            ),
+            blur=self.blur * float(np.exp(width * rng.normal(0, 0.2))),
+            gains=np.exp(width * (rng.normal(0, 0.03 + self.exposure) + rng.normal(0, 0.015, 3))),
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        return {part.name: getattr(self, part.name) for part in fields(self) if part.name != "backdrop"}
+
+    @staticmethod
+    def from_json(stored: dict[str, Any], backdrop: Array | None) -> "View":
+        lighting = Lighting(**stored["lighting"])
+        return replace(
+            View(**stored),
+            camera=Camera.from_json(stored["camera"]),
+            episodes=tuple(stored["episodes"]),
+            backdrop=backdrop,
+            colors={name: np.array(color) for name, color in stored["colors"].items()},
+            lighting=replace(lighting, light=np.array(lighting.light)),
+            gains=np.array(stored["gains"]),
+        )

@@ -1,0 +1,1 @@
+"""Robot models, their effectors and their kinematics."""

@@ -1,0 +1,1 @@
+"""What a twin reports: each sensor fills one channel."""

@@ -1,0 +1,1 @@
+"""Entities, goals and the task file."""

@@ -1,0 +1,1 @@
+"""Pick and place, the conveyor, and their mishaps."""

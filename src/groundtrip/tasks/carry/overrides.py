@@ -1,0 +1,174 @@
+"""A user's own task: a TOML file that overrides what was inferred, or a Python file that defines one."""
+
+import runpy
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import mujoco
+import numpy as np
+from scipy.spatial import ConvexHull
+
+from groundtrip.arrays import Array
+from groundtrip.errors import GroundtripError
+from groundtrip.rig.scenario import Item, Outcome, Scenario
+from groundtrip.settings_file import BOOLEAN, TEXT, list_of, number, one_of, read_settings, whole
+from groundtrip.sim.task import Task, Trace
+from groundtrip.sim.twin import Twin
+from groundtrip.tasks.carry.pick_place import PickAndPlace
+
+Overrides = Mapping[str, Any]  # By dotted key, in JSON's types.
+DEFAULT_SECONDS = 12.0
+
+
+_SIZE = list_of(range(3, 4), number(0.002, 0.5), "three lengths from 0.002 to 0.5 meters")
+_REGION = list_of(range(1, 101), list_of(range(2, 3), number(-2, 2)), "a list of [x, y] points in meters")
+RULES = {
+    "seconds": number(1, 300, "seconds"),
+    "distractors": whole(0, 8),
+    "object.shape": one_of("box", "cylinder", "sphere"),
+    "object.size": _SIZE,
+    "object.size_spread": number(0, 0.5),
+    "object.mesh": (TEXT[0], "the path of an STL or OBJ file, in quotes"),
+    "object.mesh_scale": number(1e-6, 1000),
+    "object.mass": number(0.0005, 5, "kilograms"),
+    "object.upright": BOOLEAN,
+    "object.velocity": list_of(range(2, 3), number(-0.5, 0.5), "[x, y] in meters a second"),
+    "container.size": _SIZE,
+    "start.region": _REGION,
+    "goal.region": _REGION,
+    "goal.tolerance": number(0.001, 0.2, "meters"),
+}
+
+
+def read_overrides(path: Path) -> Overrides:
+    values = read_settings(path, RULES)
+    if {"container.size", "goal.tolerance"} <= set(values):
+        raise GroundtripError(
+            f"{path} sets both container.size and goal.tolerance. The container is the goal; remove one."
+        )
+    if "object.mesh" in values:
+        if clash := {"object.shape", "object.size", "object.size_spread"} & set(values):
+            raise GroundtripError(f"{path} sets both object.mesh and {min(clash)}. A mesh has its own; remove one.")
+        vertices = _read_mesh(path.parent / values["object.mesh"], values.get("object.mesh_scale", 1.0))
+        values |= {
+            "object.shape": "mesh",
+            "object.size": np.ptp(vertices, axis=0).tolist(),
+            "vertices": vertices.tolist(),
+        }
+    return values
+
+
+def _read_mesh(path: Path, scale: float) -> Array:
+    """The corners of a mesh's convex hull, around the middle of its bounding box, in the file's own axes."""
+    spec = mujoco.MjSpec()
+    spec.add_mesh(name="mesh", file=str(path.resolve()), scale=[scale] * 3)
+    spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_MESH, meshname="mesh")
+    try:
+        model = spec.compile()
+    except ValueError as error:
+        raise GroundtripError(f"Cannot read the mesh {path}: {error}. Give a binary STL or an OBJ file.") from error
+    turn = np.empty(9)
+    mujoco.mju_quat2Mat(turn, model.mesh_quat[0])
+    vertices = model.mesh_vert @ turn.reshape(3, 3).T
+    if not _SIZE[0](size := np.ptp(vertices, axis=0).tolist()):
+        raise GroundtripError(
+            f"The mesh {path} measures {np.round(size, 4).tolist()} meters. "
+            "Set object.mesh_scale: 0.001 for a file in millimeters."
+        )
+    return vertices[ConvexHull(vertices).vertices] - (vertices.min(axis=0) + vertices.max(axis=0)) / 2
+
+
+def describes_whole_task(values: Overrides) -> bool:
+    return {"object.size", "start.region", "goal.region"} <= set(values)
+
+
+def task_without_demos(values: Overrides, twin: Twin) -> PickAndPlace:
+    """One object on the table, facing the first arm. `values` must describe the whole task."""
+    arm, size, table = twin.robot.need_arms()[0], np.array(values["object.size"], float), twin.table or 0.0
+    position, goal = (
+        np.append(np.mean(values[f"{end}.region"], axis=0), table + size[2] / 2) for end in ("start", "goal")
+    )
+    example = Scenario(twin.home, (Item(position, goal, size, arm.azimuth(position)),))
+    return overridden(PickAndPlace((example,), table, DEFAULT_SECONDS, arm.base[None, :2]), values)
+
+
+def overridden(task: PickAndPlace, values: Overrides) -> PickAndPlace:
+    shape = values.get("object.shape", task.shape)
+
+    def changed(item: Item) -> Item:
+        size = np.array(values.get("object.size", item.size), float)
+        size[{"cylinder": [0], "sphere": [0, 2]}.get(shape, [])] = size[1]
+        rise = np.array([0, 0, (size[2] - item.size[2]) / 2])
+        upright = values.get("object.upright", item.upright and "container.size" not in values)
+        return replace(item, size=size, position=item.position + rise, goal=item.goal + rise, upright=upright)
+
+    def array(key: str) -> Array | None:
+        return np.array(values[key], float) if key in values else None
+
+    return replace(
+        task,
+        examples=tuple(replace(e, items=tuple(map(changed, e.items))) for e in task.examples),
+        seconds=values.get("seconds", task.seconds),
+        shape=shape,
+        vertices=array("vertices"),
+        mass=values.get("object.mass", task.mass),
+        tolerance=values.get("goal.tolerance", task.tolerance),
+        container=array("container.size") if "container.size" in values else task.container,
+        start_region=_corners(array("start.region")),
+        goal_region=_corners(array("goal.region")),
+        size_spread=values.get("object.size_spread", 0.0),
+        belt=array("object.velocity"),
+        distractors=values.get("distractors", 0),
+    )
+
+
+def _corners(points: Array | None) -> Array | None:
+    """Two points are opposite corners of a rectangle."""
+    if points is None or len(points) != 2:
+        return points
+    return np.array([[x, y] for x in points[:, 0] for y in points[:, 1]])
+
+
+def run_task_file(path: Path, twin: Twin) -> Task:
+    """Run a Python file, and call its `make_task(twin)`."""
+    try:
+        make_task = runpy.run_path(str(path)).get("make_task")
+        task = make_task(twin) if callable(make_task) else None
+    except Exception as error:  # The user's own code can fail in any way.
+        raise GroundtripError(f"The task {path} failed with {error!r}. Correct the file.") from error
+    parts = ("slots", "seconds", "build", "draw", "place", "judge")
+    if task is None or not all(hasattr(task, part) for part in parts):
+        raise GroundtripError(f"{path} must define make_task(twin), which returns an object with {', '.join(parts)}.")
+    return _Guarded(task, path)
+
+
+class _Guarded:
+    """A user's task, with its mistakes turned into messages."""
+
+    def __init__(self, task: Task, path: Path) -> None:
+        self._task, self._path, self.slots, self.seconds = task, path, task.slots, task.seconds
+
+    def _call(self, method: str, returns: type, *arguments: Any) -> Any:
+        try:
+            result = getattr(self._task, method)(*arguments)
+            if method == "build":
+                arguments[0].compile()
+        except Exception as error:  # The user's own code can fail in any way.
+            raise GroundtripError(f"{method}() of {self._path} failed with {error!r}. Correct the file.") from error
+        if not isinstance(result, returns):
+            raise GroundtripError(f"{method}() of {self._path} must return a groundtrip.{returns.__name__}.")
+        return result
+
+    def build(self, spec: mujoco.MjSpec) -> None:
+        self._call("build", object, spec)
+
+    def draw(self, rng: np.random.Generator, spread: float) -> Scenario:
+        return self._call("draw", Scenario, rng, spread)
+
+    def place(self, batch: Any, scenarios: Sequence[Scenario]) -> None:
+        self._call("place", object, batch, scenarios)
+
+    def judge(self, scenario: Scenario, trace: Trace) -> Outcome:
+        return self._call("judge", Outcome, scenario, trace)

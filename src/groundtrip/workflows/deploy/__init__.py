@@ -1,0 +1,1 @@
+"""Try policies on rigs and robots, and store the trials."""

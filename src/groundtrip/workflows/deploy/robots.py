@@ -1,0 +1,106 @@
+"""Connect to the robot that a TOML file names, and leave it safely whatever happens."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from groundtrip.adapters.console import Console
+from groundtrip.adapters.preflight import preflight
+from groundtrip.adapters.robot_file import RobotFile, lerobot_device
+from groundtrip.adapters.robot_rig import Device, Guards, RobotRig
+from groundtrip.errors import GroundtripError
+from groundtrip.rig.playback import play_back
+from groundtrip.rig.scenario import Scenario
+from groundtrip.sim.task import Task
+from groundtrip.sim.twin import Twin
+from groundtrip.sim.twin_rig import TwinRig
+from groundtrip.standin.device import StandInDevice
+from groundtrip.workflows.rigs import conveyor_stand_in, stand_in, twin_and_task
+from groundtrip.world.excite import Excitation
+
+REHEARSALS = {"standin": stand_in, "conveyor": conveyor_stand_in}  # Robot types that need no lerobot.
+
+
+@dataclass(frozen=True, eq=False)
+class RobotSetup:
+    """A robot with all that a session needs. Making one touches no hardware."""
+
+    rig: RobotRig
+    twin: Twin
+    task: Task
+    guards: Guards
+    seconds: float
+    console: Console
+
+    @staticmethod
+    def of(path: Path, task_file: Path | None = None, device: Device | None = None) -> "RobotSetup":
+        file, console = RobotFile.read(path), Console()
+        twin, task = twin_and_task(file.run, task_file)
+        device = device or _device(file)
+        limits = twin.command_range([])
+        seen = np.array(twin.record.get("command_range", np.column_stack([twin.home, twin.home])))
+        limits = np.column_stack([np.minimum(limits[:, 0], seen[:, 0]), np.maximum(limits[:, 1], seen[:, 1])])
+        guards = Guards(limits, np.radians(file.max_speed_deg_s), file.stale_s, getattr(device, "paced", True))
+        attendant = device if isinstance(device, StandInDevice) else console
+        grippers = [arm.gripper for arm in twin.robot.need_arms()]
+        rig = RobotRig(device, twin.joint_map, twin.fps, grippers, guards, attendant)
+        return RobotSetup(rig, twin, task, guards, file.seconds or task.seconds, console)
+
+    @contextmanager
+    def connected(self, pictures: Path | None) -> Iterator[dict[str, Any]]:
+        """The preflight's results. LeRobot lets an arm go limp as it disconnects, so it is first put back or held."""
+        rig = self.rig
+        try:
+            rig.device.connect(calibrate=False)
+        except Exception as error:  # Drivers raise what they like.
+            raise GroundtripError(f"Cannot connect to the robot: {error!r:.300}. Check its port and power.") from error
+        try:
+            found = preflight(rig, TwinRig(self.twin, self.task), self.guards.limits, pictures)
+            for path in found["overlays"]:
+                self.console.say(f"Check that the outline in {path} follows the arm. If not, the camera has moved.")
+            rest = rig.state
+            yield found
+            if rig.commanded:
+                rig.go_slowly(rest)
+        except BaseException:
+            with suppress(GroundtripError):
+                rig.hold()
+            if rig.commanded and self.guards.paced:
+                with suppress(GroundtripError, KeyboardInterrupt):
+                    self.console.ask("\nStopped. Support the arm, since it may go limp; then press Enter.")
+            raise
+        finally:
+            with suppress(Exception):
+                rig.device.disconnect()
+
+    def warn(self) -> None:
+        if self.guards.paced:
+            self.console.ask("The arm will move slowly to its start pose. Clear its way, and press Enter.")
+
+
+def _device(file: RobotFile) -> Device:
+    if file.robot["type"] not in REHEARSALS:
+        return lerobot_device(file.robot)
+    seed, camera = file.robot.get("seed", 0), file.robot.get("camera", False)
+    if type(seed) is not int or seed < 0 or type(camera) is not bool or set(file.robot) - {"type", "seed", "camera"}:
+        raise GroundtripError("A stand-in's [robot] table takes only a whole seed, and camera = true or false.")
+    return StandInDevice(REHEARSALS[file.robot["type"]](seed), camera)
+
+
+def played(excitation: Excitation, setup: RobotSetup, dry_run: bool) -> Excitation:
+    """The commands as they were sent, with the positions that were measured."""
+    rig = setup.rig
+    if excitation.names != rig.joint_map.names:
+        raise GroundtripError("The robot's file names a run of another robot. Pass that run's twin.")
+    commands = rig.joint_map.to_sim(excitation.commands)
+    with setup.connected(None):
+        if dry_run:
+            return excitation
+        setup.warn()
+        [done] = play_back(rig, [Scenario(commands[0], ())], [commands])
+        sent, states = rig.joint_map.to_robot(np.array(rig.sent)), rig.joint_map.to_robot(done.episode.state)
+        return replace(excitation, commands=sent, states=states)

@@ -1,0 +1,58 @@
+"""Store rollouts as a dataset, with their outcomes."""
+
+import itertools
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from groundtrip import storage
+from groundtrip.data.episode import Episode, Recording
+from groundtrip.data.formats.lerobot.writer import EpisodeWithVideo, write_lerobot
+from groundtrip.errors import GroundtripError
+from groundtrip.rig.protocols import Rig
+from groundtrip.rig.scenario import Outcome
+from groundtrip.sim.twin_rig import TwinRig
+
+
+def rollout_folders(out: Path, names: Iterable[str]) -> dict[str, Path]:
+    """Beside the trial sheet, one for each policy."""
+    folders = {name: out.with_name(f"{out.stem}-rollouts") / re.sub(r"[/\\:?&]+|^\.", "-", name) for name in names}
+    if len(set(folders.values())) < len(folders):
+        raise GroundtripError("Two policies' names differ only in punctuation. Rename one.")
+    for folder in folders.values():
+        storage.check_output(folder, "dataset")
+    return folders
+
+
+def identity(policy: str) -> str:
+    """The hash of a policy's weights; or, where it has none, its name without any password."""
+    weights = (
+        Path(policy) / name for name in ("weights.safetensors", "policy/weights.safetensors", "model.safetensors")
+    )
+    return next((f"sha256:{found}" for found in map(storage.digest, weights) if found), policy.rpartition("@")[2])
+
+
+def save_rollouts(
+    folder: Path,
+    rig: Rig,
+    episodes: Iterable[Episode | EpisodeWithVideo],
+    outcomes: Sequence[Outcome],
+    policy: str,
+    task: str | None = None,
+    filmed: Mapping[str, tuple[int, int]] | None = None,
+) -> None:
+    """Episodes are in the robot's units. `policy` is what `identity` gives."""
+    like = Recording(
+        (), rig.joint_map.names, rig.fps, units=rig.joint_map.units, origin=rig.evidence, filmed=filmed or {}
+    )
+    first = next(episodes := iter(episodes))
+    extras = (first.episode if isinstance(first, EpisodeWithVideo) else first).extras
+    names = {key: list(rig.channels.get(key, ["seconds"])) for key in extras}
+    with storage.new_folder(folder, "dataset") as (staged, manifest):
+        manifest |= write_lerobot(
+            staged, itertools.chain([first], episodes), replace(like, task=task or like.task), names
+        )
+        manifest["outcomes"], manifest["policy"] = outcomes, policy
+        if isinstance(rig, TwinRig):
+            rig.twin.save(staged / "meta" / "twin")

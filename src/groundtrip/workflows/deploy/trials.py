@@ -1,0 +1,89 @@
+"""Try named policies on a named rig, and store the trials."""
+
+import re
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+from groundtrip import storage
+from groundtrip.adapters.foreign import Function, load_function
+from groundtrip.adapters.lerobot_policy import Checkpoint, checkpoint_in
+from groundtrip.adapters.openpi import Remote
+from groundtrip.errors import GroundtripError
+from groundtrip.evaluate.trials import MARKER, Evaluation, as_policies, evaluate_policies
+from groundtrip.rig.protocols import Policy
+from groundtrip.sim.twin_rig import TwinRig
+from groundtrip.workflows.deploy.robots import RobotSetup
+from groundtrip.workflows.deploy.rollouts import identity, rollout_folders, save_rollouts
+from groundtrip.workflows.deploy.session import dry_run, run_session
+from groundtrip.workflows.rigs import rig_named
+
+
+def try_policies(
+    given: Sequence[str],
+    on: str,
+    out: Path | None,
+    settings: Evaluation,
+    task_file: Path | None,
+    executor: Executor | None,
+) -> dict[str, Any]:
+    make_rig, task = rig_named(on, task_file)
+    rig = make_rig()
+    prompt = rig.twin.record.get("task", "") if isinstance(rig, TwinRig) else getattr(rig, "wording", "")
+    with policies_named(given) as policies:
+        if out:
+            storage.check_file(out, MARKER)
+            if out.with_name(f"{out.stem}-session").exists() and out.exists():
+                raise GroundtripError(f"{out} holds trials on a robot. Choose another --out.")
+        datasets = rollout_folders(out, policies) if out else {}
+        trials = evaluate_policies(as_policies(policies, rig, prompt), make_rig, task, settings, executor=executor)
+    for (name, folder), text in zip(datasets.items(), given, strict=False):
+        episodes = (rig.joint_map.recorded(done.episode) for done in trials.rollouts[name])
+        save_rollouts(folder, rig, episodes, [done.outcome for done in trials.rollouts[name]], identity(text), prompt)
+    if out:
+        trials.save(out)
+    return {**trials.summary(), "spread_m": settings.spread, "rollouts": datasets}
+
+
+def try_on_robot(
+    given: Sequence[str], setup: RobotSetup, out: Path | None, settings: Evaluation, dry: bool, stop_early: bool
+) -> dict[str, Any]:
+    with policies_named(given) as policies:
+        if dry:
+            return dry_run(policies, setup, out)
+        if out is None:
+            raise GroundtripError("Trials on a robot are saved as they are made. Pass --out FILE.csv.")
+        identities = {name: identity(text) for name, text in zip(policies, given, strict=True)}
+        return run_session(policies, identities, setup, out, settings, stop_early)
+
+
+@contextmanager
+def policies_named(given: Sequence[str]) -> Iterator[dict[str, Policy | Function]]:
+    """Each is our policy or run, a LeRobot checkpoint, `file.py:function`, or a server's `ws://` address."""
+    with ExitStack() as servers:
+
+        def load(text: str) -> Policy | Function:
+            if re.match("wss?://", text):
+                servers.callback((remote := Remote(text)).close)
+                return remote
+            if not Path(text).exists() and re.search(r"\w:\w+$", text):
+                return load_function(text)
+            if storage.kind_of(Path(text)) is None and (folder := checkpoint_in(Path(text))):
+                return Checkpoint(folder)
+            from groundtrip.policy.network import ChunkPolicy
+
+            return ChunkPolicy.load(text)
+
+        yield {name: load(text) for name, text in zip(_names(given), given, strict=True)}
+
+
+def _names(given: Sequence[str]) -> list[str]:
+    hosts = [re.match(r"wss?://(?:[^/@]*@)?([^?]*)", text) for text in given]
+    names = storage.short_names(
+        [Path(f"/{host[1]}" if host else text) for host, text in zip(hosts, given, strict=True)]
+    )
+    if not names or len(set(names)) < len(given):
+        raise GroundtripError("Name at least one policy, and each only once.")
+    return names

@@ -1,0 +1,1 @@
+"""Runs: stages that are chained, cached and resumed."""

@@ -1,0 +1,1 @@
+"""Fit objects, and the trackers that report them."""

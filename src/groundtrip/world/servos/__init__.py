@@ -1,0 +1,1 @@
+"""Fit the servos, and the spread of worlds around them."""
