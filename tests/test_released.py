@@ -12,7 +12,7 @@ from safetensors.numpy import load_file
 
 import groundtrip as gt
 from groundtrip import progress
-from groundtrip.data.poses import read_poses
+from groundtrip.data.formats.poses import read_poses
 
 RUN_SETTINGS = gt.RunSettings(
     generation=gt.Generation(2), training=gt.Training(steps=300, width=16, depth=2), evaluation=gt.Evaluation(2)
