@@ -48,7 +48,7 @@ def generate(
     from groundtrip.workflows.generation import generate_demos
     from groundtrip.workflows.tasks import TaskFile
 
-    storage.check_output(out, "dataset", dataset)
+    storage.check_output(out, "dataset", dataset, contents="generated demos")
     settings, task_file = generating.settings(seed, 0.0), TaskFile.read(task)
     recording, loaded = reading.read(dataset), Twin.load(twin)
     found = Scene.load(scene).of(recording, loaded) if scene else None

@@ -1,8 +1,7 @@
 """Infer a recording's joint units, and convert between them and radians."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -74,11 +73,6 @@ class JointMap:
     def recorded(self, episode: Episode) -> Episode:
         """An episode in radians, back in the robot's units."""
         return replace(episode, action=self.to_robot(episode.action), state=self.to_robot(episode.state))
-
-    @staticmethod
-    def from_json(stored: dict[str, Any]) -> "JointMap":
-        arrays = {field.name: np.array(stored[field.name], float) for field in fields(JointMap)[2:]}
-        return JointMap(tuple(stored["names"]), stored["units"], **arrays)
 
 
 def on_grid(values: Array, step: Array) -> Array:

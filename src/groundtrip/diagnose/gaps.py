@@ -25,7 +25,9 @@ CAMERA_LATE_FRAMES, CAMERA_BRIGHTER, CAMERA_SAME = 1.5, 0.15, 0.6
 def motion_checks(twin: Twin, deployed: Sequence[Episode], fitted: Sequence[Episode]) -> Iterator[Check]:
     """A lag that all joints share is the loop's. What is left after it is the servos'."""
     now, joints = misfit(twin, tracks_in(twin, deployed)), twin.robot.scored
-    usual = np.array(twin.record.get("usual_error") or misfit(twin, tracks_in(twin, fitted)).error)
+    usual = twin.measured.usual_error
+    if usual is None:
+        usual = misfit(twin, tracks_in(twin, fitted)).error
     if np.isnan(now.lags).all():
         return
     text = f"The arm runs {1000 * abs(now.lag):.0f} ms {'later' if now.lag >= 0 else 'earlier'} than the twin predicts."
@@ -71,7 +73,7 @@ def tracker_checks(twin: Twin, deployed: Sequence[Episode]) -> Iterator[Check]:
     doubt = (
         np.hypot(known.offset_spread, found.offset_spread)
         if twin.sensor
-        else twin.record.get("unknown_at_tool_mm", 0) / 1000
+        else (twin.measured.unknown_at_tool_mm or 0) / 1000
     )
     text = (
         f"Held objects are reported {1000 * np.linalg.norm(shift):.1f} mm from where the twin's tracker would put them."

@@ -64,7 +64,7 @@ def _axes(twin: Twin) -> list[_Axis]:
     def percent(values: Any) -> float:
         return 100 * float(np.expm1(half_range(np.log(values))))
 
-    zeros = [zero["sd_deg"] for zero in twin.record.get("joint_zeros", {}).values()]
+    zeros = [zero.sd_deg for zero in twin.measured.joint_zeros.values()]
     axes = [
         _Axis("joint zeros", "deg", 1.645 * float(np.mean(zeros or [3.0])), 10),
         _Axis("object friction", "%", percent([world.friction for world in worlds]), 900),

@@ -7,17 +7,18 @@ from typing import Any
 
 import numpy as np
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file, save
+from safetensors.torch import load, save
 from torch import nn
 
 from groundtrip import storage
 from groundtrip.arrays import Array
 from groundtrip.data.episode import OBJECTS, STATE
 from groundtrip.data.units import JointMap
+from groundtrip.policy.threads import one_thread
 from groundtrip.rig.protocols import RGB, Observation
 from groundtrip.rig.scenario import Scenario
 from groundtrip.sim.sensors.objects import FIELDS, XY
+from groundtrip.sim.twin import check_stored_map
 
 MOST_MOTION = 0.02  # Meters between two looks.
 FROM_PIXELS = "This policy reads joint angles and cameras, so a real rig can run it. None has."
@@ -197,12 +198,11 @@ class ChunkPolicy:
 
     def act(self, observation: Observation) -> Array:
         last = observation[STATE] if self._last is None else self._last
-        torch.set_num_threads(1)  # Trials already run on every core.
         shape = self.network.shape
         objects = last[:, :0] if shape.cameras else observation[OBJECTS]
         earlier, self._earlier = objects if self._earlier is None else self._earlier, objects
         inputs = features(observation[STATE], last, objects, earlier if shape.motion else None)
-        with torch.inference_mode():
+        with one_thread(), torch.inference_mode():
             pictures = [torch.from_numpy(observation[camera]) for camera in shape.cameras]
             change = self.network(torch.from_numpy(inputs), pictures).numpy()
         chunk = np.clip(last[:, None] + change[:, : self.network.shape.executed], *self.limits.T)
@@ -221,10 +221,30 @@ class ChunkPolicy:
         folder = Path(folder)
         folder = folder / "policy" if storage.kind_of(folder) == "run" else folder
         with storage.opened(folder, "policy") as stored:
-            network = Network(NetworkShape(**stored["shape"]))
-            try:
-                network.load_state_dict(load_file(folder / "weights.safetensors"))
-            except (SafetensorError, RuntimeError) as error:
-                raise ValueError(str(error)) from error
-            joint_map, limits = JointMap.from_json(stored["joint_map"]), np.array(stored["limits"])
-            return ChunkPolicy(network, joint_map, stored["fps"], stored["objects"], limits, stored["record"])
+            shape = storage.decode(stored["shape"], NetworkShape)
+            network = _stored_network(shape, load((folder / "weights.safetensors").read_bytes()), "checksums" in stored)
+            joint_map = storage.decode(stored["joint_map"], JointMap)
+            fps = storage.decode(stored["fps"], float)
+            check_stored_map(joint_map, fps, shape.joints)
+            limits = storage.decode(stored["limits"], Array)
+            possible = limits.shape == (shape.joints, 2) and (limits[:, 0] <= limits[:, 1]).all()
+            storage.require(possible, "its command limits are impossible")
+            objects = storage.decode(stored["objects"], list[str])
+            return ChunkPolicy(network, joint_map, fps, objects, limits, storage.decode(stored["record"], dict))
+
+
+def _stored_network(shape: NetworkShape, weights: Mapping[str, torch.Tensor], checksummed: bool) -> Network:
+    """Damaged weights could drive an arm, so those that have no checksum are searched for overwritten stretches."""
+    possible = 1 <= shape.executed <= shape.chunk and 1 <= shape.depth <= len(weights)
+    storage.require(possible and min(shape.inputs, shape.joints, shape.width) > 0, "its shape is impossible")
+    try:
+        with torch.device("meta"):  # Takes no memory, whatever sizes the manifest claims.
+            network = Network(shape)
+        network.load_state_dict(weights, assign=True)
+    except RuntimeError as error:
+        raise ValueError("its weights do not have the shape that it states") from error
+    for name, values in weights.items():
+        storage.require(values.isfinite().all(), f"its {name} is not finite")
+        if not checksummed and name != "mean":
+            storage.require((values == 0).sum() < min(4, values.numel()), f"its {name} is partly zeroed")
+    return network

@@ -6,6 +6,7 @@ from torch import nn
 
 from groundtrip.arrays import Array
 from groundtrip.policy.network import device, initialize
+from groundtrip.policy.threads import one_thread
 
 CHANNELS = 12
 CROP = 64
@@ -15,9 +16,9 @@ STEPS = 600
 class Restyler:
     """A local filter with no noise input and no memory: a still part of the picture stays still."""
 
+    @one_thread()
     def __init__(self, rendered: Array, real: Array, seed: int) -> None:
         """Learn from (N, H, W, 3) pairs of frames."""
-        torch.set_num_threads(1)
         generator = torch.Generator().manual_seed(seed)
         hidden = (nn.Conv2d(CHANNELS, CHANNELS, 3, padding=d, dilation=d) for d in (1, 3))
         layers = [nn.Conv2d(3, CHANNELS, 4, 2, 1), *hidden]
@@ -39,8 +40,8 @@ class Restyler:
             optimizer.step()
             schedule.step()
 
+    @one_thread()
     def __call__(self, clip: Array) -> Array:
-        torch.set_num_threads(1)
         result, (height, width) = clip.copy(), (side // 2 * 2 for side in clip.shape[1:3])
         with torch.inference_mode():
             for start in range(0, len(clip), 4):

@@ -10,6 +10,7 @@ from groundtrip.arrays import Array
 from groundtrip.data.episode import OBJECTS, UNAWARE, Episode
 from groundtrip.data.formats.video import read_frames
 from groundtrip.policy.network import ChunkPolicy, NetworkShape, features
+from groundtrip.policy.threads import one_thread
 from groundtrip.rig.protocols import PICTURE_SIZE
 
 STILL = np.radians(0.15)  # A frame in which no joint or command moves farther than this is part of a pause.
@@ -92,7 +93,6 @@ def embeddings(policy: ChunkPolicy, episode: Episode) -> tuple[Array, Array]:
     episode = replace(episode, extras={OBJECTS: episode.state[:, :0]}) if cameras else episode
     inputs = torch.from_numpy(inputs_of(episode, network.shape)[0])
     pictures = [torch.from_numpy(read_frames(episode, camera, PICTURE_SIZE)) for camera in cameras]
-    torch.set_num_threads(1)
-    with torch.inference_mode():
+    with one_thread(), torch.inference_mode():
         layer = network.hidden_layers(network.first_layer(inputs, pictures))[-1]
         return layer.numpy(), (network.last(layer).view(-1, *network.reach.shape) * network.reach).numpy()

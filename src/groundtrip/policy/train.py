@@ -24,6 +24,7 @@ from groundtrip.policy.network import (
 )
 from groundtrip.policy.samples import Samples, drifted
 from groundtrip.policy.settings import Training
+from groundtrip.policy.threads import one_thread
 from groundtrip.sim.sensors.objects import FIELDS, XY, object_names
 
 FINE_RATE = 0.1  # Of the learning rate, while fine-tuning.
@@ -68,6 +69,7 @@ def train_network(
     return ChunkPolicy(network, joint_map, fps, object_names(widths.pop() // len(FIELDS)), limits, record)
 
 
+@one_thread()
 def action_error(policy: ChunkPolicy, episodes: Sequence[Episode]) -> float:
     """The mean error, in degrees, of the commands that it would send from states of these episodes."""
     inputs, changes, *pictures = Samples(episodes, policy.network.shape).draw(2000, torch.Generator().manual_seed(0))
@@ -87,10 +89,10 @@ def _shape(
     return NetworkShape(0, joints, chunk, executed, settings.width, settings.depth, *more)
 
 
+@one_thread()
 def _fitted(
     reals: Samples | None, sims: Samples | None, shape: NetworkShape, settings: Training, size: int, real_count: int
 ) -> Network:
-    torch.set_num_threads(1)  # More would make the weights depend on the machine, for little gain.
     generator, place = torch.Generator().manual_seed(settings.seed), device() if shape.cameras else "cpu"
 
     def batch(real: int, total: int) -> list[torch.Tensor]:

@@ -84,8 +84,8 @@ def _widest(episode: Episode, arm: Arm, start: int, stop: int) -> int:
 
 def _item(arm: Arm, number: int, episode: Episode, event: Closing, start: int, twin: Twin, copied: bool) -> Item:
     """A box that stands on the table between the closed fingers. Its goal is where they let go of it."""
-    gap, table, seen = float(arm.gap(event.stall)), twin.table or 0.0, twin.record.get("seen", {})
-    width = (seen.get("object_m") or UNSEEN_WIDTH) if copied and gap < MIN_WIDTH else max(gap, MIN_WIDTH)
+    gap, table = float(arm.gap(event.stall)), twin.table or 0.0
+    width = (twin.measured.seen.object_m or UNSEEN_WIDTH) if copied and gap < MIN_WIDTH else max(gap, MIN_WIDTH)
     positions, rotations = arm.poses(episode.state[event.grasp : event.release + 1])
     closing = rotations[0, :, 2]
     pinch = positions[0] + closing * width / 2
@@ -102,7 +102,7 @@ def _item(arm: Arm, number: int, episode: Episode, event: Closing, start: int, t
     level = abs(floor - surface) < SET_DOWN
     goal = np.append(path[-1, :2], (surface if level else max(floor, table)) + height / 2)
     upright = bottoms[-1] < goal[2] - height / 2 + SET_DOWN and level and turns[-1, 2, 2] > np.cos(MAX_TILT)
-    if seen.get("container_m"):  # It was dropped into what the cameras show.
+    if twin.measured.seen.container_m:  # It was dropped into what the cameras show.
         goal[2], upright = table + height / 2, False
     # On the way down it stood between the open fingers, which then pushed it against the fixed one.
     descent = episode.state[start : event.grasp + 1, arm.gripper]

@@ -128,28 +128,7 @@ class Scene:
 
     @staticmethod
     def from_json(stored: dict[str, Any]) -> "Scene":
-        def outcome(values: dict[str, Any] | None) -> Outcome | None:
-            return Outcome(**values) if values else None
-
-        def carry(values: dict[str, Any]) -> Carry:
-            item: dict[str, Any] = {k: np.array(v) if isinstance(v, list) else v for k, v in values["item"].items()}
-            frames = (values[key] for key in ("start", "grasp", "release", "stop", "first_try"))
-            plain = Carry(Item(**item), *frames)
-            return replace(plain, inferred=outcome(values["inferred"]), outcome=outcome(values["outcome"]))
-
-        demos = (
-            Demo(
-                d["episode"],
-                np.array(d["start"]),
-                d["frames"],
-                tuple(map(carry, d["carries"])),
-                outcome(d["outcome"]),
-                d["reliability"],
-            )
-            for d in stored["demos"]
-        )
-        skipped = {int(number): reason for number, reason in stored["skipped"].items()}
-        return Scene(tuple(demos), skipped, stored["table"], stored["record"])
+        return storage.decode(stored, Scene)
 
     @staticmethod
     def load(folder: Path | str) -> "Scene":
@@ -159,7 +138,7 @@ class Scene:
 
 def container_of(twin: Twin) -> Array | None:
     """The inner size of the container that the cameras show at the goals. Its height is assumed."""
-    side = twin.record.get("seen", {}).get("container_m")
+    side = twin.measured.seen.container_m
     return side * np.array([1, 1, 0.45]) if side else None
 
 

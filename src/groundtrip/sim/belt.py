@@ -1,7 +1,6 @@
 """A conveyor belt as the twin knows it."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -25,8 +24,3 @@ class BeltLayout:
         """The belt's direction, and that to its left."""
         x, y = self.velocity / np.linalg.norm(self.velocity)
         return np.array([[x, y], [-y, x]])
-
-    @staticmethod
-    def from_json(stored: dict[str, Any]) -> "BeltLayout":
-        values: dict[str, Any] = {key: np.array(v, float) if isinstance(v, list) else v for key, v in stored.items()}
-        return BeltLayout(**values)

@@ -1,13 +1,12 @@
 """Worlds, and the twin: a nominal world with a distribution around it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import Image
-from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
 from groundtrip import storage
@@ -16,6 +15,7 @@ from groundtrip.data.episode import Episode, Recording
 from groundtrip.data.units import JointMap
 from groundtrip.errors import GroundtripError
 from groundtrip.sim.belt import BeltLayout
+from groundtrip.sim.measured import Measured, servo_rows
 from groundtrip.sim.physics import servo
 from groundtrip.sim.render.views import View
 from groundtrip.sim.robots.robot import GRIP_FRICTION, Robot
@@ -34,13 +34,18 @@ class Range:
         return rng.uniform(self.low, self.high, np.shape(nominal)) * (nominal if self.relative else 1.0)
 
     def widened(self, width: float, positive: bool) -> "Range":
-        middle, half = (self.low + self.high) / 2, width * (self.high - self.low) / 2
+        middle = (self.low + self.high) / 2
+        half = width * (self.high - self.low) / 2
         return replace(self, low=max(middle - half, middle / 20) if positive else middle - half, high=middle + half)
 
 
 # Joint logs say nothing about the object, so these priors stand unless the user gives others.
 OBJECT_PRIORS = {"friction": Range(0.7, 1.3), "mass": Range(0.7, 1.3, relative=True)}
 _SIGNED = ("servo.offset", "servo.gain")
+_NEVER_NEGATIVE = ("delay", "speed", "acceleration", "kp", "torque", "damping", "armature", "friction", "noise")
+_LARGEST = 1e12
+_LONGEST_DELAY = 100 * servo.MAX_DELAY
+_NOTHING_MEASURED = Measured()
 RANDOMIZABLE = (
     *OBJECT_PRIORS,
     *(
@@ -59,16 +64,16 @@ def parse_range(text: str) -> tuple[str, Range]:
     try:
         if value.endswith("%"):
             share = float(value.removesuffix("%").lstrip("±+-")) / 100
-            found = Range(1 - share, 1 + share, relative=True)
+            span = Range(1 - share, 1 + share, relative=True)
         else:
-            found = Range(*map(float, value.split(":", 1)))  # type: ignore[arg-type]
+            span = Range(*map(float, value.split(":", 1)))  # type: ignore[arg-type]
     except (TypeError, ValueError):
-        found = Range(np.nan, np.nan)
+        span = Range(np.nan, np.nan)
     least = -np.inf if name in _SIGNED else 1e-9 if name in OBJECT_PRIORS else 0.0
-    most = servo.MAX_DELAY if name == "servo.delay" and not found.relative else servo.UNLIMITED
-    if not least <= found.low <= found.high <= most:
+    most = servo.MAX_DELAY if name == "servo.delay" and not span.relative else servo.UNLIMITED
+    if not least <= span.low <= span.high <= most:
         raise GroundtripError(f"--randomize {text!r} is no possible range. Write it like friction=0.5:1.5 or mass=20%.")
-    return name, found
+    return name, span
 
 
 def stock_servos(robot: Robot) -> Array:
@@ -109,10 +114,35 @@ class Twin:
     samples: Array  # (K, P, J), drawn jointly because values trade off.
     table: float | None = None  # Its height in the base's frame, if the recordings show one.
     ranges: Mapping[str, Range] = field(default_factory=lambda: dict(OBJECT_PRIORS))
-    record: Mapping[str, Any] = field(default_factory=dict)  # What the fit saw and found.
+    record: Mapping[str, Any] = field(default_factory=dict)  # The fit's report, for people and for `--json`.
     views: tuple[View, ...] = ()  # Of the cameras that are grounded.
     sensor: TrackerModel | None = None  # The object tracker, if one was recorded.
     belt: BeltLayout | None = None  # If the objects ride on one. `table` is then its surface.
+    measured: Measured = _NOTHING_MEASURED
+    _read_record: Any = field(default=None, repr=False, kw_only=True)  # The record that `measured` has caught up with.
+
+    def __post_init__(self) -> None:
+        """An entry that a caller puts in `record`, or changes there, sets the value that it reports."""
+        already_read = self._read_record
+        if already_read is None:
+            already_read = {} if self.measured is _NOTHING_MEASURED else self.record
+        changed = {
+            key: value
+            for key, value in self.record.items()
+            if key not in already_read or already_read[key] is not value
+        }
+        object.__setattr__(self, "measured", self.measured.updated_from(changed))
+        object.__setattr__(self, "_read_record", self.record)
+
+    def with_measured(self, **values: Any) -> "Twin":
+        """With these fields of `measured` set, and reported in the record."""
+        record = {**self.record, **storage.plain(values)}
+        return replace(self, measured=replace(self.measured, **values), record=record, _read_record=record)
+
+    def with_report(self, **entries: Any) -> "Twin":
+        """With these entries in the record, and all of it in JSON's types. `measured` stays as it is."""
+        record = storage.plain({**self.record, **entries})
+        return replace(self, record=record, _read_record=record)
 
     @property
     def nominal(self) -> World:
@@ -123,7 +153,13 @@ class Twin:
     @property
     def home(self) -> Array:
         """The pose that the recorded episodes typically start from."""
-        return np.array(self.record.get("home", np.zeros(len(self.robot.joints))))
+        return np.zeros(len(self.robot.joints)) if self.measured.home is None else self.measured.home.astype(float)
+
+    @property
+    def recorded_range(self) -> Array:
+        """(J, 2) the lowest and highest commands in the fitted recording."""
+        recorded = self.measured.command_range
+        return np.column_stack([self.home, self.home]) if recorded is None else recorded
 
     def draw(self, seed: int) -> World:
         """One plausible world. A range given by hand replaces the fitted spread of its parameter."""
@@ -133,13 +169,12 @@ class Twin:
             if name.startswith("servo."):
                 row = servo.ROW[name.removeprefix("servo.")]
                 servos[row] = self.ranges[name].draw(rng, self.servos[row])
-        friction, mass = self.ranges["friction"].draw(rng, GRIP_FRICTION), self.ranges["mass"].draw(rng, 1.0)
+        friction = self.ranges["friction"].draw(rng, GRIP_FRICTION)
+        mass = self.ranges["mass"].draw(rng, 1.0)
         world = World(servos, float(friction), seed=seed, sensor=self.sensor and self.sensor.draw(rng))
-        return (
-            replace(world, mass_factor=float(mass))
-            if self.ranges["mass"].relative
-            else replace(world, mass=float(mass))
-        )
+        if self.ranges["mass"].relative:
+            return replace(world, mass_factor=float(mass))
+        return replace(world, mass=float(mass))
 
     @property
     def cameras(self) -> dict[str, tuple[int, int]]:
@@ -148,7 +183,8 @@ class Twin:
 
     def views_for(self, seed: int, variation: float = 1.0) -> list[View]:
         """One view of each camera: from where it stood in some recorded episode, and varied around that."""
-        rng, chosen = stream(seed, "views"), []
+        rng = stream(seed, "views")
+        chosen = []
         for name in self.cameras:
             places = [view for view in self.views if view.name == name for _ in view.episodes]
             chosen.append(places[rng.integers(len(places))].varied(rng, variation))
@@ -177,13 +213,14 @@ class Twin:
 
         `ancestors` are further episodes that went into this twin's demos.
         """
-        recording, own = recording.only_channels(self.joint_map.names), self.record.get("held_out_slice", {})
-        if recording.digests() & set(own.get("digests", ())):
+        recording = recording.only_channels(self.joint_map.names)
+        held_out = self.measured.held_out_slice
+        if held_out and recording.digests() & set(held_out.digests):
             raise GroundtripError(
-                f"The twin holds out {own['by']}, and {recording.path or 'the recording'} includes those episodes. "
+                f"The twin holds out {held_out.by}, and {recording.path or 'the recording'} includes those episodes. "
                 "Pass the same --hold-out here."
             )
-        if recording.only_held_out().digests() & {*self.record.get("episode_digests", ()), *ancestors}:
+        if recording.only_held_out().digests() & {*self.measured.episode_digests, *ancestors}:
             raise GroundtripError(
                 f"The episodes of --hold-out {recording.held_by} went into the twin or its demos, so they would leak. "
                 "Fit and generate again with that --hold-out."
@@ -241,49 +278,30 @@ class Twin:
             for number, view in enumerate(self.views):
                 if view.backdrop is not None:
                     Image.fromarray(view.backdrop).save(staged / f"backdrop{number}.png")
-            manifest.update(
-                joints=self.robot.joints,
-                command=self.robot.command,
-                joint_map=self.joint_map,
-                fps=self.fps,
-                servos=dict(zip(servo.PARAMETERS, self.servos, strict=True)),
-                table=self.table,
-                ranges=self.ranges,
-                record=self.record,
-                views=[view.to_json() for view in self.views],
-                sensor=self.sensor,
-                belt=self.belt,
-            )
+            manifest |= _fields_except(self, "samples", "_read_record")
+            manifest["robot"] = _fields_except(self.robot, "xml")
+            manifest["servos"] = dict(zip(servo.PARAMETERS, self.servos, strict=True))
+            manifest["views"] = [_fields_except(view, "backdrop") for view in self.views]
 
     @staticmethod
     def load(folder: Path | str) -> "Twin":
         """Open a twin's folder, or the twin of a run."""
         folder = Path(folder)
-        folder = folder / "twin" if storage.kind_of(folder) == "run" else folder
+        if storage.kind_of(folder) == "run":
+            folder = folder / "twin"
         with storage.opened(folder, "twin") as stored:
-            robot = Robot(
-                (folder / "robot.xml").read_text(encoding="utf-8"), tuple(stored["joints"]), stored["command"]
-            )
-            try:
-                samples = load_file(folder / "worlds.safetensors")
-            except SafetensorError as error:
-                raise ValueError(str(error)) from error
-            return Twin(
-                robot,
-                JointMap.from_json(stored["joint_map"]),
-                stored["fps"],
-                np.array([stored["servos"][name] for name in servo.PARAMETERS], float).reshape(-1, len(robot.dofs)),
-                np.stack([samples[name] for name in servo.PARAMETERS], axis=1),
-                stored["table"],
-                {name: Range(**values) for name, values in stored["ranges"].items()},
-                stored["record"],
-                tuple(
-                    View.from_json(view, _backdrop(folder / f"backdrop{k}.png"))
-                    for k, view in enumerate(stored["views"])
-                ),
-                TrackerModel.from_json(stored["sensor"]) if stored.get("sensor") else None,
-                BeltLayout.from_json(stored["belt"]) if stored.get("belt") else None,
-            )
+            stored["robot"]["xml"] = (folder / "robot.xml").read_text(encoding="utf-8")
+            stored["servos"] = servo_rows(storage.decode(stored["servos"], dict[str, Array]))
+            stored["samples"] = servo_rows(load_file(folder / "worlds.safetensors"))
+            for number, view in enumerate(stored.get("views", ())):
+                view["backdrop"] = _backdrop(folder / f"backdrop{number}.png")
+            twin = storage.decode(stored, Twin)
+            _check(twin)
+            return twin
+
+
+def _fields_except(value: Any, *left_out: str) -> dict[str, Any]:
+    return {part.name: getattr(value, part.name) for part in fields(value) if part.name not in left_out}
 
 
 def _backdrop(path: Path) -> Array | None:
@@ -291,3 +309,46 @@ def _backdrop(path: Path) -> Array | None:
         return None
     with Image.open(path) as image:
         return np.array(image.convert("RGB"))
+
+
+def _check(twin: Twin) -> None:
+    """Refuse stored values that no fit gives, before they are simulated or sent to a robot."""
+    joints = len(twin.robot.joints)
+    storage.require(len(twin.robot.dofs) == joints > 0, "its joints are not its model's")
+    check_stored_map(twin.joint_map, twin.fps, joints)
+    twin.measured.check(joints)
+    storage.require(twin.table is None or abs(twin.table) < 10, f"its table lies at {twin.table} m")
+
+    shaped = twin.servos.shape == twin.samples.shape[1:] == (len(servo.PARAMETERS), joints) and len(twin.samples)
+    storage.require(shaped, f"its servo values do not fit {joints} joints")
+    worlds = np.concatenate([twin.servos[None], twin.samples])
+    for name, row in servo.ROW.items():
+        lowest = 0 if name in _NEVER_NEGATIVE else -_LARGEST
+        highest = _LONGEST_DELAY if name == "delay" else _LARGEST
+        within = (lowest <= worlds[:, row]) & (worlds[:, row] <= highest)
+        storage.require(within.all(), f"a servo's {name} is impossible")
+    # A file that was partly overwritten with zeros has worlds in which a servo cannot move.
+    for name in ("kp", "torque", "speed", "acceleration", "high", "low"):
+        row = servo.ROW[name]
+        zeroed = (twin.samples[:, row] == 0) & (twin.servos[row] != 0)
+        storage.require(not zeroed.any(), f"a world's {name} is zero")
+
+    storage.require(set(OBJECT_PRIORS) <= set(twin.ranges), "it has no range for the objects' friction or mass")
+    for name, span in twin.ranges.items():
+        known = name in OBJECT_PRIORS or name.removeprefix("servo.") in servo.ROW
+        lowest = 0 if name in OBJECT_PRIORS else -_LARGEST
+        storage.require(known and lowest <= span.low <= span.high <= _LARGEST, f"its range for {name} is impossible")
+    for view in twin.views:
+        camera = view.camera
+        shaped = (camera.position.shape, camera.rotation.shape) == ((3,), (3, 3))
+        possible = shaped and np.isfinite(camera.pose).all() and camera.focal > 0
+        storage.require(possible and all(0 < side <= 2**14 for side in camera.size), f"{view.name} is impossible")
+
+
+def check_stored_map(joint_map: JointMap, fps: float, joints: int) -> None:
+    """Refuse a stored joint map or rate that cannot be a robot's."""
+    columns = (joint_map.scale, joint_map.zero, joint_map.state_step, joint_map.state_origin, joint_map.action_step)
+    shaped = len(joint_map.names) == joints and all(column.shape == (joints,) for column in columns)
+    storage.require(shaped, f"its joint map does not fit {joints} joints")
+    storage.require((np.abs(columns) < _LARGEST).all() and joint_map.scale.all(), "its joint map is impossible")
+    storage.require(0.1 <= fps <= 100_000, f"its rate is {fps} fps")

@@ -14,7 +14,9 @@ def mix(
     real: Recording, sim: Recording, out: Path | str, real_share: float, version: Version = "v3.0"
 ) -> dict[str, Any]:
     """Write one LeRobot dataset in which `real_share` of the frames are real, with the features that both have."""
-    storage.check_output(Path(out), "dataset", *(Path(side.path) for side in (real, sim) if side.path))
+    storage.check_output(
+        Path(out), "dataset", *(Path(side.path) for side in (real, sim) if side.path), contents="a mix"
+    )
     if storage.kind_of(folder := Path(sim.path) / "meta" / "twin") == "twin":
         Twin.load(folder).check_leak(real, sim.ancestors)
     return write_mix(real, sim, real_share, Path(out), version)

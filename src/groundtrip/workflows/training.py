@@ -57,7 +57,7 @@ def train(
         slots = len(sim[0].extra_names[OBJECTS]) // len(FIELDS)
     sim_episodes = [episode for recording in sim for episode in with_objects_of(recording, twin, slots)]
     real_episodes = with_objects_of(real, twin, slots) if real else []
-    offered = twin.cameras if "cameras" in twin.record else recordings[0].filmed
+    offered = twin.cameras if twin.measured.cameras_sought else recordings[0].filmed
     cameras = [name for name in offered if all(name in one.filmed for one in recordings)]
     for recording in recordings if cameras else ():
         check_videos(recording)

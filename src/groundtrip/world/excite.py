@@ -88,14 +88,15 @@ class _Envelope:
 
 def excite(recording: Recording, twin: Twin, *, seconds: float = 20.0, seed: int = 0) -> Excitation:
     """Of many safe motions, greedily chain those that shrink the weak parameters' variance most."""
-    if "search" not in twin.record:
+    search = twin.measured.search
+    if search is None:
         raise GroundtripError(
             "This twin has no fitted position servos to measure better. Fit one to position commands."
         )
     if not SEGMENT_S <= seconds <= 120:
         raise GroundtripError(f"--seconds is {seconds}. Give {SEGMENT_S:g} to 120.")
-    episodes, search = twin.episodes_of(recording), twin.record["search"]
-    space = Space(twin.servos, {k: np.array(v) for k, v in search["scales"].items()}, tuple(search["names"]), True)
+    episodes = twin.episodes_of(recording)
+    space = Space(twin.servos, dict(search.scales), search.names, True)
     point, envelope = space.point(twin.servos), _Envelope(twin, episodes)
     hub, way_in = _hub(episodes, envelope)
     with threadpool_limits(1):

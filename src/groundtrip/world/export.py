@@ -11,6 +11,7 @@ from mujoco.batch import Batch
 from groundtrip import storage
 from groundtrip.arrays import Array, padded
 from groundtrip.data.episode import Episode, Recording
+from groundtrip.sim.measured import servo_rows
 from groundtrip.sim.physics import servo
 from groundtrip.sim.robots.robot import substeps
 from groundtrip.sim.twin import Twin
@@ -22,7 +23,7 @@ MARKER = b"groundtrip.radians_per_unit"
 
 def plain_xml(twin: Twin) -> str:
     """It has servo values of its own: the best fit with only the terms that MuJoCo's actuators can express."""
-    values = np.array(twin.record.get("plain_servos", twin.servos))
+    values = servo_rows(twin.measured.plain_servos) if twin.measured.plain_servos else twin.servos
     spec, position = twin.robot.scene(twin.fps, twin.table), twin.robot.command == "position"
     for name, column in zip(twin.robot.joints, values.T, strict=True):
         joint, actuator, kp = spec.joint(name), spec.actuator(name), column[servo.KP]

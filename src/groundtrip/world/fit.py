@@ -84,7 +84,7 @@ def fit(recording: Recording, robot: Robot | None = None, settings: FitSettings 
         if located.rows or located.riding:
             twin = with_views(twin, located, recording, given, settings.seed)
     twin = with_ranges(twin, settings.ranges)
-    return replace(twin, record=storage.plain(twin.record))
+    return twin.with_report()
 
 
 def fit_summary(twin: Twin) -> dict[str, Any]:

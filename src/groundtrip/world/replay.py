@@ -49,7 +49,7 @@ def rmse_deg(predicted: Sequence[Array], episodes: Sequence[Episode], joints: Se
 
 def scored_joints(twin: Twin) -> list[int]:
     """Not grippers, which objects block, nor joints with a hardware fault."""
-    return [j for j in twin.robot.scored if twin.robot.joints[j] not in twin.record.get("faulty_joints", ())]
+    return [j for j in twin.robot.scored if twin.robot.joints[j] not in twin.measured.faulty_joints]
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +98,7 @@ def replay(recording: Recording, twin: Twin, *, seed: int = 0, executor: Executo
         results.append(result)
         progress.advance("Replaying", len(results), len(episodes))
     predicted, low, high = zip(*results, strict=True)
-    fitted = set(twin.record.get("episode_digests", ()))
+    fitted = set(twin.measured.episode_digests)
     seen = sum(episode.digest() in fitted for episode in recording.only_channels(twin.joint_map.names).episodes)
     return Replay(twin, episodes, predicted, low, high, seen)
 

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 from numba import njit
@@ -28,13 +27,6 @@ class Camera:
         ahead = (target - eye) / np.linalg.norm(target - eye)
         right = np.cross(ahead, [0, 0, 1]) / np.linalg.norm(ahead[:2])
         return Camera(eye, np.column_stack([right, np.cross(ahead, right), ahead]), focal, size)
-
-    @staticmethod
-    def from_json(stored: dict[str, Any]) -> "Camera":
-        arrays = {name: np.array(stored[name], float) for name in ("position", "rotation")}
-        return replace(
-            Camera(**stored), position=arrays["position"], rotation=arrays["rotation"], size=tuple(stored["size"])
-        )
 
     @property
     def lens(self) -> Array:

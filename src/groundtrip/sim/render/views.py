@@ -1,8 +1,7 @@
 """A camera in one place, with how things look through it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields, replace
-from typing import Any
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -60,20 +59,4 @@ class View:
             ),
             blur=self.blur * float(np.exp(width * rng.normal(0, 0.2))),
             gains=np.exp(width * (rng.normal(0, 0.03 + self.exposure) + rng.normal(0, 0.015, 3))),
-        )
-
-    def to_json(self) -> dict[str, Any]:
-        return {part.name: getattr(self, part.name) for part in fields(self) if part.name != "backdrop"}
-
-    @staticmethod
-    def from_json(stored: dict[str, Any], backdrop: Array | None) -> "View":
-        lighting = Lighting(**stored["lighting"])
-        return replace(
-            View(**stored),
-            camera=Camera.from_json(stored["camera"]),
-            episodes=tuple(stored["episodes"]),
-            backdrop=backdrop,
-            colors={name: np.array(color) for name, color in stored["colors"].items()},
-            lighting=replace(lighting, light=np.array(lighting.light)),
-            gains=np.array(stored["gains"]),
         )

@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
@@ -34,11 +33,6 @@ class TrackerModel:
     def draw(self, rng: np.random.Generator) -> "TrackerModel":
         latency = float(np.clip(rng.normal(self.latency, self.latency_spread), 0, MAX_LATENCY))
         return replace(self, offset=rng.normal(self.offset, self.offset_spread), latency=latency)
-
-    @staticmethod
-    def from_json(stored: dict[str, Any]) -> "TrackerModel":
-        values: dict[str, Any] = {key: np.array(v) if isinstance(v, list) else v for key, v in stored.items()}
-        return TrackerModel(**values)
 
 
 class TrackerBatch:

@@ -42,7 +42,7 @@ class RobotSetup:
         twin, task = twin_and_task(file.run, task_file)
         device = device or _device(file)
         limits = twin.command_range([])
-        seen = np.array(twin.record.get("command_range", np.column_stack([twin.home, twin.home])))
+        seen = twin.recorded_range
         limits = np.column_stack([np.minimum(limits[:, 0], seen[:, 0]), np.maximum(limits[:, 1], seen[:, 1])])
         guards = Guards(limits, np.radians(file.max_speed_deg_s), file.stale_s, getattr(device, "paced", True))
         attendant = device if isinstance(device, StandInDevice) else console

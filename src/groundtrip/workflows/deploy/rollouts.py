@@ -21,7 +21,7 @@ def rollout_folders(out: Path, names: Iterable[str]) -> dict[str, Path]:
     if len(set(folders.values())) < len(folders):
         raise GroundtripError("Two policies' names differ only in punctuation. Rename one.")
     for folder in folders.values():
-        storage.check_output(folder, "dataset")
+        storage.check_output(folder, "dataset", contents="rollouts")
     return folders
 
 

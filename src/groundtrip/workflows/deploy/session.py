@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from safetensors.numpy import load_file, save
+from safetensors.numpy import save
 
 from groundtrip import storage
 from groundtrip.adapters.foreign import Function
@@ -35,14 +35,14 @@ from groundtrip.rig.protocols import Policy
 from groundtrip.rig.scenario import Outcome, Scenario
 from groundtrip.rig.translation import for_rig
 from groundtrip.stats.sequential import boundary
+from groundtrip.storage import locked
 from groundtrip.workflows.deploy.robots import RobotSetup
 from groundtrip.workflows.deploy.rollouts import rollout_folders, save_rollouts
-from groundtrip.workflows.runs.run_folder import locked
 
 
 def dry_run(policies: Mapping[str, Policy | Function], setup: RobotSetup, out: Path | None) -> dict[str, Any]:
     """Read the robot and ask each policy for its first commands. Nothing is sent."""
-    rig, ready = setup.rig, as_policies(policies, setup.rig, setup.twin.record.get("task", ""))
+    rig, ready = setup.rig, as_policies(policies, setup.rig, setup.twin.measured.task)
     with (
         locked(_journal(out or Path("trials.csv")), "session"),
         setup.connected(_journal(out or Path("trials.csv"))) as found,
@@ -82,13 +82,13 @@ def run_session(
         raise GroundtripError("--disturb and --delay are simulated. Leave them out on a robot.")
     if budget and boundary(budget) and len(policies) < 2:
         raise GroundtripError("--stop-early compares policies. Name at least two.")
-    ready, datasets = as_policies(policies, rig, setup.twin.record.get("task", "")), rollout_folders(out, policies)
+    ready, datasets = as_policies(policies, rig, setup.twin.measured.task), rollout_folders(out, policies)
     storage.check_file(out, MARKER)
     scenarios, names = draw_scenarios(setup.task, settings, rig.grippers), sorted(ready)
     order = [
         (n, names[k]) for n in range(len(scenarios)) for k in stream(settings.seed, "order", n).permutation(len(names))
     ]
-    plan = storage.plain(
+    plan = storage.key_form(
         [dict(sorted(identities.items())), scenarios[0], settings.spread, budget, rig.evidence, setup.seconds]
     )
     with locked(folder, "session") as manifest:
@@ -118,7 +118,7 @@ def run_session(
             for name, dataset in datasets.items():
                 if own := [k for k, row in enumerate(rows) if row["policy"] == name]:
                     outcomes = [Outcome(bool(rows[k]["success"]), rows[k]["failure"] or None) for k in own]
-                    episodes, task = _episodes(folder, own, rig.cameras), setup.twin.record.get("task")
+                    episodes, task = _episodes(folder, own, rig.cameras), setup.twin.measured.task
                     save_rollouts(dataset, rig, episodes, outcomes, identities[name], task, _sizes(setup))
     timing = {
         "loop_hz": np.median([r["loop_hz"] for r in rows]),
@@ -212,7 +212,7 @@ def _store(setup: RobotSetup, done: Rollout, name: str, number: int, started: st
 
 def _episodes(folder: Path, numbers: list[int], cameras: Mapping[str, str]) -> Iterator[Episode | EpisodeWithVideo]:
     for trial in (folder / f"trial-{number:06d}" for number in numbers):
-        arrays = load_file(trial / "rollout.safetensors")
+        arrays = storage.read_arrays(trial / "rollout.safetensors", "session")
         samples = {name: arrays.pop(f"sample{k}") for k, name in enumerate(cameras)}
         episode = Episode(0, arrays.pop(ACTION), arrays.pop(STATE), arrays)
         videos = {name: (trial / f"camera{k}.mp4").read_bytes() for k, name in enumerate(cameras)}

@@ -31,7 +31,7 @@ def try_policies(
 ) -> dict[str, Any]:
     make_rig, task = rig_named(on, task_file)
     rig = make_rig()
-    prompt = rig.twin.record.get("task", "") if isinstance(rig, TwinRig) else getattr(rig, "wording", "")
+    prompt = rig.twin.measured.task if isinstance(rig, TwinRig) else getattr(rig, "wording", "")
     with policies_named(given) as policies:
         if out:
             storage.check_file(out, MARKER)

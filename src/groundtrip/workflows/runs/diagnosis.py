@@ -92,7 +92,7 @@ def _world_checks(run: FinishedRun, rollouts: Recording, episodes: list[Episode]
     twin, demos = run.twin, run.twin.episodes_of(run.real)
     if rollouts.origin == "twin":
         notes.append("These rollouts come from a twin, so they say nothing about a real arm.")
-    if not twin.record["servos_fitted"]:
+    if not twin.measured.servos_fitted:
         notes.append("The twin has no fitted servos to check. `improve` fits them, if the rollouts hold commands.")
     elif copies_state(episodes):
         notes.append("The actions only copy the states, so the arm's motion could not be checked.")

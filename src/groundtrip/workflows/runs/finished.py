@@ -43,7 +43,7 @@ class FinishedRun:
                 f"The run's demos are no longer in {dataset or source}. Name their place with --dataset."
             )
         real = read(dataset or source, fps=twin.fps, units=seen["units"]).only_channels(twin.joint_map.names)
-        digests = set(twin.record["episode_digests"])
+        digests = set(twin.measured.episode_digests)
         if not (episodes := tuple(episode for episode in real.episodes if episode.digest() in digests)):
             raise GroundtripError(f"{real.path} holds none of the run's demos. Name their place with --dataset.")
         real = replace(real, episodes=episodes, filmed=real.filmed if twin.views else {})

@@ -1,19 +1,12 @@
 """A folder of stages. A stage whose inputs have not changed is not done again."""
 
-import hashlib
-import json
-import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from groundtrip import progress, storage
 from groundtrip.errors import GroundtripError
-
-LOCK = ".lock"
 
 
 class RunFolder:
@@ -44,7 +37,7 @@ class RunFolder:
 
     def stage(self, name: str, inputs: Any, outputs: list[str], work: Callable[[], Any]) -> Any:
         """The stage's summary. Its key covers its inputs and those of every stage before it."""
-        self._key = hashlib.sha256(json.dumps([self._key, name, storage.plain(inputs)]).encode()).hexdigest()
+        self._key = storage.key_of(self._key, name, inputs)
         stages = self._manifest["stages"]
         if stages.get(name, {}).get("key") == self._key and all((self.path / o).exists() for o in outputs):
             progress.advance(f"Keeping the finished stage {name}", 1, 1)
@@ -73,35 +66,8 @@ class RunFolder:
 
 
 @contextmanager
-def locked(path: Path, kind: str) -> Iterator[dict[str, Any]]:
-    """The manifest of a folder that is created or resumed. Other processes are kept out of it meanwhile."""
-    if path.exists() and storage.kind_of(path) != kind:
-        strange = not path.is_dir() or any(one.name != LOCK and not storage.is_staging(one) for one in path.iterdir())
-        if strange:
-            raise GroundtripError(f"{path} exists and is not a Groundtrip {kind}. Choose another --out.")
-    created = not path.exists()
-    path.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(path / LOCK)
-    try:
-        lock.acquire(timeout=0)
-    except Timeout:
-        raise GroundtripError(f"Another {kind} is writing to {path}. Wait for it, or choose another --out.") from None
-    try:
-        storage.clear_staging(path)
-        if storage.kind_of(path) is None:
-            storage.write_manifest(path, kind, stages={})
-        with storage.opened(path, kind) as manifest:
-            content = {key: value for key, value in manifest.items() if not key.startswith("format")}
-        yield content
-    finally:
-        lock.release()
-        if created and {entry.name for entry in path.iterdir()} <= {storage.MANIFEST, LOCK}:
-            shutil.rmtree(path)  # Nothing was finished, so nothing is left behind.
-
-
-@contextmanager
 def open_run(path: Path) -> Iterator[RunFolder]:
-    with locked(path, "run") as manifest:
+    with storage.locked(path, "run") as manifest:
         folder = RunFolder(path, manifest)
         with storage.opened(path, "run"):
             folder.check_untouched()

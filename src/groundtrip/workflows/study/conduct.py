@@ -8,7 +8,6 @@ from typing import Any
 
 from groundtrip import progress, storage
 from groundtrip.parallel import ordered
-from groundtrip.workflows.runs.run_folder import locked
 from groundtrip.workflows.study import results
 from groundtrip.workflows.study.design import Cell, Study
 
@@ -34,7 +33,7 @@ def study(out: Path | str, settings: Study | None = None, *, executor: Executor 
             progress.advance(label, len(done), len(keys))
         return done
 
-    with locked(out, "study"):
+    with storage.locked(out, "study"):
         for folder in out.glob("world-*"):
             storage.clear_staging(folder)
         for outdated in ("summary.json", "report.html"):

@@ -1,7 +1,5 @@
 """Everything that a study makes for one world. Each thing is stored under what it depends on, and made once."""
 
-import hashlib
-import json
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -45,9 +43,7 @@ class StudyCache:
     recorded: int  # The most real demos that any cell uses. Each cell takes the first ones.
 
     def _path(self, kind: str, *inputs: Any) -> Path:
-        key = hashlib.sha256(json.dumps(storage.plain([REVISION, self.study.pixels, *inputs])).encode()).hexdigest()[
-            :12
-        ]
+        key = storage.key_of(REVISION, self.study.pixels, *inputs)[:12]
         return self.root / f"world-{self.seed}" / f"{kind}-{key}"
 
     def record(self) -> Path:

@@ -17,6 +17,7 @@ from groundtrip.data.units import JointMap
 from groundtrip.errors import GroundtripError
 from groundtrip.reconstruct.carries import find_demos
 from groundtrip.reconstruct.scene import Carry
+from groundtrip.sim.measured import SeenSizes
 from groundtrip.sim.render.camera import Camera
 from groundtrip.sim.render.views import CONTAINER, MOUNT, View
 from groundtrip.sim.robots.robot import Robot
@@ -51,7 +52,8 @@ def read_calibrations(path: Path | None, recording: Recording, arms: int) -> dic
                 f"{path} calibrates {key!r}, which has no video. Choose from {list(recording.filmed)}."
             )
         try:
-            camera = Camera.from_json({"size": recording.filmed[name], **values})
+            camera = storage.decode({"size": recording.filmed[name], **values}, Camera, strict=True)
+            camera = replace(camera, position=camera.position.astype(float), rotation=camera.rotation.astype(float))
             numbers = np.array([*camera.position, camera.focal, camera.distortion, camera.latency], float)
             valid = (
                 numbers.shape == (6,)
@@ -185,7 +187,7 @@ def with_views(twin: Twin, located: CameraFit, recording: Recording, given: Mapp
     rows = list(located.rows)
 
     def first_carries(twin: Twin, arm: int | None = None) -> dict[int, Carry]:
-        demos = find_demos(twin, list(episodes.values()))[0] if twin.record.get("joint_zeros") else []
+        demos = find_demos(twin, list(episodes.values()))[0] if twin.measured.joint_zeros else []
         return {d.episode: carry for d in demos for carry in d.carries[::-1] if arm in (None, carry.item.arm)}
 
     items = {index: carry.item for index, carry in first_carries(twin).items()}
@@ -198,7 +200,7 @@ def with_views(twin: Twin, located: CameraFit, recording: Recording, given: Mapp
         name: float(np.median([one.size for one in found])) if len(found) > 2 else None
         for name, found in (("object_m", objects), ("container_m", containers))
     }
-    twin = replace(twin, record={**twin.record, "seen": sizes})
+    twin = twin.with_measured(seen=SeenSizes(**sizes))
     for name in located.riding:
         side = next((k for k, arm in enumerate(twin.robot.arms) if arm.prefix and arm.prefix[:-1] in name), 0)
         side = (given[name].arm or 0) if name in given else side
@@ -218,7 +220,8 @@ def with_views(twin: Twin, located: CameraFit, recording: Recording, given: Mapp
             )
     progress.advance("Fitting appearance", 1, 1)
     findings = [*twin.record["findings"], *_findings(rows)]
-    return replace(twin, views=tuple(views), record={**twin.record, "cameras": rows, "findings": findings})
+    twin = replace(twin, views=tuple(views), measured=replace(twin.measured, cameras_sought=True))
+    return twin.with_report(cameras=rows, findings=findings)
 
 
 def _findings(rows: list[dict[str, Any]]) -> list[Finding]:

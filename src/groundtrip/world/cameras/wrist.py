@@ -175,7 +175,7 @@ def _whole_patch(mask: Array) -> list[tuple[float, float, float]]:
 def _floor(twin: Twin, camera: Camera, reels: Sequence[_Reel], is_item: Array) -> Array:
     """Each cell's median color over the pictures' pixels that fall on it. The first cell is for all beyond."""
     arm, outline, cells, colors = twin.robot.arms[camera.arm or 0], Outline.of(twin.robot), [], []
-    around_goal = 1.6 * (twin.record["seen"]["container_m"] or 0.0)  # A container is no part of the table.
+    around_goal = 1.6 * (twin.measured.seen.container_m or 0.0)  # A container is no part of the table.
     for reel in reels:
         for frame, picture in list(zip(reel.frames, reel.during(0, reel.carry.grasp), strict=False))[::3]:
             angles = reel.episode.state_at(np.array([frame - camera.latency * twin.fps]))
