@@ -21,7 +21,7 @@ from groundtrip.data.formats.video import read_frames
 from groundtrip.parallel import ordered, pool
 from groundtrip.reconstruct.carries import find_demos
 from groundtrip.reconstruct.replay import replay_rig
-from groundtrip.sim.render.scene_renderer import resized
+from groundtrip.rig.inputs import resized
 from groundtrip.sim.twin_rig import QPOS
 from groundtrip.standin.recorder import record_dataset
 from groundtrip.workflows.footage import learn_restyling

@@ -19,8 +19,8 @@ from groundtrip.arrays import Array
 from groundtrip.data.episode import STATE
 from groundtrip.data.units import JointMap, grippers
 from groundtrip.errors import GroundtripError
+from groundtrip.rig.inputs import resized
 from groundtrip.rig.protocols import RGB, Policy
-from groundtrip.sim.render.scene_renderer import resized
 
 MOST_BYTES = 16 * 2**20
 PATIENCE_S = 60.0

@@ -11,9 +11,9 @@ from groundtrip.arrays import Array, ease
 from groundtrip.data.episode import OBJECTS, STATE
 from groundtrip.data.units import JointMap, joint_name
 from groundtrip.errors import GroundtripError
+from groundtrip.rig.inputs import resized
 from groundtrip.rig.protocols import RGB, Observation
 from groundtrip.rig.scenario import Outcome, Scenario
-from groundtrip.sim.render.scene_renderer import resized
 from groundtrip.sim.sensors.objects import object_names
 
 SLOW = np.radians(25)  # A second, on average, on the way to a start pose.

@@ -15,7 +15,8 @@ from groundtrip.errors import GroundtripError
 from groundtrip.rig.scenario import Scenario
 from groundtrip.sim.render.opengl import backend
 from groundtrip.sim.render.scene_renderer import LABELS
-from groundtrip.sim.twin_rig import QPOS, TwinRig
+from groundtrip.sim.sensors.builtin import QPOS
+from groundtrip.sim.twin_rig import TwinRig
 
 Restyle = Callable[[Array], Array]  # From a (T, H, W, 3) clip of bytes to another.
 

@@ -16,7 +16,7 @@ from groundtrip.rig.translation import for_rig
 from groundtrip.sim.physics import servo
 from groundtrip.sim.sensors import objects
 from groundtrip.sim.sensors.tracker import TrackerModel
-from groundtrip.sim.task import Task
+from groundtrip.sim.task import Task, with_defaults
 from groundtrip.sim.twin import Twin, World
 from groundtrip.sim.twin_rig import TwinRig
 from groundtrip.stats.intervals import mcnemar
@@ -54,7 +54,7 @@ def starts_of(twin: Twin, task: Task, episodes: Sequence[Episode]) -> list[Scena
             items.append(
                 replace(item, position=position, goal=goal, size=size, yaw=yaw, velocity=velocity, color=color)
             )
-        found.append(replace(like, start=episode.state[0], items=tuple(items), distractors=()))
+        found.append(replace(with_defaults(task).with_items(like, items), start=episode.state[0], distractors=()))
     return found
 
 

@@ -12,10 +12,11 @@ from torch import nn
 
 from groundtrip import storage
 from groundtrip.arrays import Array
+from groundtrip.data.channel import Channel
 from groundtrip.data.episode import OBJECTS, STATE
 from groundtrip.data.units import JointMap
 from groundtrip.policy.threads import one_thread
-from groundtrip.rig.protocols import RGB, Observation
+from groundtrip.rig.protocols import Observation
 from groundtrip.rig.scenario import Scenario
 from groundtrip.sim.sensors.objects import FIELDS, XY
 from groundtrip.sim.twin import check_stored_map
@@ -37,6 +38,7 @@ class NetworkShape:
     motion: bool = False  # Whether it also reads how the objects moved since it last looked.
     labelled: bool = False  # Whether it is told if a sample is real.
     head: str = "l1"
+    picture_size: tuple[int, int] = (80, 60)  # Width and height. Policies that store none were trained at this one.
 
 
 def device() -> str:
@@ -188,8 +190,10 @@ class ChunkPolicy:
     ) -> None:
         self.network, self.joint_map, self.fps = network.eval(), joint_map, fps
         self.limits, self.record, self._objects = limits, record, objects
-        outside: Mapping[str, Sequence[str]] = dict.fromkeys(network.shape.cameras, RGB) or {OBJECTS: objects}
-        self.needs: Mapping[str, Sequence[str]] = {STATE: joint_map.names, **outside}
+        size = network.shape.picture_size
+        cameras = [Channel.camera(name, size) for name in network.shape.cameras]
+        self.inputs = [Channel.vector(STATE, joint_map.names, "rad"), *(cameras or [Channel.vector(OBJECTS, objects)])]
+        self.needs: Mapping[str, Sequence[str]] = {channel.name: channel.names for channel in self.inputs}
         self._last: Array | None = None
         self._earlier: Array | None = None
 

@@ -11,7 +11,6 @@ from groundtrip.data.episode import OBJECTS, UNAWARE, Episode
 from groundtrip.data.formats.video import read_frames
 from groundtrip.policy.network import ChunkPolicy, NetworkShape, features
 from groundtrip.policy.threads import one_thread
-from groundtrip.rig.protocols import PICTURE_SIZE
 
 STILL = np.radians(0.15)  # A frame in which no joint or command moves farther than this is part of a pause.
 DRIFT = np.radians(1.0)
@@ -36,7 +35,7 @@ class Samples:
             # Neighboring pictures are much alike, so only every other one is held in memory.
             shown = np.unique(kept[kept % 2 == 0]) if cameras else kept[:0]
             for camera in cameras if len(shown) else ():
-                pictures[camera].append(read_frames(episode, camera, PICTURE_SIZE, shown.tolist()))
+                pictures[camera].append(read_frames(episode, camera, shape.picture_size, shown.tolist()))
             shots.append(np.where(kept % 2 == 0, shot_count + np.searchsorted(shown, kept), -1))
             shot_count += len(shown)
             for piece in np.split(kept, np.flatnonzero(np.diff(np.cumsum(unaware)[kept])) + 1):
@@ -92,7 +91,7 @@ def embeddings(policy: ChunkPolicy, episode: Episode) -> tuple[Array, Array]:
     network, cameras = policy.network, policy.network.shape.cameras
     episode = replace(episode, extras={OBJECTS: episode.state[:, :0]}) if cameras else episode
     inputs = torch.from_numpy(inputs_of(episode, network.shape)[0])
-    pictures = [torch.from_numpy(read_frames(episode, camera, PICTURE_SIZE)) for camera in cameras]
+    pictures = [torch.from_numpy(read_frames(episode, camera, network.shape.picture_size)) for camera in cameras]
     with one_thread(), torch.inference_mode():
         layer = network.hidden_layers(network.first_layer(inputs, pictures))[-1]
         return layer.numpy(), (network.last(layer).view(-1, *network.reach.shape) * network.reach).numpy()

@@ -8,7 +8,8 @@ import numpy as np
 from groundtrip.arrays import Array
 from groundtrip.data.episode import STATE, Episode
 from groundtrip.errors import GroundtripError
-from groundtrip.rig.protocols import RGB, Disturber, Policy, Rig
+from groundtrip.rig.inputs import PolicyInputs
+from groundtrip.rig.protocols import Disturber, EndsEarly, Observation, Policy, Rig
 from groundtrip.rig.scenario import Outcome, Scenario
 
 
@@ -23,10 +24,11 @@ class Rollout:
 
 def check_channels(rig: Rig, policy: Policy) -> None:
     for channel, names in policy.needs.items():
-        if list(rig.channels.get(channel, ())) != list(names):
+        offered = list(rig.channels.get(channel, ()))
+        if offered != list(names):
             raise GroundtripError(
-                f"The policy reads {channel} as {list(names)}, but the rig gives "
-                f"{list(rig.channels.get(channel, ())) or 'nothing there'}. Evaluate it on the run that trained it."
+                f"The policy reads {channel} as {list(names)}, but the rig gives {offered or 'nothing there'}. "
+                "Evaluate it on the run that trained it."
             )
 
 
@@ -39,40 +41,89 @@ def rollout(
     delay: int = 0,
     mishaps: Disturber | None = None,
 ) -> list[Rollout]:
-    """Run a batch of trials for at most `frames`.
+    """Run a batch of trials.
 
-    `lengths` may end each sooner, and may change as they run. Without it, a rig that has `over()` may end them.
-    Each chunk arrives `delay` frames after its observation, and the arm holds its last command meanwhile.
+    Args:
+        frames: The most that any trial runs.
+        lengths: Each trial's own number of frames, which may change as it runs. Without it the rig may end them.
+        delay: Frames between an observation and its chunk. The robot holds its last command meanwhile.
+        mishaps: Changes what is executed, and never what was intended.
     """
     check_channels(rig, policy)
-    seen = rig.reset(scenarios)
+    observation = rig.reset(scenarios)
     policy.reset(scenarios)
-    cameras = [channel for channel, names in policy.needs.items() if tuple(names) == RGB]
-    size = {"full": True} if getattr(policy, "full_pictures", False) else {}
-    history, executed = [], []
-    intended: list[Array] = []
-    running, ran = np.ones(len(scenarios), bool), np.zeros(len(scenarios), int)
-    chunk, over = np.empty((0, 0, 0)), getattr(rig, "over", None)
+    inputs = PolicyInputs(rig, policy)
+    finished = _stop_rule(rig, lengths)
+
+    log = _Log(len(scenarios))
+    running = np.ones(len(scenarios), bool)
+    action = observation[STATE]
+    chunk = np.empty((0, 0, 0))
     for frame in range(frames):
+        inputs.record(observation, frames_until_asked=chunk.shape[1])
         if not chunk.shape[1]:
-            chunk = policy.act({**seen, **rig.pictures(cameras, **size)} if cameras else seen)
-            if not np.isfinite(chunk).all():
-                raise GroundtripError("The policy gave commands that are not numbers. Train it again.")
-            held = intended[-1] if intended else seen[STATE]
-            chunk = np.concatenate([np.repeat(held[:, None], delay, axis=1), chunk], axis=1)
-        running = running & (lengths() > frame if lengths else ~over() if over and frame else True)
+            chunk = _delayed(_ask(policy, inputs.latest()), action, delay)
+        running = running & ~finished(frame)
         if not running.any():
             break
-        action, chunk = chunk[:, 0], chunk[:, 1:]
-        history.append(seen)
-        intended.append(action)
-        executed.append(mishaps.apply(frame, seen, action) if mishaps else action)
-        seen = rig.step(executed[-1], running)
-        ran += running
-    channels = {name: np.stack([step[name] for step in history], axis=1) for name in seen}
-    states, actions, sent = channels.pop(STATE), np.stack(intended, axis=1), np.stack(executed, axis=1)
-    rollouts, struck = [], {n: frame for n, frame in mishaps.began.items() if frame < ran[n]} if mishaps else {}
-    for n, outcome in enumerate(rig.finish()):
-        episode = Episode(n, actions[n], states[n], {name: values[n] for name, values in channels.items()})
-        rollouts.append(Rollout(scenarios[n], episode.cut(0, ran[n]), sent[n, : ran[n]], outcome, struck.get(n)))
-    return rollouts
+        action = chunk[:, 0]
+        chunk = chunk[:, 1:]
+        executed = mishaps.apply(frame, observation, action) if mishaps else action
+        log.add(observation, action, executed, running)
+        observation = rig.step(executed, running)
+    return log.rollouts(scenarios, rig.finish(), mishaps.began if mishaps else {})
+
+
+def _stop_rule(rig: Rig, lengths: Callable[[], Array] | None) -> Callable[[int], Array]:
+    """From a frame's number to whether each trial has finished before that frame."""
+    if lengths:
+        return lambda frame: lengths() <= frame
+    if isinstance(rig, EndsEarly):
+        return lambda frame: np.asarray(frame > 0 and rig.over(), bool)
+    return lambda frame: np.array(False)
+
+
+def _ask(policy: Policy, observation: Observation) -> Array:
+    chunk = policy.act(observation)
+    if not np.isfinite(chunk).all():
+        raise GroundtripError("The policy gave commands that are not numbers. Train it again.")
+    return chunk
+
+
+def _delayed(chunk: Array, held: Array, frames: int) -> Array:
+    waiting = np.repeat(held[:, None], frames, axis=1)
+    return np.concatenate([waiting, chunk], axis=1)
+
+
+class _Log:
+    """Every frame of a batch, to be cut into one rollout for each trial."""
+
+    def __init__(self, trials: int) -> None:
+        self._observations: list[Observation] = []
+        self._intended: list[Array] = []
+        self._executed: list[Array] = []
+        self._lengths = np.zeros(trials, int)
+
+    def add(self, observation: Observation, intended: Array, executed: Array, running: Array) -> None:
+        self._observations.append(observation)
+        self._intended.append(intended)
+        self._executed.append(executed)
+        self._lengths += running
+
+    def rollouts(
+        self, scenarios: Sequence[Scenario], outcomes: Sequence[Outcome], struck: dict[int, int]
+    ) -> list[Rollout]:
+        channels = {
+            name: np.stack([observation[name] for observation in self._observations], axis=1)
+            for name in self._observations[0]
+        }
+        states = channels.pop(STATE)
+        intended = np.stack(self._intended, axis=1)
+        executed = np.stack(self._executed, axis=1)
+        rollouts = []
+        for n, length in enumerate(self._lengths):
+            extras = {name: values[n] for name, values in channels.items()}
+            episode = Episode(n, intended[n], states[n], extras).cut(0, length)
+            mishap = struck[n] if struck.get(n, length) < length else None
+            rollouts.append(Rollout(scenarios[n], episode, executed[n, :length], outcomes[n], mishap))
+        return rollouts

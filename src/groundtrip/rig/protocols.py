@@ -1,26 +1,27 @@
-"""What the rollout loop asks of rigs and policies. Both work on a batch of N trials, in radians."""
+"""What the rollout loop asks of rigs and policies. Both work on a batch of N trials, in radians and meters."""
 
 from collections.abc import Mapping, Sequence
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from groundtrip.arrays import Array
+from groundtrip.data.channel import RGB as RGB
+from groundtrip.data.channel import Channel
 from groundtrip.data.units import JointMap
 from groundtrip.rig.scenario import Outcome, Scenario
 
-Observation = Mapping[str, Array]  # (N, K) by channel name.
+Observation = Mapping[str, Array]  # (N, ...) by channel name.
 
-PICTURE_SIZE = (80, 60)  # The width and height at which policies see.
-RGB = ("red", "green", "blue")  # The names within a camera's channel.
+PICTURE_SIZE = (80, 60)  # The width and height of the small pictures that every rig gives.
 
 
 class Rig(Protocol):
-    """Anything that a policy runs on. It may also have `over()`: (N,) whether each trial has ended early."""
+    """Anything that a policy runs on."""
 
     evidence: str  # What results on it are evidence about.
     fps: float
     joint_map: JointMap
     channels: Mapping[str, Sequence[str]]  # The names within each observed channel.
-    grippers: Sequence[int]  # The jaw's joint, for each arm.
+    grippers: Sequence[int]  # The joints that are grippers, if any are.
 
     def reset(self, scenarios: Sequence[Scenario]) -> Observation: ...
 
@@ -29,19 +30,20 @@ class Rig(Protocol):
         ...
 
     def pictures(self, cameras: Sequence[str], full: bool = False) -> Observation:
-        """(N, H, W, 3) bytes from each camera, at `PICTURE_SIZE` unless `full`, taken when a policy is about to act."""
-        ...
-
-    def hands(self) -> Array:
-        """(N, arms, 4) where each fixed fingertip truly is, and the gap to the other. Only mishaps are timed by it."""
-        ...
-
-    def nudge(self, trial: int, shift: Array) -> None:
-        """Move a trial's first item, as a hand would."""
+        """(N, H, W, 3) bytes from each camera, at `PICTURE_SIZE` unless `full`. They are taken only when asked for."""
         ...
 
     def finish(self) -> list[Outcome]:
         """Let the scene settle, and judge each trial."""
+        ...
+
+
+@runtime_checkable
+class EndsEarly(Protocol):
+    """A rig that can tell before the time limit that a trial has ended."""
+
+    def over(self) -> Array:
+        """(N,) whether each trial has."""
         ...
 
 
@@ -56,6 +58,14 @@ class Policy(Protocol):
     def act(self, observation: Observation) -> Array:
         """The next (N, H, J) commands. All H frames run before it is asked again."""
         ...
+
+
+@runtime_checkable
+class DeclaresInputs(Protocol):
+    """A policy that also states a picture size or a history for the channels that it needs."""
+
+    @property
+    def inputs(self) -> Sequence[Channel]: ...
 
 
 class Disturber(Protocol):

@@ -1,5 +1,6 @@
 """How a trial starts and how it ended. Lengths are meters in the robot's base frame, z up."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -53,6 +54,7 @@ class Scenario:
     slice: str = "inside"  # Whether it lies inside or outside the demonstrated region.
     seed: int = 0  # Picks the world and its noise.
     disturbance: Disturbance | None = None
+    values: Mapping[str, Array] = field(default_factory=dict)  # By name, such as `red.pose` or `base.pose`.
 
 
 @dataclass(frozen=True)

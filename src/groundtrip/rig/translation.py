@@ -7,6 +7,7 @@ from groundtrip.arrays import Array
 from groundtrip.data.episode import STATE
 from groundtrip.data.units import JointMap
 from groundtrip.errors import GroundtripError
+from groundtrip.rig.inputs import declared_inputs
 from groundtrip.rig.protocols import Observation, Policy, Rig
 from groundtrip.rig.scenario import Scenario
 
@@ -15,7 +16,11 @@ class _Translated:
     """Both sides agree on the robot's own units, so angles pass through those."""
 
     def __init__(self, policy: Policy, own: JointMap, rigs: JointMap) -> None:
-        self._policy, self._own, self._rigs, self.needs = policy, own, rigs, policy.needs
+        self._policy = policy
+        self._own = own
+        self._rigs = rigs
+        self.needs = policy.needs
+        self.inputs = declared_inputs(policy)
 
     def reset(self, scenarios: Sequence[Scenario]) -> None:
         self._policy.reset(scenarios)

@@ -1,31 +1,29 @@
 """A twin with a task, as a rig."""
 
-from collections import defaultdict, deque
+import copy
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from groundtrip.arrays import Array
-from groundtrip.data.episode import OBJECTS, STATE
+from groundtrip.data.channel import Channel
 from groundtrip.errors import GroundtripError
-from groundtrip.rig.protocols import PICTURE_SIZE, RGB, Observation
+from groundtrip.rig.protocols import Observation
 from groundtrip.rig.scenario import Outcome, Scenario
+from groundtrip.sim.bodies import subtree
 from groundtrip.sim.physics.simulator import Simulator
-from groundtrip.sim.render.scene_renderer import SceneRenderer, resized
-from groundtrip.sim.render.views import View
-from groundtrip.sim.sensors.labels import add_label_sensors, label_names, read_labels
-from groundtrip.sim.sensors.objects import object_names
-from groundtrip.sim.sensors.tracker import TrackerBatch, TrackerModel
-from groundtrip.sim.task import Task
+from groundtrip.sim.render.scene_renderer import SceneRenderer
+from groundtrip.sim.sensors.builtin import Encoders, ModelPositions, ModelSensor, ObjectTracker
+from groundtrip.sim.sensors.cameras import TwinCameras
+from groundtrip.sim.sensors.labels import item_labels, signal_labels
+from groundtrip.sim.sensors.protocol import Sensor
+from groundtrip.sim.task import Task, with_defaults
 from groundtrip.sim.trace_log import TraceLog
 from groundtrip.sim.twin import Twin, World
 
-QPOS = "qpos"  # With `poses`, a channel of all the model's positions, to take pictures of later.
-
 
 class TwinRig:
-    """Each scenario's seed draws its world, unless `world_of` says otherwise. `finer` divides the time step."""
+    """Offers the joints, the task's items, the model's own sensors and the grounded cameras as channels."""
 
     evidence = "twin"
 
@@ -38,46 +36,81 @@ class TwinRig:
         labels: bool = False,
         poses: bool = False,
         finer: int = 1,
+        signals: bool = False,
+        sensors: Sequence[Sensor] = (),
     ) -> None:
-        self.twin, self.task, self.fps, self.joint_map = twin, task, twin.fps, twin.joint_map
-        self.grippers: Sequence[int] = [arm.gripper for arm in twin.robot.need_arms()]
-        self._world_of, self._labels, self._poses = world_of or twin.draw, labels, poses
+        """
+        Args:
+            world_of: From a scenario's seed to its world. By default the twin draws one.
+            labels: Also offer the task's signals, and the items' exact poses, contacts and forces.
+            poses: Also record all of the model's positions, to take pictures of later.
+            finer: Divides the time step.
+            signals: Also offer the task's signals, for a policy that may read the truth.
+            sensors: Further ones.
+        """
+        self.twin = twin
+        self.task = task
+        self.fps = twin.fps
+        self.joint_map = twin.joint_map
+        self.grippers: Sequence[int] = [arm.gripper for arm in twin.robot.arms]
+        self._world_of = world_of or twin.draw
+        self._items = with_defaults(task).item_bodies
+
         spec = twin.robot.scene(twin.fps, twin.table)
         spec.option.timestep /= finer
         task.build(spec)
-        if missing := [f"item{i}" for i in range(task.slots) if spec.body(f"item{i}") is None]:
-            raise GroundtripError(f"The task's build() adds no body named {missing[0]!r}. Name its item so.")
-        channels = {STATE: twin.joint_map.names, OBJECTS: object_names(task.slots)}
+        for item in self._items:
+            if spec.body(item.name) is None:
+                raise GroundtripError(f"The task's build() adds no body named {item.name!r}. Name its item so.")
+        self._sensors = [*self._own_sensors(), *map(copy.copy, sensors)]
         if labels:
-            add_label_sensors(spec, twin.robot, task.slots)
-            channels |= label_names(twin.robot, task.slots)
-        channels |= dict.fromkeys(twin.cameras, RGB)
-        self.channels: Mapping[str, Sequence[str]] = channels
+            self._sensors += item_labels(twin.robot, self._items)
+        for sensor in self._sensors:
+            sensor.build(spec)
         self.model = spec.compile()
+        if labels or signals:
+            self._sensors += signal_labels(self.model)
+
+        cameras = [Channel.camera(name, size) for name, size in twin.cameras.items()]
+        offered = [*(sensor.channel for sensor in self._sensors), *cameras]
+        self.offers: Mapping[str, Channel] = {channel.name: channel for channel in offered}
+        self.channels: Mapping[str, Sequence[str]] = {channel.name: channel.names for channel in offered}
+        if poses:
+            self._sensors.append(ModelPositions())
+
+    def _own_sensors(self) -> list[Sensor]:
+        robot = self.twin.robot
+        sensors: list[Sensor] = [Encoders(self.joint_map.names)]
+        if self._items:
+            robot.need_arms()  # The tracker also tells where each item is from its tool.
+            sensors.append(ObjectTracker(len(self._items)))
+        named = [number for number in range(robot.model.nsensor) if robot.model.sensor(number).name]
+        return sensors + [ModelSensor(robot.model, number) for number in named]
 
     def reset(self, scenarios: Sequence[Scenario]) -> Observation:
         worlds = [self._world_of(scenario.seed) for scenario in scenarios]
         self.simulator = Simulator(self.twin, self.model, worlds)
-        batch = self.simulator.batch
-        self.task.place(batch, scenarios)
-        for slot in range(self.task.slots):
-            body = self.model.body(f"item{slot}").id
-            mass = batch.expand("body_mass")[:, body]
-            factor = np.array([w.mass / m if w.mass else w.mass_factor for w, m in zip(worlds, mass, strict=True)])
-            mass *= factor
-            batch.expand("body_inertia")[:, body] *= factor[:, None]
-            batch.expand("geom_friction")[:, self.model.geom_bodyid == body, 0] = [[w.friction] for w in worlds]
-        self.watch = TraceLog(batch, self.model, self.twin.robot, self.task, scenarios, self.fps)
-        sensors = [world.sensor or TrackerModel() for world in worlds]
-        self._sensing = TrackerBatch(sensors, scenarios, self.fps) if any(world.sensor for world in worlds) else None
+        self.task.place(self.simulator.batch, scenarios)
+        for name in dict.fromkeys(item.name for item in self._items):
+            self._vary_item(name, worlds)
+        self.watch = TraceLog(self.simulator.batch, self.model, self.twin.robot, self.task, scenarios, self.fps)
+        self._cameras = TwinCameras(self.twin, scenarios, self.studio)
+        for sensor in self._sensors:
+            sensor.reset(self.simulator, scenarios, worlds)
         self._commands = np.array([scenario.start for scenario in scenarios], float)
-        if self._labels:  # A field must be bound before the call that fills it.
-            read_labels(batch, self.twin.robot, self.task.slots)
         self.simulator.start(self._commands)
-        self._scenarios = scenarios
-        self._past: deque[Array] = deque(maxlen=round(0.6 * self.fps))
-        self._sets: list[tuple[SceneRenderer, list[View]]] = []
         return self._observe()
+
+    def _vary_item(self, name: str, worlds: Sequence[World]) -> None:
+        """Give an item each world's mass, and its friction against the fingers."""
+        batch = self.simulator.batch
+        bodies = subtree(self.model, self.model.body(name).id)
+        masses = batch.expand("body_mass")[:, bodies].sum(axis=1)
+        factors = np.array([w.mass / m if w.mass and m else w.mass_factor for w, m in zip(worlds, masses, strict=True)])
+        batch.expand("body_mass")[:, bodies] *= factors[:, None]
+        batch.expand("body_inertia")[:, bodies] *= factors[:, None, None]
+        geoms = np.isin(self.model.geom_bodyid, bodies)
+        batch.expand("geom_friction")[:, geoms, 0] = [[world.friction] for world in worlds]
 
     def step(self, actions: Array, running: Array) -> Observation:
         self._commands = np.where(running[:, None], actions, self._commands)
@@ -85,28 +118,21 @@ class TwinRig:
         return self._observe()
 
     def studio(self, scenario: Scenario) -> SceneRenderer:
+        """What draws that scenario."""
         return SceneRenderer(self.model, self.twin.robot, self.task, scenario, self.twin.table or 0.0)
 
     def pictures(self, cameras: Sequence[str], full: bool = False) -> Observation:
-        if not self._sets:
-            self._sets = [
-                (self.studio(one), [view if full else _for_policy(view) for view in self.twin.views_for(one.seed)])
-                for one in self._scenarios
-            ]
-        past, found = np.stack(self._past, axis=1), defaultdict(list)
-        for n, (studio, views) in enumerate(self._sets):
-            for view in (view for view in views if view.name in cameras):
-                [shot] = studio.clip(
-                    view, past[n], self.fps, self._scenarios[n].seed + self.simulator.frame, [len(past[n]) - 1]
-                )
-                found[view.name].append(shot.color if full else resized(shot.color))
-        return {name: np.array(pictures) for name, pictures in found.items()}
+        return self._cameras.pictures(cameras, full, self.simulator.frame)
 
     def hands(self) -> Array:
         return self.watch.hands()
 
     def over(self) -> Array:
         return self.watch.over()
+
+    def reward(self) -> Array:
+        """(N,) the task's reward for the latest frame."""
+        return self.watch.reward()
 
     def nudge(self, trial: int, shift: Array) -> None:
         self.watch.nudge(trial, shift)
@@ -115,18 +141,6 @@ class TwinRig:
         return self.watch.settle(lambda: self.simulator.step(self._commands))
 
     def _observe(self) -> Observation:
-        seen = {STATE: self.simulator.read(), OBJECTS: self.watch.look(self._sensing)}
-        self._past.append(self.simulator.batch.bind("qpos").copy())
-        if self._poses:
-            seen[QPOS] = self._past[-1]
-        if self._labels:
-            seen |= read_labels(self.simulator.batch, self.twin.robot, self.task.slots)
-        return seen
-
-
-def _for_policy(view: View) -> View:
-    """Twice as fine as a policy sees, which is enough to smooth the edges."""
-    width, height = view.camera.size
-    size = (2 * PICTURE_SIZE[0], round(2 * PICTURE_SIZE[0] * height / width))
-    small = view.backdrop if view.backdrop is None or view.camera.arm is not None else resized(view.backdrop, size)
-    return replace(view, camera=view.camera.resized(size), backdrop=small, blur=view.blur / 2, noise=view.noise / 2)
+        truth = self.watch.record()
+        self._cameras.record(self.simulator.batch.bind("qpos"))
+        return {sensor.channel.name: sensor.read(self.simulator, truth) for sensor in self._sensors}

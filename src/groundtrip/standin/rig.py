@@ -10,12 +10,13 @@ from mujoco.batch import Batch
 from groundtrip.arrays import Array, between_frames, stream
 from groundtrip.data.episode import OBJECTS, STATE
 from groundtrip.data.units import SO_JOINTS, TICK, JointMap
+from groundtrip.rig.inputs import resized
 from groundtrip.rig.protocols import RGB, Observation
 from groundtrip.rig.scenario import Item, Outcome, Scenario
-from groundtrip.sim.render.scene_renderer import SceneRenderer, resized
+from groundtrip.sim.render.scene_renderer import SceneRenderer
 from groundtrip.sim.robots.models import load_robot
 from groundtrip.sim.robots.robot import Robot, substeps
-from groundtrip.sim.sensors.objects import object_names
+from groundtrip.sim.sensors.objects import ObjectChannel, object_names
 from groundtrip.sim.task import Task
 from groundtrip.sim.trace_log import TraceLog
 from groundtrip.standin.camera import NAME, HiddenCamera, draw_camera
@@ -81,6 +82,7 @@ class StandIn:
         starts, seeds = np.array([s.start for s in scenarios]), [s.seed for s in scenarios]
         self._motors = Motors(batch, self._hidden, starts, seeds, self._model.opt.timestep)
         self._commands, self._qpos, self._scenarios = self._motors.encoders(), batch.bind("qpos"), scenarios
+        self._objects = ObjectChannel([scenario.items for scenario in scenarios], self.task.slots)
         self._past: list[Array] = []
         self._studios: dict[int, SceneRenderer] = {}
         return self._observe()
@@ -141,7 +143,10 @@ class StandIn:
 
     def _observe(self) -> Observation:
         self._past.append(self._qpos.copy())
-        return {STATE: self.joint_map.measured(self._motors.encoders()), OBJECTS: self.watch.look(self._report)}
+        state = self.joint_map.measured(self._motors.encoders())
+        truth = self.watch.record()
+        positions, tools = self._report(truth.positions[:, : self.task.slots], truth.tools)
+        return {STATE: state, OBJECTS: self._objects(positions, truth.rotations[:, : self.task.slots], tools)}
 
     def _report(self, positions: Array, tools: Array) -> tuple[Array, Array]:
         return positions, tools

@@ -14,9 +14,9 @@ from groundtrip.tasks.carry.overrides import (
     describes_whole_task,
     overridden,
     read_overrides,
-    run_task_file,
     task_without_demos,
 )
+from groundtrip.tasks.python_task import run_task_file
 
 BehaviorName = Literal["human", "planner"]
 

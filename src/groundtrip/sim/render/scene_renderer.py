@@ -10,7 +10,6 @@ from mujoco.batch import Batch
 from PIL import Image
 
 from groundtrip.arrays import Array, between_frames, stream
-from groundtrip.rig.protocols import PICTURE_SIZE
 from groundtrip.rig.scenario import Scenario
 from groundtrip.sim.render.opengl import OpenGLRenderer
 from groundtrip.sim.render.rasterizer import Picture, Surfaces, add_sensor_noise, background, render
@@ -107,10 +106,6 @@ class SceneRenderer:
                 gains = view.gains * (1 + view.exposure / 4 * rng.standard_normal())
                 color = add_sensor_noise(clean.color, gains, view.blur, noise[start:][: clean.color.size])
                 yield Picture(color, clean.depth, clean.geoms)
-
-
-def resized(picture: Array, size: tuple[int, int] = PICTURE_SIZE) -> Array:
-    return np.array(Image.fromarray(picture).resize(size, Image.Resampling.BOX))
 
 
 @lru_cache(maxsize=8)

@@ -1,55 +1,121 @@
-"""Exact labels from the simulator: poses, contacts and forces."""
+"""Exact labels from the simulator: signals, and the items' poses, contacts and forces."""
+
+from collections.abc import Sequence
 
 import mujoco
 import numpy as np
-from mujoco.batch import Batch
 
 from groundtrip.arrays import Array
+from groundtrip.data.channel import Channel
+from groundtrip.rig.scenario import Scenario
+from groundtrip.sim.physics.simulator import Simulator
 from groundtrip.sim.robots.robot import Robot
+from groundtrip.sim.sensors.builtin import feature_name
+from groundtrip.sim.sensors.protocol import Sensor
+from groundtrip.sim.task import ItemBody
+from groundtrip.sim.trace_log import Truth, sensor_columns, signal_columns
+from groundtrip.sim.twin import World
 
-_FOUND_AND_FORCE, _NET_FORCE = 0b11, 3  # The contact sensor's data fields and its reduction.
-
-
-def _touchers(robot: Robot) -> dict[str, str]:
-    """The body behind each thing that an item can touch."""
-    model, sites = robot.model, {"fixed_jaw": "tool", "moving_jaw": "jaw_tip"}
-    jaws = {
-        arm.prefix + jaw: model.body(model.site(arm.prefix + site).bodyid[0]).name
-        for arm in robot.arms
-        for jaw, site in sites.items()
-    }
-    return {**jaws, "support": ""}  # All that it touches, less the jaws.
+_FOUND_AND_FORCE = 0b11  # The contact sensor's data fields.
+_NET_FORCE = 3  # Its reduction.
+_POSE = ("x", "y", "z", "qw", "qx", "qy", "qz")
 
 
-def label_names(robot: Robot, slots: int) -> dict[str, list[str]]:
-    pairs = [f"item{slot}.{other}" for slot in range(slots) for other in _touchers(robot)]
-    pose = ("x", "y", "z", "qw", "qx", "qy", "qz")
-    return {
-        "label.poses": [f"item{slot}.{name}" for slot in range(slots) for name in pose],
-        "label.contacts": pairs,
-        "label.forces": [f"{pair}.{axis}" for pair in pairs for axis in "xyz"],
-    }
+def signal_channel(signal: str) -> str:
+    return feature_name(f"label.{signal}")
 
 
-def add_label_sensors(spec: mujoco.MjSpec, robot: Robot, slots: int) -> None:
-    body = mujoco.mjtObj.mjOBJ_BODY
-    for slot in range(slots):
-        for name, other in _touchers(robot).items():
-            sensor = spec.add_sensor(name=f"label.item{slot}.{name}", type=mujoco.mjtSensor.mjSENS_CONTACT)
-            sensor.reftype, sensor.refname = body, f"item{slot}"
-            if other:
-                sensor.objtype, sensor.objname = body, other
+class SignalLabel(Sensor):
+    def __init__(self, signal: str, width: int) -> None:
+        self.channel = Channel.vector(signal_channel(signal), [str(column) for column in range(width)])
+        self._signal = signal
+
+    def read(self, simulator: Simulator, truth: Truth) -> Array:
+        return truth.signals[self._signal]
+
+
+def signal_labels(model: mujoco.MjModel) -> list[Sensor]:
+    return [SignalLabel(signal, columns.stop - columns.start) for signal, columns in signal_columns(model).items()]
+
+
+def item_labels(robot: Robot, items: Sequence[ItemBody]) -> list[Sensor]:
+    return [ItemPoses(items), ItemContacts(robot, items), ItemForces(robot, items)] if items else []
+
+
+class ItemPoses(Sensor):
+    def __init__(self, items: Sequence[ItemBody]) -> None:
+        names = [f"item{slot}.{name}" for slot in range(len(items)) for name in _POSE]
+        self.channel = Channel.vector("label.poses", names)
+        self._items = items
+
+    def reset(self, simulator: Simulator, scenarios: Sequence[Scenario], worlds: Sequence[World]) -> None:
+        self._quaternions = [simulator.batch.body(item.name).xquat for item in self._items]
+
+    def read(self, simulator: Simulator, truth: Truth) -> Array:
+        poses = [np.hstack([truth.positions[:, slot], turn]) for slot, turn in enumerate(self._quaternions)]
+        return np.hstack(poses)
+
+
+class _ItemTouches(Sensor):
+    """What each item touches: each jaw, and all else as its `support`."""
+
+    def __init__(self, robot: Robot, items: Sequence[ItemBody]) -> None:
+        touchers = {**_jaw_bodies(robot), "support": ""}
+        self._shape = (len(items), len(touchers), 4)
+        self._pairs = {
+            f"item{slot}.{name}": (item.name, body)
+            for slot, item in enumerate(items)
+            for name, body in touchers.items()
+        }
+
+    def build(self, spec: mujoco.MjSpec) -> None:
+        for pair, (item, toucher) in self._pairs.items():
+            if spec.sensor(f"label.{pair}"):
+                continue
+            sensor = spec.add_sensor(name=f"label.{pair}", type=mujoco.mjtSensor.mjSENS_CONTACT)
+            sensor.reftype, sensor.refname = mujoco.mjtObj.mjOBJ_XBODY, item
+            if toucher:
+                sensor.objtype, sensor.objname = mujoco.mjtObj.mjOBJ_BODY, toucher
             sensor.intprm[:3] = [_FOUND_AND_FORCE, _NET_FORCE, 1]
 
+    def reset(self, simulator: Simulator, scenarios: Sequence[Scenario], worlds: Sequence[World]) -> None:
+        columns = [sensor_columns(simulator.batch.model, f"label.{pair}") for pair in self._pairs]
+        self._values = simulator.batch.bind("sensordata")[:, columns[0].start : columns[-1].stop]
 
-def read_labels(batch: Batch, robot: Robot, slots: int) -> dict[str, Array]:
-    """Forces are those on the item, in newtons in the base's frame."""
-    items = [batch.body(f"item{slot}") for slot in range(slots)]
-    count = 2 * len(robot.arms) + 1
-    touches = batch.bind("sensordata")[:, -4 * slots * count :].reshape(batch.nsim, slots, count, 4).copy()
-    touches[:, :, -1] -= touches[:, :, :-1].sum(axis=2)
+    def _touches(self) -> Array:
+        """(N, slots, touchers, 4) the number of contacts, and their net force."""
+        touches = self._values.reshape(-1, *self._shape).copy()
+        touches[:, :, -1] -= touches[:, :, :-1].sum(axis=2)
+        return touches
+
+
+class ItemContacts(_ItemTouches):
+    def __init__(self, robot: Robot, items: Sequence[ItemBody]) -> None:
+        super().__init__(robot, items)
+        self.channel = Channel.vector("label.contacts", list(self._pairs))
+
+    def read(self, simulator: Simulator, truth: Truth) -> Array:
+        touching = self._touches()[..., 0] > 0.5
+        return touching.reshape(len(touching), -1).astype(float)
+
+
+class ItemForces(_ItemTouches):
+    """On the item, in the base's frame."""
+
+    def __init__(self, robot: Robot, items: Sequence[ItemBody]) -> None:
+        super().__init__(robot, items)
+        names = [f"{pair}.{axis}" for pair in self._pairs for axis in "xyz"]
+        self.channel = Channel.vector("label.forces", names, "N")
+
+    def read(self, simulator: Simulator, truth: Truth) -> Array:
+        forces = self._touches()[..., 1:]
+        return forces.reshape(len(forces), -1)
+
+
+def _jaw_bodies(robot: Robot) -> dict[str, str]:
+    model = robot.model
     return {
-        "label.poses": np.concatenate([part for item in items for part in (item.xpos, item.xquat)], axis=1),
-        "label.contacts": (touches[..., 0] > 0.5).reshape(batch.nsim, -1).astype(float),
-        "label.forces": touches[..., 1:].reshape(batch.nsim, -1),
+        arm.prefix + jaw: model.body(model.site(arm.prefix + site).bodyid[0]).name
+        for arm in robot.arms
+        for jaw, site in (("fixed_jaw", "tool"), ("moving_jaw", "jaw_tip"))
     }

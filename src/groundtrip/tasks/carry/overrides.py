@@ -1,7 +1,6 @@
-"""A user's own task: a TOML file that overrides what was inferred, or a Python file that defines one."""
+"""A task file with no version: it overrides the pick and place that the demos imply."""
 
-import runpy
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,9 +11,8 @@ from scipy.spatial import ConvexHull
 
 from groundtrip.arrays import Array
 from groundtrip.errors import GroundtripError
-from groundtrip.rig.scenario import Item, Outcome, Scenario
+from groundtrip.rig.scenario import Item, Scenario
 from groundtrip.settings_file import BOOLEAN, TEXT, list_of, number, one_of, read_settings, whole
-from groundtrip.sim.task import Task, Trace
 from groundtrip.sim.twin import Twin
 from groundtrip.tasks.carry.pick_place import PickAndPlace
 
@@ -129,46 +127,3 @@ def _corners(points: Array | None) -> Array | None:
     if points is None or len(points) != 2:
         return points
     return np.array([[x, y] for x in points[:, 0] for y in points[:, 1]])
-
-
-def run_task_file(path: Path, twin: Twin) -> Task:
-    """Run a Python file, and call its `make_task(twin)`."""
-    try:
-        make_task = runpy.run_path(str(path)).get("make_task")
-        task = make_task(twin) if callable(make_task) else None
-    except Exception as error:  # The user's own code can fail in any way.
-        raise GroundtripError(f"The task {path} failed with {error!r}. Correct the file.") from error
-    parts = ("slots", "seconds", "build", "draw", "place", "judge")
-    if task is None or not all(hasattr(task, part) for part in parts):
-        raise GroundtripError(f"{path} must define make_task(twin), which returns an object with {', '.join(parts)}.")
-    return _Guarded(task, path)
-
-
-class _Guarded:
-    """A user's task, with its mistakes turned into messages."""
-
-    def __init__(self, task: Task, path: Path) -> None:
-        self._task, self._path, self.slots, self.seconds = task, path, task.slots, task.seconds
-
-    def _call(self, method: str, returns: type, *arguments: Any) -> Any:
-        try:
-            result = getattr(self._task, method)(*arguments)
-            if method == "build":
-                arguments[0].compile()
-        except Exception as error:  # The user's own code can fail in any way.
-            raise GroundtripError(f"{method}() of {self._path} failed with {error!r}. Correct the file.") from error
-        if not isinstance(result, returns):
-            raise GroundtripError(f"{method}() of {self._path} must return a groundtrip.{returns.__name__}.")
-        return result
-
-    def build(self, spec: mujoco.MjSpec) -> None:
-        self._call("build", object, spec)
-
-    def draw(self, rng: np.random.Generator, spread: float) -> Scenario:
-        return self._call("draw", Scenario, rng, spread)
-
-    def place(self, batch: Any, scenarios: Sequence[Scenario]) -> None:
-        self._call("place", object, batch, scenarios)
-
-    def judge(self, scenario: Scenario, trace: Trace) -> Outcome:
-        return self._call("judge", Outcome, scenario, trace)

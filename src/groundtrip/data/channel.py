@@ -1,0 +1,36 @@
+"""A named stream of observations, as a rig offers it and as a policy needs it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+RGB = ("red", "green", "blue")  # The names within a camera's channel.
+
+
+@dataclass(frozen=True)
+class Channel:
+    """Each frame holds an array of `shape`, whose last axis `names` labels."""
+
+    name: str
+    shape: tuple[int, ...]  # A policy leaves a camera's empty to get pictures at the camera's own size.
+    names: tuple[str, ...]
+    unit: str = ""
+    history: int = 1  # Above 1, a policy is given that many of the latest frames, oldest first, on a new axis.
+
+    @staticmethod
+    def vector(name: str, names: Sequence[str], unit: str = "") -> "Channel":
+        return Channel(name, (len(names),), tuple(names), unit)
+
+    @staticmethod
+    def camera(name: str, size: tuple[int, int] | None = None) -> "Channel":
+        """`size` is the width and the height."""
+        shape = () if size is None else (size[1], size[0], 3)
+        return Channel(name, shape, RGB)
+
+    @property
+    def is_camera(self) -> bool:
+        return self.names == RGB
+
+    @property
+    def picture_size(self) -> tuple[int, int] | None:
+        """A camera's width and height, where they are stated."""
+        return (self.shape[1], self.shape[0]) if self.shape else None
