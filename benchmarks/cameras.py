@@ -68,7 +68,7 @@ def footage():
             range(10, len(episode), 15),
         )
         qpos = np.tile(studio.qpos, (len(episode), 1))
-        qpos[:, twin.robot.dofs] = episode.state
+        twin.robot.set_pose(qpos, episode.state)
         printed = np.append((studio.labels[:-1] == 1) & (studio.model.geom_rgba[:, :3].sum(axis=1) > 0.7), False)
         rendered += [printed[shot.geoms] for shot in studio.clip(view_of(twin, episode), qpos, twin.fps, 0, frames)]
         real += list(green(read_frames(episode, FIXED, None, frames)))

@@ -60,7 +60,7 @@ def preflight(rig: RobotRig, twin_rig: TwinRig, limits: Array, folder: Path | No
 def _overlays(rig: RobotRig, twin_rig: TwinRig, state: Array, folder: Path) -> list[Path]:
     twin, studio, paths = twin_rig.twin, twin_rig.studio(Scenario(state, ())), []
     qpos = studio.qpos.copy()
-    qpos[twin.robot.dofs] = state
+    twin.robot.set_pose(qpos, state)
     for number, name in enumerate(name for name in twin.cameras if name in rig.cameras):
         view = max((view for view in twin.views if view.name == name), key=lambda view: max(view.episodes, default=0))
         arm = studio.labels[studio.picture(view, studio.surfaces(view), qpos).geoms] == LABELS.index("arm")

@@ -1,7 +1,6 @@
 """Limits that every kept demo obeys."""
 
 from dataclasses import dataclass
-from itertools import product
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d, maximum_filter1d
@@ -10,23 +9,15 @@ from groundtrip.arrays import Array
 from groundtrip.errors import GroundtripError
 from groundtrip.sim.robots.robot import Robot
 
-# Points in the tool's frame, from the fingertips to the wrist: along the fixed finger, and around the hand's body.
-HAND = np.array(
-    [(x, 0, 0) for x in np.linspace(0.005, -0.1, 9)] + list(product((-0.065, -0.095), (-0.024, 0.024), (-0.025, 0.035)))
-)
-JAW = np.array([0.25, 0.5, 1.0])  # Shares of the way from the moving jaw's root to its tip.
-JAW_ROOT = np.array([-0.075, 0.0, 0.028])
-
 
 def hand_points(robot: Robot, angles: Array) -> Array:
     """(T, points, 3) over every hand, for (T, J) angles."""
-    found = []
+    hands = []
     for arm in robot.arms:
-        jaw = JAW_ROOT + JAW[:, None] * (arm.jaw_tip(angles[:, arm.gripper])[:, None] - JAW_ROOT)
-        at, axes = arm.poses(angles)
-        local = np.concatenate([np.broadcast_to(HAND, (len(jaw), *HAND.shape)), jaw], axis=1)
-        found.append(at[:, None] + local @ axes.transpose(0, 2, 1))
-    return np.concatenate(found, axis=1)
+        position, world_from_tool = arm.poses(angles)
+        outline = arm.outline(angles[:, arm.gripper])
+        hands.append(position[:, None] + outline @ world_from_tool.transpose(0, 2, 1))
+    return np.concatenate(hands, axis=1)
 
 
 def tool_speeds(robot: Robot, angles: Array, fps: float) -> Array:

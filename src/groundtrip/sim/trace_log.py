@@ -69,7 +69,7 @@ class TraceLog:
         trials = len(self._scenarios)
         rotations = self._xmat[:, self._bodies].reshape(trials, len(self._bodies), 3, 3)
         positions = self._xpos[:, self._bodies] + (rotations @ self._centres)[..., 0]
-        angles = self._qpos[:, self._robot.dofs]
+        angles = self._qpos[:, self._robot.qpos_index]
         tools = np.empty((trials, len(self._robot.arms), 3))
         gaps = np.empty((trials, len(self._robot.arms)))
         for number, arm in enumerate(self._robot.arms):

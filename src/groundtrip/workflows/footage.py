@@ -41,13 +41,14 @@ def pairs_of(twin: Twin, view: View, episode: Episode, demo: Demo, frames: list[
     )
     studio = rig.studio(demo.scenario)
     qpos = np.tile(studio.qpos, (len(episode), 1))
-    qpos[:, twin.robot.dofs] = episode.state
+    angles = episode.state.copy()
     for slot, carry in enumerate(demo.carries):
         arm = twin.robot.arms[carry.item.arm]  # A recorded jaw may close through the item, where it is only a command.
-        jaw = qpos[carry.grasp : carry.release + 1, twin.robot.dofs[arm.gripper]]
+        jaw = angles[carry.grasp : carry.release + 1, arm.gripper]
         jaw[:] = np.maximum(jaw, arm.angle(carry.item.size[1]))
         turns = Rotation.from_matrix(rotations[:, slot]).as_quat(scalar_first=True, canonical=True)
         qpos[:, rig.model.joint(f"item{slot}").qposadr[0] :][:, :7] = np.hstack([positions[:, slot], turns])
+    twin.robot.set_pose(qpos, angles)
     shots = list(studio.clip(view, qpos, twin.fps, 0, frames))
     rendered, labels = np.array([shot.color for shot in shots]), np.array([studio.labels[shot.geoms] for shot in shots])
     return Pairs(read_frames(episode, view.name, view.camera.size, frames), rendered, labels)

@@ -58,10 +58,11 @@ def _roll(twin: Twin, model: mujoco.MjModel, angles: Array, speeds: Array, held:
     ctrl[:] = held
     for _ in range(1 + model.actuator_history[:, 0].max()):  # MuJoCo's delay lines start at zero, so fill them first.
         batch.step()
-        qpos[:, dofs], qvel[:, dofs] = angles, speeds
+        twin.robot.set_pose(qpos, angles)
+        qvel[:, dofs] = speeds
     rows = np.empty_like(commands)
     for frame in range(commands.shape[1]):
-        rows[:, frame], ctrl[:] = qpos[:, dofs], commands[:, frame]
+        rows[:, frame], ctrl[:] = qpos[:, twin.robot.qpos_index], commands[:, frame]
         batch.step(nstep=substeps(twin.fps))
     return rows
 

@@ -46,7 +46,8 @@ def fit(recording: Recording, robot: Robot | None = None, settings: FitSettings 
 
     If the recording has a held-out slice, that is what is scored on, and it is never fitted.
     """
-    robot, settings = robot or robot_of(recording), settings or FitSettings()
+    robot = (robot or robot_of(recording)).pinned()
+    settings = settings or FitSettings()
     recording = long_enough(recording)
     joint_map = infer_joint_map(recording, settings.calibration)
     record = examine(recording, robot, joint_map) | {"saw": {**recording.provenance(), "settings": settings}}
@@ -128,7 +129,7 @@ def ungrounded(recording: Recording, robot: Robot | None = None, calibration: Pa
     """Stock servos, with the units, zeros and table that the recording shows. It takes no time to make."""
     return _geometry(
         recording,
-        robot or robot_of(recording),
+        (robot or robot_of(recording)).pinned(),
         infer_joint_map(recording, calibration),
         {},
     )

@@ -8,7 +8,6 @@ import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-import mujoco
 import numpy as np
 
 from groundtrip.arrays import Array, about_z, ease
@@ -119,8 +118,9 @@ class Planner:
             frame = np.column_stack([out, np.cross(side, out), side])
             start, goal = item.position + item.grip_offset, item.goal + item.grip_offset
             seed = now.copy()
-            seed[arm.joints] = 0
-            open_hand, shut_hand = [0, 0, width / 2 + 0.6 * FINGER_ROOM], [0, 0, width / 2]
+            seed[arm.joints] = 0 if len(arm.joints) < 6 else self._twin.robot.home[arm.joints]
+            shut_hand = arm.grip_point(width)
+            open_hand = shut_hand + np.array([0, 0, 0.0 if arm.centring else 0.6 * FINGER_ROOM])
             at = self._through(arm, seed, [start], frame, open_hand)
             if at is None or abs((frame := arm.poses(at[0])[1])[:, 2] @ side) < np.cos(np.radians(12)):
                 continue
@@ -145,15 +145,15 @@ class Planner:
                 np.vstack([rising[::-1], at]), lowering if item.slides else np.vstack([rising, lowering]), leaving
             )
             grasp.down[:, arm.gripper] = grasp.away[:, arm.gripper] = arm.angle(width + 2 * FINGER_ROOM)
-            grasp.carry[:, arm.gripper] = arm.angle(width) - SQUEEZE
+            grasp.carry[:, arm.gripper] = arm.angle(width) - SQUEEZE * arm.jaw_scale
             yield grasp
 
     def _through(
-        self, arm: Arm, angles: Array, points: Sequence[Array], frame: Array, held: list[float], slack: float = 0.002
+        self, arm: Arm, angles: Array, points: Sequence[Array], frame: Array, held: Array, slack: float = 0.002
     ) -> Array | None:
         rows = []
         for point in points:
-            angles, miss = arm.solve(angles, point, frame, np.array(held), self._range[arm.joints])
+            angles, miss = arm.solve(angles, point, frame, held, self._range[arm.joints])
             if miss > slack:
                 return None
             rows.append(angles)
@@ -189,13 +189,9 @@ class Planner:
     def _compensated(self, path: Array) -> Array:
         """Commands that make the twin's servos stop on the path, despite gravity and friction."""
         robot, values = self._twin.robot, self._twin.servos
-        data, load = mujoco.MjData(robot.model), []
-        for angles in path[::5]:
-            data.qpos[robot.dofs] = angles
-            mujoco.mj_forward(robot.model, data)
-            load.append(data.qfrc_bias[robot.dofs])
+        load = robot.holding_torques(path[::5])
         frames = np.arange(len(path))
-        gravity = np.column_stack([np.interp(frames, frames[::5], column) for column in np.array(load).T])
+        gravity = np.column_stack([np.interp(frames, frames[::5], column) for column in load.T])
         heading = np.zeros_like(path)  # Friction opposes the last few tenths of a degree of travel.
         for t, step in enumerate(np.diff(path, axis=0)):
             heading[t + 1] = np.clip(heading[t] + step / 0.01, -1, 1)

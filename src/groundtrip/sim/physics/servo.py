@@ -145,22 +145,27 @@ def control(
     commands: Array,
     clock: tuple[int, float],
     sensed: tuple[Array, Array, Array],
-    dofs: Array,
+    addresses: tuple[Array, Array],
     ctrl: Array,
     frictionloss: Array,
 ) -> None:
     """Set a batch's controls and joint friction for one physics step.
 
     `clock` is the step's number and length, and `sensed` is the batch's (qpos, qvel, qfrc_bias).
+    `addresses` are each channel's index in qpos and in qvel.
     """
     tick, dt = clock
+    qpos, qvel, bias = sensed
+    qpos_index, dofs = addresses
     joints = len(dofs)
     work = np.empty((5, values.shape[1]))
     signal, angle, speed, load, friction = work[0], work[1], work[2], work[3], work[4]
     for i in range(len(signal)):
         signal[i] = commands[i]
-        world, dof = i // joints, dofs[i % joints]
-        angle[i], speed[i], load[i] = sensed[0][world, dof], sensed[1][world, dof], sensed[2][world, dof]
+        world, channel = divmod(i, joints)
+        angle[i] = qpos[world, qpos_index[channel]]
+        speed[i] = qvel[world, dofs[channel]]
+        load[i] = bias[world, dofs[channel]]
     shape(values, memory, signal, dt)
     delay(values, line, tick, signal, dt)
     drive(values, angle, speed, load, signal, friction)

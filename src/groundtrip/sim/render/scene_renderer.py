@@ -15,6 +15,7 @@ from groundtrip.sim.render.opengl import OpenGLRenderer
 from groundtrip.sim.render.rasterizer import Picture, Surfaces, add_sensor_noise, background, render
 from groundtrip.sim.render.shapes import Triangles
 from groundtrip.sim.render.views import CONTAINER, ITEM, MOUNT, PALETTE, RAW_BACKDROP, SCENERY, View, item_key
+from groundtrip.sim.robots.outlines import HULL_GROUP
 from groundtrip.sim.robots.robot import Robot
 from groundtrip.sim.task import Task
 
@@ -34,7 +35,9 @@ class SceneRenderer:
         shown = [
             g
             for g, name in enumerate(self.names)
-            if not name.startswith(("table", "stand", "shelf")) and np.abs(self._poses[0][g]).max() < 1.5
+            if not name.startswith(("table", "stand", "shelf"))
+            and np.abs(self._poses[0][g]).max() < 1.5
+            and model.geom_group[g] != HULL_GROUP
         ]
         self.sizes = self._batch.expand("geom_size")[0]
         self.shapes = Triangles.of(model, shown, self.sizes, self._batch.expand("geom_type")[0])
@@ -78,7 +81,7 @@ class SceneRenderer:
         """Before the sensor's blur and noise."""
         camera, (positions, rotations) = view.camera, self.posed(qpos)
         if camera.arm is not None:
-            camera = camera.carried(*self._robot.arms[camera.arm].poses(qpos[self._robot.dofs]))
+            camera = camera.carried(*self._robot.arms[camera.arm].poses(qpos[self._robot.qpos_index]))
             if MOUNT in self.names:  # A camera does not see its own bracket.
                 positions[self.names.index(MOUNT)] = [0, 0, 100]
         elif view.backdrop is not None:

@@ -1,42 +1,100 @@
 """Forward and inverse kinematics of an arm with a gripper.
 
-The tool frame sits on the fixed fingertip's inner face: x points out of the hand, z toward the moving jaw.
+In the tool frame, x points out of the hand and z toward the moving jaw. The frame sits on the fixed fingertip's inner
+face or, where both fingers move, at the point where they meet.
 """
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 import mujoco
 import numpy as np
 from numba import njit
 
 from groundtrip.arrays import Array
+from groundtrip.sim.robots.effectors import JAW_TIP, OTHER_TIP, TOOL
+from groundtrip.sim.robots.linkages import Linkage
+from groundtrip.sim.robots.outlines import geom_points, is_solid, joints_above, subtree
+
+JAW_LENGTH = 0.077  # How many meters a typical hinged jaw opens for each radian.
 
 
 class Arm:
     """The chain from the base to one gripper. Angles are given for all of the robot's channels."""
 
-    def __init__(self, model: mujoco.MjModel, channels: tuple[str, ...], prefix: str) -> None:
-        data = mujoco.MjData(model)
-        data.qpos[:] = 0
-        mujoco.mj_kinematics(model, data)
-        tool, tip = model.site(f"{prefix}tool"), model.site(f"{prefix}jaw_tip")
-        chain = _joints_above(model, int(tool.bodyid[0]))
-        jaw = _joints_above(model, int(tip.bodyid[0]))[-1]
+    def __init__(
+        self, model: mujoco.MjModel, channels: tuple[str, ...], prefix: str, linkages: Sequence[Linkage]
+    ) -> None:
+        driven = [model.joint(name).id for name in channels]
         self.prefix = prefix
-        self.joints = [channels.index(model.joint(joint).name) for joint in chain]
-        self.gripper = channels.index(model.joint(jaw).name)
+        self._model = model
+        self._tool = model.site(prefix + TOOL).id
+        chain = [joint for joint in joints_above(model, model.site_bodyid[self._tool]) if joint in driven]
+        self.joints = [driven.index(joint) for joint in chain]
         self.limits = np.where(model.jnt_limited[chain, None], model.jnt_range[chain], [-np.pi, np.pi])
-        self.closed, self.open = model.jnt_range[jaw]
-        self.base = data.xanchor[chain[0]].copy()
-        rest = np.column_stack([data.site(tool.id).xmat.reshape(3, 3), data.site(tool.id).xpos])
-        slides = model.jnt_type[chain] == mujoco.mjtJoint.mjJNT_SLIDE
-        self._chain = (data.xaxis[chain], data.xanchor[chain], slides, rest)
+
+        jaw_tip = model.site(prefix + JAW_TIP)
+        finger = set(joints_above(model, int(jaw_tip.bodyid[0]))) - set(chain)
+        self.gripper = max(j for j, joint in enumerate(driven) if finger & {joint, *linkages[j].followers})
+        self._jaw = driven[self.gripper]
+        self._linkage = linkages[self.gripper]
+        self.closed, self.open = model.jnt_range[self._jaw]
         self._angles = np.linspace(self.closed, min(self.open, self.closed + 1.7), 50)
-        tips = []
+
+        data = next(self._openings())
+        self.base = data.xanchor[chain[0]].copy()
+        self._rest = np.column_stack([data.site(self._tool).xmat.reshape(3, 3), data.site(self._tool).xpos])
+        slides = model.jnt_type[chain] == mujoco.mjtJoint.mjJNT_SLIDE
+        self._chain = (data.xaxis[chain], data.xanchor[chain], slides, self._rest)
+
+        self.centring = mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_SITE, prefix + OTHER_TIP) >= 0
+        self._tips = self._path_of(prefix + JAW_TIP)
+        other_tips = self._path_of(prefix + OTHER_TIP) if self.centring else np.zeros_like(self._tips)
+        self._gaps = np.maximum.accumulate(self._tips[:, 2] - other_tips[:, 2])
+
+        # Squeezes and thresholds are stated in radians of a hinged jaw. This turns them into the gripper's own unit.
+        self.jaw_scale = 1.0
+        if model.jnt_type[self._jaw] == mujoco.mjtJoint.mjJNT_SLIDE:
+            self.jaw_scale = float(JAW_LENGTH * np.ptp(self._angles) / np.ptp(self._gaps))
+
+    def _openings(self) -> Iterator[mujoco.MjData]:
+        """The model with its arm at zero, as the gripper opens step by step."""
+        data = mujoco.MjData(self._model)
+        data.qpos[:] = 0
         for angle in self._angles:
-            data.qpos[model.jnt_qposadr[jaw]] = angle
-            mujoco.mj_kinematics(model, data)
-            tips.append(rest[:, :3].T @ (data.site(tip.id).xpos - rest[:, 3]))
-        self._tips = np.array(tips)
-        self._gaps = np.maximum.accumulate(self._tips[:, 2])
+            data.qpos[self._model.jnt_qposadr[self._jaw]] = angle
+            self._linkage.follow(data.qpos, angle)
+            mujoco.mj_kinematics(self._model, data)
+            yield data
+
+    def _path_of(self, site: str) -> Array:
+        tool_from_world = self._rest[:, :3].T
+        return np.array([tool_from_world @ (data.site(site).xpos - self._rest[:, 3]) for data in self._openings()])
+
+    @cached_property
+    def _outlines(self) -> Array:
+        """(openings, P, 3) points over the hand and its fingers, in the tool frame."""
+        model = self._model
+        hand = subtree(model, model.body_weldid[model.site_bodyid[self._tool]])
+        geoms = [geom for geom in range(model.ngeom) if model.geom_bodyid[geom] in hand]
+        solids = [geom for geom in geoms if is_solid(model, geom)]
+        if any("pad_" not in model.geom(geom).name for geom in solids):
+            geoms = solids
+        vertices = np.array([geom_points(model, data, geoms) for data in self._openings()])
+        tips = np.stack([np.zeros_like(self._tips), self._tips], axis=1)[:, self.centring :]
+        points = np.concatenate([tips, (vertices - self._rest[:, 3]) @ self._rest[:, :3]], axis=1)
+        return points[:, _spread_out(points[-1], 64)]
+
+    def outline(self, angles: Array) -> Array:
+        """(T, P, 3) points over the hand and its fingers in the tool frame, for (T,) values of the gripper."""
+        openings = np.interp(angles, self._angles, np.arange(len(self._angles)))
+        return self._outlines[np.round(openings).astype(int)]
+
+    def grip_point(self, width: float) -> Array:
+        """The centre of a held object in the tool frame. The fingers of a linkage draw back as they open."""
+        if self.centring:
+            return np.array([np.interp(width, self._gaps, self._tips[:, 0]), 0.0, 0.0])
+        return np.array([0.0, 0.0, width / 2])
 
     def gap(self, angle: Array | float) -> Array:
         """The distance between the fingertips at a jaw angle."""
@@ -75,12 +133,14 @@ class Arm:
         return float(np.arctan2(point[1] - self.base[1], point[0] - self.base[0]))
 
 
-def _joints_above(model: mujoco.MjModel, body: int) -> list[int]:
-    joints: list[int] = []
-    while body:
-        joints = [*range(model.body_jntadr[body], model.body_jntadr[body] + model.body_jntnum[body]), *joints]
-        body = model.body_parentid[body]
-    return joints
+def _spread_out(points: Array, count: int) -> list[int]:
+    """Up to `count` of the points, each as far as possible from those before it."""
+    chosen = [0]
+    distances = np.linalg.norm(points - points[0], axis=1)
+    while len(chosen) < count and distances.max() > 0.003:
+        chosen.append(int(np.argmax(distances)))
+        distances = np.minimum(distances, np.linalg.norm(points - points[chosen[-1]], axis=1))
+    return chosen
 
 
 @njit(cache=True, nogil=True)

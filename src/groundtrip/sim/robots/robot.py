@@ -10,12 +10,17 @@ import numpy as np
 from groundtrip.arrays import Array
 from groundtrip.data.episode import Command
 from groundtrip.errors import GroundtripError
+from groundtrip.sim.robots.effectors import EFFECTOR, JAW_TIP, TOOL, Effector
 from groundtrip.sim.robots.kinematics import Arm
+from groundtrip.sim.robots.linkages import Linkage, linkage_of
+from groundtrip.sim.robots.outlines import geom_points, is_solid, joints_above
+from groundtrip.sim.robots.ready_pose import ready_pose
 
 MAX_TIMESTEP = 0.005
 # Collision classes. Links do not collide with each other: the stock hulls touch in real poses.
-PAD, TABLE, ITEM = 1, 2, 4
+LINK, TABLE, ITEM = 1, 2, 4
 GRIP_FRICTION, SUPPORT_FRICTION = 1.0, 0.3
+_NO_CREEP = [0.9999, 0.9999, 0.001, 0.5, 2]
 
 
 def substeps(fps: float) -> int:
@@ -39,21 +44,102 @@ class Robot:
         return mujoco.MjModel.from_xml_string(self.xml)
 
     @cached_property
+    def joint_ids(self) -> list[int]:
+        return [self.model.joint(name).id for name in self.joints]
+
+    @cached_property
     def dofs(self) -> Array:
-        """Where each channel's joint lies in qpos and qvel."""
-        return np.array([self.model.joint(name).dofadr[0] for name in self.joints])
+        """Where each channel's joint lies in qvel."""
+        return self.model.jnt_dofadr[self.joint_ids]
+
+    @cached_property
+    def qpos_index(self) -> Array:
+        """Where each channel's joint lies in qpos."""
+        return self.model.jnt_qposadr[self.joint_ids]
+
+    @cached_property
+    def linkages(self) -> tuple[Linkage, ...]:
+        """For each channel, the passive joints that follow it."""
+        return tuple(linkage_of(self.model, joint, self.joint_ids) for joint in self.joint_ids)
+
+    def set_pose(self, qpos: Array, angles: Array) -> None:
+        """Write (..., J) angles into a scene's (..., nq) `qpos`, with the passive joints that follow them."""
+        qpos[..., self.qpos_index] = angles
+        for channel, linkage in enumerate(self.linkages):
+            linkage.follow(qpos, angles[..., channel])
 
     @cached_property
     def arms(self) -> tuple[Arm, ...]:
         """The grippers that the model marks with a `tool` and a `jaw_tip` site, each with its arm."""
-        sites = [self.model.site(i).name for i in range(self.model.nsite)]
-        prefixes = [name.removesuffix("jaw_tip") for name in sites if name.endswith("jaw_tip")]
-        return tuple(Arm(self.model, self.joints, prefix) for prefix in prefixes if f"{prefix}tool" in sites)
+        prefixes = [name.removesuffix(JAW_TIP) for name in self._sites if name.endswith(JAW_TIP)]
+        marked = [prefix for prefix in prefixes if prefix + TOOL in self._sites]
+        return tuple(Arm(self.model, self.joints, prefix, self.linkages) for prefix in marked)
+
+    @cached_property
+    def effectors(self) -> tuple[Effector, ...]:
+        """The arms' hands, in the order of `arms`, and then the feet and other ends that have no gripper."""
+        effectors = [Effector(arm.prefix + TOOL, tuple(arm.joints), arm.gripper) for arm in self.arms]
+        for site in self._sites:
+            if site.endswith(EFFECTOR):
+                chain = joints_above(self.model, int(self.model.site(site).bodyid[0]))
+                channels = [self.joint_ids.index(joint) for joint in chain if joint in self.joint_ids]
+                effectors.append(Effector(site, tuple(channels)))
+        return tuple(effectors)
+
+    @property
+    def _sites(self) -> list[str]:
+        return [self.model.site(site).name for site in range(self.model.nsite)]
+
+    @cached_property
+    def home(self) -> Array:
+        """(J,) a pose to start from: the model's keyframe, or else each hand pointing down over the table."""
+        if self.model.nkey:
+            return self.model.key_qpos[0, self.qpos_index]
+        angles = self.model.qpos0[self.qpos_index]
+        limited = self.model.jnt_limited[self.joint_ids].astype(bool)
+        angles[limited] = np.clip(angles, *self.model.jnt_range[self.joint_ids].T)[limited]
+        for arm in self.arms:
+            angles = ready_pose(arm, angles)
+        return angles
+
+    @property
+    def free_base(self) -> str | None:
+        """The name of the joint by which the base moves freely, if it does."""
+        roots = self.model.body_rootid[self.model.jnt_bodyid[self.joint_ids]]
+        for joint in np.flatnonzero(self.model.jnt_type == mujoco.mjtJoint.mjJNT_FREE):
+            if self.model.jnt_bodyid[joint] in roots:
+                return str(self.model.joint(joint).name)
+        return None
+
+    def pinned(self) -> "Robot":
+        """The robot with its base fixed in the air, as on a test stand."""
+        if self.free_base is None:
+            return self
+        spec = mujoco.MjSpec.from_string(self.xml)
+        base = self.model.joint(self.free_base).qposadr[0]
+        for key in spec.keys:
+            spec.delete(key)
+        spec.delete(spec.joint(self.free_base))
+        if self.model.nkey:
+            spec.add_key(name="home", qpos=np.delete(self.model.key_qpos[0], np.s_[base : base + 7]))
+        spec.compile()
+        return Robot(spec.to_xml(), self.joints, self.command)
+
+    def holding_torques(self, angles: Array) -> Array:
+        """(T, J) what the servos must supply to hold (T, J) poses, beyond any gravity compensation."""
+        data = mujoco.MjData(self.model)
+        torques = np.empty(angles.shape)
+        for row, pose in enumerate(angles):
+            self.set_pose(data.qpos, pose)
+            mujoco.mj_fwdPosition(self.model, data)
+            mujoco.mj_fwdVelocity(self.model, data)
+            torques[row] = (data.qfrc_bias - data.qfrc_gravcomp)[self.dofs]
+        return torques
 
     @property
     def slides(self) -> Array:
         """Whether each channel is a length, in meters, rather than an angle."""
-        return self.model.jnt_type[self.model.dof_jntid[self.dofs]] == mujoco.mjtJoint.mjJNT_SLIDE
+        return self.model.jnt_type[self.joint_ids] == mujoco.mjtJoint.mjJNT_SLIDE
 
     @property
     def scored(self) -> list[int]:
@@ -64,45 +150,87 @@ class Robot:
         if not self.arms:
             raise GroundtripError(
                 "The robot has no gripper that Groundtrip can find. Pass a --model whose jaw joint is named "
-                "'gripper', with the jaw's shapes present or with sites named 'tool' and 'jaw_tip'."
+                "'gripper' and whose fingers have shapes, or declare the gripper as docs/models.md describes."
             )
         return self.arms
 
     def scene(self, fps: float, table: float | None) -> mujoco.MjSpec:
-        """The robot over a table, set up for grasping and ready for a task to add its objects."""
+        """The robot over a table, ready for a task to add its objects. A free base stands on it in the home pose."""
         spec = mujoco.MjSpec.from_string(self.xml)
         option = spec.option
         option.timestep = 1 / (fps * substeps(fps))
         option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
         option.cone, option.impratio, option.tolerance = mujoco.mjtCone.mjCONE_ELLIPTIC, 10, 1e-6
         option.iterations, option.ls_iterations = 30, 20
-        grippers = [self.joints[arm.gripper] for arm in self.arms]
-        for joint in spec.joints:
-            # Real poses lie past the stock limits. A jaw's lower limit stands for the fingers meeting.
-            joint.limited = mujoco.mjtLimited(int(joint.name in grippers))
-            joint.actfrclimited = mujoco.mjtLimited.mjLIMITED_FALSE
-            joint.range[1] += np.pi * (joint.name in grippers)
-            joint.solref_limit = joint.solref_friction = [2 * option.timestep, 1]
-            joint.solimp_limit = joint.solimp_friction = [0.9999, 0.9999, 0.001, 0.5, 2]  # No creep.
+        for key in spec.keys:
+            spec.delete(key)
+        self._set_up_joints(spec)
+        self._set_up_contacts(spec)
         for actuator in spec.actuators:
             actuator.inheritrange = 0
             actuator.ctrllimited = mujoco.mjtLimited.mjLIMITED_FALSE
             actuator.forcelimited = mujoco.mjtLimited.mjLIMITED_TRUE
             if not actuator.forcerange.any():
                 actuator.forcerange = [-1, 1]  # Each world sets its own.
-        for geom in spec.geoms:
-            geom.contype = geom.conaffinity = 0
-            if "pad_" in geom.name:
-                geom.contype, geom.conaffinity, geom.priority = PAD, TABLE | ITEM, 0
         if table is not None:
             plane = spec.worldbody.add_geom(name="table", type=mujoco.mjtGeom.mjGEOM_PLANE, size=[1, 1, 0.1])
             plane.pos = [0, 0, table]
             make_support(plane)
+            if self.free_base:
+                spec.joint(self.free_base).parent.pos[2] += table - self._lowest_point()
         return spec
+
+    def _set_up_joints(self, spec: mujoco.MjSpec) -> None:
+        stiff = [2 * spec.option.timestep, 1]
+        for name in self.joints:
+            joint = spec.joint(name)
+            joint.limited = mujoco.mjtLimited.mjLIMITED_FALSE  # Real poses lie past the stock limits.
+            if not joint.actgravcomp:  # Each world limits its actuators.
+                joint.actfrclimited = mujoco.mjtLimited.mjLIMITED_FALSE
+            joint.solref_limit = joint.solref_friction = stiff
+            joint.solimp_limit = joint.solimp_friction = _NO_CREEP
+        for arm in self.arms:
+            jaw = spec.joint(self.joints[arm.gripper])
+            jaw.limited = mujoco.mjtLimited.mjLIMITED_TRUE  # Its lower limit stands for the fingers meeting.
+            if not arm.centring:
+                jaw.range[1] += np.pi
+        for linkage in self.linkages:
+            for follower in linkage.followers:
+                joint = spec.joint(self.model.joint(follower).name)
+                joint.solref_limit = stiff
+                joint.solimp_limit = _NO_CREEP
+        for equality in spec.equalities:  # At MuJoCo's default softness, a grip pulls a light linkage apart.
+            equality.solref = stiff
+            equality.solimp = _NO_CREEP
+
+    def _set_up_contacts(self, spec: mujoco.MjSpec) -> None:
+        """The solid shapes of every moving link meet the scene, and not each other."""
+        model = self.model
+        free_standing = self.free_base is not None
+        for number, geom in enumerate(spec.geoms):
+            chain = joints_above(model, model.geom_bodyid[number])
+            geom.contype = geom.conaffinity = 0
+            if not chain or not is_solid(model, number):
+                continue
+            geom.contype = LINK
+            geom.conaffinity = ITEM if self._is_turntable(chain) else TABLE | ITEM
+            geom.priority = 3 if free_standing and "pad_" not in geom.name else 0  # Feet keep their own friction.
+
+    def _is_turntable(self, chain: list[int]) -> bool:
+        """Whether a link only turns on the base. It cannot reach the table, but may stand below a raised one."""
+        return len(chain) == 1 and any(chain[0] == self.joint_ids[arm.joints[0]] for arm in self.arms)
+
+    def _lowest_point(self) -> float:
+        """The height of the feet in the home pose."""
+        data = mujoco.MjData(self.model)
+        self.set_pose(data.qpos, self.home)
+        mujoco.mj_kinematics(self.model, data)
+        solids = [geom for geom in range(self.model.ngeom) if is_solid(self.model, geom)]
+        return float(geom_points(self.model, data, solids)[:, 2].min()) if solids else 0.0
 
 
 def make_support(geom: mujoco.MjsGeom) -> None:
-    """Give a geom the contacts of a table: it stops fingers and objects."""
+    """Give a geom the contacts of a table: it stops the robot and objects."""
     geom.contype, geom.conaffinity, geom.priority = TABLE, 0, 2
     _harden(geom, SUPPORT_FRICTION)
 

@@ -5,7 +5,7 @@
   <default>
     <joint damping="0.6" frictionloss="0.052" armature="0.028"/>
     <position kp="998.22" kv="2.731" forcerange="-2.94 2.94" inheritrange="1"/>
-    <geom type="box" contype="0" conaffinity="0" rgba="0.93 0.76 0.2 1"/>
+    <geom type="box" conaffinity="0" rgba="0.93 0.76 0.2 1"/>
     <default class="motor"><geom rgba="0.15 0.15 0.17 1"/></default>
   </default>
   <worldbody>

@@ -86,7 +86,7 @@ def with_surfaces(twin: Twin, view: View, pictures: Array, angles: Array, things
     rig = replay_rig(twin, [Scenario(angles[0], (Item(*np.ones((3, 3))),))])
     studio = SceneRenderer(rig.model, twin.robot, rig.task, scenario, twin.table or 0.0)
     qpos = np.tile(studio.qpos, (len(angles), 1))
-    qpos[:, twin.robot.dofs] = angles
+    twin.robot.set_pose(qpos, angles)
 
     def shoot(one: View, white: bool = False) -> tuple[Array, Array]:
         surfaces = studio.surfaces(one)

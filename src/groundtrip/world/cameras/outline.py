@@ -10,6 +10,7 @@ from scipy.spatial import ConvexHull
 from groundtrip.arrays import Array
 from groundtrip.sim.render.camera import NEAR, Camera, to_pixel
 from groundtrip.sim.render.shapes import triangles
+from groundtrip.sim.robots.outlines import HULL_GROUP
 from groundtrip.sim.robots.robot import Robot
 
 DOTS = 60
@@ -36,9 +37,12 @@ class Outline:
         data.qpos[:] = 0
         mujoco.mj_kinematics(model, data)
         ids = model.dof_jntid[robot.dofs]
-        link_of_dof = np.append(np.argsort(robot.dofs) + 1, 0)
+        link_of_dof = np.zeros(model.nv + 1, int)  # A passive joint is drawn as part of the link that carries it.
+        link_of_dof[robot.dofs] = np.arange(len(robot.dofs)) + 1
+        for dof in np.setdiff1d(range(model.nv), robot.dofs):
+            link_of_dof[dof] = link_of_dof[model.dof_parentid[dof]]
         corners, outward, links, edges, count = [], [], [], [], 0
-        for geom in range(model.ngeom):
+        for geom in np.flatnonzero(model.geom_group != HULL_GROUP):
             points = (
                 triangles(model, geom, model.geom_size[geom])[0] @ data.geom_xmat[geom].reshape(3, 3).T
                 + data.geom_xpos[geom]

@@ -29,7 +29,7 @@ class JointTrack:
     free: Array  # False where an object holds the joint. It is then put where it was measured.
     inertia: Array
     load: Array  # Gravity and Coriolis torque.
-    coupling: Array  # Torque from the other joints' acceleration.
+    coupling: Array  # Torque from the other joints' acceleration, less any gravity compensation.
     stops: Array  # (J,) the lowest angle each joint can reach.
     weight: Array  # (T,) how many recorded frames each row stands for.
     fps: float
@@ -58,21 +58,26 @@ def make_track(robot: Robot, episode: Episode, free: Array, fps: float, age: flo
     middle = np.minimum(clock + 0.5 / fps, clock[-1])
     angle, speed, acceleration = path(middle), path(middle, 1), path(middle, 2)
     masses, load = np.empty((len(state), model.nv, model.nv)), np.empty((len(state), model.nv))
+    compensation = np.zeros_like(state)
     for t in range(len(state)):
-        data.qpos[dofs], data.qvel[dofs] = angle[t], speed[t]
+        robot.set_pose(data.qpos, angle[t])
+        data.qvel[dofs] = speed[t]
         mujoco.mj_kinematics(model, data)
         mujoco.mj_comPos(model, data)
         mujoco.mj_makeM(model, data)
         mujoco.mj_comVel(model, data)
         mujoco.mj_rne(model, data, 0, load[t])
         mujoco.mj_fullM(model, data, masses[t])
+        if model.body_gravcomp.any():
+            mujoco.mj_passive(model, data)
+            compensation[t] = data.qfrc_gravcomp[dofs]
     masses = masses[:, dofs][:, :, dofs]
-    own = np.diagonal(masses, axis1=1, axis2=2)
-    coupling = np.einsum("tij,tj->ti", masses, acceleration) - own * acceleration
+    diagonal = np.diagonal(masses, axis1=1, axis2=2)
+    coupling = np.einsum("tij,tj->ti", masses, acceleration) - diagonal * acceleration - compensation
     stops = np.full(len(dofs), -np.inf)
     for arm in robot.arms:
         stops[arm.gripper] = arm.closed
-    arrays = (action, state, free, own - model.dof_armature[dofs], load[:, dofs], coupling)
+    arrays = (action, state, free, diagonal - model.dof_armature[dofs], load[:, dofs], coupling)
     action, state, free, inertia, load, coupling = map(np.ascontiguousarray, arrays)
     return JointTrack(
         action,

@@ -1,0 +1,1 @@
+"""Turn a model file into the self-contained MJCF of a `Robot`."""
