@@ -2,10 +2,11 @@
 
 import select
 import sys
+from contextlib import suppress
 
 import numpy as np
 
-from groundtrip.data.formats.sheets import NO, YES, simple
+from groundtrip.data.formats.sheets import score_in
 from groundtrip.errors import GroundtripError
 from groundtrip.rig.scenario import Outcome, Scenario
 
@@ -14,21 +15,22 @@ class Console:
     score_given: float | None = None  # Of the last trial, from 0 to 1.
 
     def say(self, text: str) -> None:
-        print(text, file=sys.stderr, flush=True)
+        with suppress(OSError):  # A terminal that has hung up must not keep the arm from being stopped.
+            print(text, file=sys.stderr, flush=True)
 
     def ask(self, question: str) -> str:
-        if sys.platform != "win32" and sys.stdin.isatty():  # A key that was pressed earlier must not move the arm.
-            import termios
-
-            termios.tcflush(sys.stdin, termios.TCIFLUSH)
+        if sys.stdin.isatty():
+            _discard_earlier_keys()
         print(question, end=" ", file=sys.stderr, flush=True)
-        if not (answer := sys.stdin.readline()):
+        answer = sys.stdin.readline()
+        if not answer:
             raise GroundtripError("There is no one to answer at the terminal. The same command goes on from here.")
         return answer.strip()
 
     def arrange(self, scenario: Scenario) -> None:
         for item in scenario.items:
-            (x, y), (goal_x, goal_y) = 100 * item.position[:2], 100 * item.goal[:2]
+            x, y = 100 * item.position[:2]
+            goal_x, goal_y = 100 * item.goal[:2]
             self.say(
                 f"  Put the object {x:.1f} cm ahead of the base and {y:.1f} cm to its left, turned by "
                 f"{np.degrees(item.yaw):.0f}°. It should end at {goal_x:.1f}, {goal_y:.1f} cm."
@@ -51,10 +53,22 @@ class Console:
     def score(self) -> Outcome:
         while self._scored:
             word, _, note = self.ask("  Success? y, n, or a partial score like 0.5; a note may follow:").partition(" ")
-            try:
-                self.score_given = float(word.replace(",", "."))
-            except ValueError:
-                self.score_given = 1.0 if simple(word) in YES.split() else 0.0 if simple(word) in NO.split() else -1.0
-            if 0 <= self.score_given <= 1:
-                return Outcome(self.score_given == 1, None if self.score_given == 1 else note.strip() or "failed")
+            self.score_given = score_in(word)
+            if self.score_given == 1:
+                return Outcome(True)
+            if self.score_given is not None:
+                return Outcome(False, note.strip() or "failed")
         return Outcome(True)
+
+
+def _discard_earlier_keys() -> None:
+    """An Enter that was pressed before the question must not move the arm."""
+    if sys.platform == "win32":
+        import msvcrt
+
+        while msvcrt.kbhit():
+            msvcrt.getwch()
+    else:
+        import termios
+
+        termios.tcflush(sys.stdin, termios.TCIFLUSH)

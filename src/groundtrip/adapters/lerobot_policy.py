@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 from safetensors.numpy import load_file
 
-from groundtrip import storage
+from groundtrip.adapters.checkpoint_inputs import CheckpointInputs
+from groundtrip.arrays import Array
 from groundtrip.data.episode import STATE
 from groundtrip.errors import GroundtripError
+from groundtrip.sim.render.scene_renderer import resized
 
 INSTALL = "Install it beside Groundtrip, on Python 3.12 or newer: pip install '.[lerobot]' in Groundtrip's folder."
 
@@ -20,13 +22,19 @@ def checkpoint_in(folder: Path) -> Path | None:
 
 
 class Checkpoint:
+    """Each frame goes through the preprocessor, `select_action` and the postprocessor, as in `lerobot-rollout`."""
+
     def __init__(self, folder: Path) -> None:
-        self._folder, self._shapes = folder, storage.read_json(folder / "config.json").get("input_features") or {}
-        self.needs = list(self._shapes)
+        self._folder = folder
+        inputs = CheckpointInputs.read(folder)
+        self.needs = list(inputs.channels)
+        self.fps = inputs.fps
+        self.picture_sizes = inputs.picture_sizes
         try:
             import torch
             from lerobot.configs.policies import PreTrainedConfig
-            from lerobot.policies.factory import get_policy_class, make_pre_post_processors
+            from lerobot.policies.factory import make_pre_post_processors
+            from lerobot.processor import bind_relative_anchor
         except ImportError as error:
             raise GroundtripError(f"{folder} is a LeRobot checkpoint, and lerobot is missing. {INSTALL}") from error
         try:
@@ -34,42 +42,80 @@ class Checkpoint:
             config.device = "cuda" if torch.cuda.is_available() else "cpu"
             if hasattr(config, "pretrained_backbone_weights"):
                 config.pretrained_backbone_weights = None  # The checkpoint holds them, so nothing is downloaded.
-            self._policy = get_policy_class(config.type).from_pretrained(folder, config=config).eval()
+            self._policy = _load_weights(folder, config).to(config.device).eval()
             overrides = {"device_processor": {"device": config.device}}
-            self._steps = make_pre_post_processors(config, str(folder), preprocessor_overrides=overrides)
+            self._preprocess, self._postprocess = make_pre_post_processors(
+                config, str(folder), preprocessor_overrides=overrides
+            )
+            # Relative actions count from the state at which their chunk was predicted, not from each frame's.
+            bind_relative_anchor(self._policy, self._preprocess)
+            self._state_range = _state_range(folder)
+        except GroundtripError:
+            raise
         except Exception as error:  # Each policy's own code fails in its own way.
             raise GroundtripError(
                 f"lerobot cannot load {folder}: {error!r:.300}. Use the release that trained it."
             ) from error
-        stats = (load_file(path) for path in sorted(folder.glob("policy_preprocessor_step_*.safetensors")))
-        self._seen = next(
-            ([one[f"{STATE}.{end}"] for end in ("min", "max")] for one in stats if f"{STATE}.min" in one), None
-        )
 
     def reset(self) -> None:
         self._first = True
-        for part in (self._policy, *self._steps):
+        for part in (self._policy, self._preprocess, self._postprocess):
             part.reset()
 
     def __call__(self, observation: dict[str, Any]) -> Any:
         import torch
 
-        if self._first and self._seen:
-            self._check_units(observation[STATE], *self._seen)
+        if self._first and self._state_range:
+            self._check_units(observation[STATE], *self._state_range)
+        self._first = False
         batch: dict[str, Any] = {"task": observation["prompt"]}
-        for key, feature in self._shapes.items():
-            batch[key] = torch.from_numpy(np.array(observation[key]))[None]
-            if batch[key].ndim == 4:
-                pictures = batch[key].permute(0, 3, 1, 2) / 255
-                batch[key] = torch.nn.functional.interpolate(pictures, feature["shape"][1:], mode="area")
-        self._first, (before, after) = False, self._steps
+        for key in self.needs:
+            values = (
+                resized(observation[key], self.picture_sizes[key]) if key in self.picture_sizes else observation[key]
+            )
+            tensor = torch.from_numpy(np.array(values))[None]
+            batch[key] = tensor.permute(0, 3, 1, 2) / 255 if tensor.ndim == 4 else tensor
         with torch.inference_mode():
-            return after(self._policy.select_action(before(batch)))[0].cpu().numpy()
+            action = self._policy.select_action(self._preprocess(batch))
+            return self._postprocess(action)[0].float().cpu().numpy()
 
-    def _check_units(self, state: np.ndarray, low: np.ndarray, high: np.ndarray) -> None:
+    def _check_units(self, state: Array, low: Array, high: Array) -> None:
         margin = 0.25 * (high - low).max()
         if state.shape != low.shape or ((state < low - margin) | (state > high + margin)).any():
             raise GroundtripError(
                 f"{self._folder} learned from states between {low.round(1)} and {high.round(1)}, and the rig starts at "
                 f"{state.round(1)}. Their joints or units differ: evaluate it on the robot that its demos came from."
             )
+
+
+def _load_weights(folder: Path, config: Any) -> Any:
+    """A LoRA checkpoint holds only an adapter, and names the model that it adapts."""
+    from lerobot.policies.factory import get_policy_class
+
+    policy_class = get_policy_class(config.type)
+    if not (folder / "adapter_config.json").is_file():
+        return policy_class.from_pretrained(folder, config=config)
+    try:
+        from peft import PeftConfig, PeftModel
+    except ImportError as error:
+        raise GroundtripError(
+            f"{folder} is a LoRA checkpoint. Install what reads it: pip install 'lerobot[peft]'."
+        ) from error
+    adapter = PeftConfig.from_pretrained(str(folder))
+    try:
+        base = policy_class.from_pretrained(adapter.base_model_name_or_path, config=config, revision=adapter.revision)
+    except (OSError, ValueError) as error:
+        raise GroundtripError(
+            f"{folder} adapts {adapter.base_model_name_or_path}, which cannot be loaded ({error!r:.200}). "
+            "Restore that model, or correct base_model_name_or_path in adapter_config.json."
+        ) from error
+    return PeftModel.from_pretrained(base, str(folder), config=adapter)
+
+
+def _state_range(folder: Path) -> tuple[Array, Array] | None:
+    """The lowest and highest state of the training data, from the normalizer's statistics."""
+    for path in sorted(folder.glob("policy_preprocessor_step_*.safetensors")):
+        statistics = load_file(path)
+        if f"{STATE}.min" in statistics:
+            return statistics[f"{STATE}.min"], statistics[f"{STATE}.max"]
+    return None

@@ -1,5 +1,6 @@
 """What to check of a robot before it moves."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -7,65 +8,105 @@ import numpy as np
 from PIL import Image
 from scipy.ndimage import minimum_filter
 
+from groundtrip.adapters.calibration import check_recorded_calibration, check_spans, check_units, zero_findings
+from groundtrip.adapters.device import color_order
 from groundtrip.adapters.robot_rig import RobotRig
 from groundtrip.arrays import Array
-from groundtrip.data.episode import STATE
-from groundtrip.data.units import TICK, joint_name
 from groundtrip.errors import GroundtripError
 from groundtrip.rig.scenario import Scenario
-from groundtrip.sim.render.scene_renderer import LABELS
+from groundtrip.sim.render.rasterizer import Picture
+from groundtrip.sim.render.scene_renderer import LABELS, resized
+from groundtrip.sim.render.views import View
 from groundtrip.sim.twin_rig import TwinRig
 
 BEYOND = np.radians(25)
+OUTLINE_COLOR = (255, 40, 200)
 
 
 def preflight(rig: RobotRig, twin_rig: TwinRig, limits: Array, folder: Path | None) -> dict[str, Any]:
-    """Refuse a robot that is not the twin's, and draw the twin's arm over each live camera. Nothing is sent."""
-    device, joint_map = rig.device, rig.joint_map
-    if not device.is_calibrated:
+    """Refuse a robot that is not the twin's. Nothing is sent.
+
+    With a `folder`, the cameras are checked too, and the twin's arm is drawn over each one's live picture there.
+    """
+    twin = twin_rig.twin
+    wiring = rig.wiring
+    if not rig.device.is_calibrated:
         raise GroundtripError("The robot is not calibrated. Give the `id` whose calibration recorded the demos.")
-    degrees = getattr(getattr(device, "config", None), "use_degrees", None)
-    if degrees is not None and joint_map.units != ("degrees" if degrees else "normalized"):
-        raise GroundtripError(
-            f"The demos are in {joint_map.units} units, and the robot has use_degrees = {str(degrees).lower()}. "
-            "Set it under [robot] as it was for the recording."
-        )
-    for j, key in enumerate(rig.keys):
-        motor, full = (
-            (getattr(device, "calibration", None) or {}).get(joint_name(key)),
-            100 if j in rig.grippers else 200,
-        )
-        if motor and joint_map.state_step[j] and (joint_map.units == "normalized" or j in rig.grippers):
-            now, then = motor.range_max - motor.range_min, abs(joint_map.scale[j]) * full / TICK
-            if abs(now / then - 1) > 0.02:
-                raise GroundtripError(
-                    f"{joint_name(key)} is calibrated over {now} ticks, and the demos were recorded with {then:.0f}. "
-                    "Restore the calibration that recorded them."
-                )
-    [state] = rig.read()[STATE]
-    readings = joint_map.to_robot(state)
-    in_radians = (
-        joint_map.units != "radians"
-        and np.abs(readings).max() < 2 * np.pi < np.abs(joint_map.to_robot(twin_rig.twin.home)).max() / 4
-    )
-    if in_radians or (np.abs(state - np.clip(state, *limits.T)) > BEYOND).any():
-        raise GroundtripError(
-            f"The robot reads {readings.round(1)}, which is no pose of this arm in {joint_map.units} units. "
-            "Check its units and calibration, and rest it as it was at the start of the demos."
-        )
-    overlays = _overlays(rig, twin_rig, state, folder) if folder else []
-    return {"state": dict(zip(rig.keys, readings, strict=True)), "cameras": list(rig.cameras), "overlays": overlays}
+    recorded = twin.record.get("calibration", {})
+    check_units(wiring)
+    check_recorded_calibration(wiring, recorded)
+    if not recorded:
+        check_spans(wiring, np.array(twin.record.get("command_range", np.column_stack([twin.home, twin.home]))))
+    rig.read()
+    _check_pose(rig, twin.home, limits)
+    return {
+        "state": dict(zip(wiring.keys, wiring.device_map.to_robot(rig.state), strict=True)),
+        "cameras": list(rig.cameras),
+        "findings": [] if recorded else zero_findings(wiring, rig.state, twin.home),
+        "overlays": _check_cameras(rig, twin_rig, folder) if folder else [],
+    }
 
 
-def _overlays(rig: RobotRig, twin_rig: TwinRig, state: Array, folder: Path) -> list[Path]:
-    twin, studio, paths = twin_rig.twin, twin_rig.studio(Scenario(state, ())), []
-    qpos = studio.qpos.copy()
-    twin.robot.set_pose(qpos, state)
+def check_picture_shapes(rig: RobotRig, sizes: Mapping[str, tuple[int, int]]) -> None:
+    """`sizes` are the widths and heights that were learned from. Another size is scaled, but no other shape."""
+    for name in sizes.keys() & rig.cameras.keys():
+        height, width = rig.live_pictures[name].shape[:2]
+        wanted_width, wanted_height = sizes[name]
+        if abs(width * wanted_height / (height * wanted_width) - 1) > 0.02:
+            raise GroundtripError(
+                f"The camera {rig.cameras[name]} gives {width}x{height} pictures, and the demos have "
+                f"{wanted_width}x{wanted_height}, which is another shape. Set its width, height and rotation as they were."
+            )
+
+
+def _check_pose(rig: RobotRig, home: Array, limits: Array) -> None:
+    device_map = rig.wiring.device_map
+    readings = device_map.to_robot(rig.state)
+    looks_like_radians = np.abs(readings).max() < 2 * np.pi < np.abs(device_map.to_robot(home)).max() / 4
+    undeclared = all(motor.use_degrees is None for motor in rig.wiring.motors)
+    beyond = np.abs(rig.state - np.clip(rig.state, *limits.T)) > BEYOND
+    if beyond.any() or (looks_like_radians and undeclared):
+        raise GroundtripError(
+            f"The robot reads {readings.round(1)}, which is no pose of this arm: the demos start at "
+            f"{device_map.to_robot(home).round(1)}. Check its units and calibration, and rest it as the demos start."
+        )
+
+
+def _check_cameras(rig: RobotRig, twin_rig: TwinRig, folder: Path) -> list[Path]:
+    twin = twin_rig.twin
+    for key in rig.cameras.values():
+        if color_order(rig.device, key) == "bgr":
+            raise GroundtripError(
+                f'The camera {key} has color_mode = "bgr", and policies and datasets take RGB. Remove that setting.'
+            )
+    check_picture_shapes(rig, twin.cameras)
+    renderer = twin_rig.studio(Scenario(rig.state, ()))
+    qpos = renderer.qpos.copy()
+    qpos[twin.robot.dofs] = rig.state
+    overlays = []
     for number, name in enumerate(name for name in twin.cameras if name in rig.cameras):
         view = max((view for view in twin.views if view.name == name), key=lambda view: max(view.episodes, default=0))
-        arm = studio.labels[studio.picture(view, studio.surfaces(view), qpos).geoms] == LABELS.index("arm")
-        live = np.array(Image.fromarray(rig.pictures([name], full=True)[name][0]).resize(view.camera.size))
-        live[arm & ~minimum_filter(arm, 3)] = (255, 40, 200)
-        paths.append(folder / f"preflight-{number}.png")
-        Image.fromarray(live).save(paths[-1])
-    return paths
+        expected = renderer.picture(view, renderer.surfaces(view), qpos)
+        live = resized(rig.live_pictures[name], view.camera.size)
+        _check_colors(live, expected, view)
+        arm = renderer.labels[expected.geoms] == LABELS.index("arm")
+        live[arm & ~minimum_filter(arm, 3)] = OUTLINE_COLOR
+        overlays.append(folder / f"preflight-{number}.png")
+        Image.fromarray(live).save(overlays[-1])
+    return overlays
+
+
+def _check_colors(live: Array, expected: Picture, view: View) -> None:
+    """A driver may give BGR without saying so. Then the picture is blue wherever the demos' scene is red."""
+    if view.backdrop is not None and red_and_blue_swapped(live, expected.color):
+        raise GroundtripError(
+            f"{view.name} shows the demos' scene with red and blue swapped. Set the camera to give RGB, not BGR."
+        )
+
+
+def red_and_blue_swapped(live: Array, expected: Array) -> bool:
+    """A lamp's tint moves red minus blue alike everywhere, so it takes a reversed pattern or a strong color."""
+    live_redness, redness = (resized(picture, (16, 12)).astype(float) @ [1, 0, -1] for picture in (live, expected))
+    if min(live_redness.std(), redness.std()) > 4:
+        return bool(np.corrcoef(live_redness.ravel(), redness.ravel())[0, 1] < -0.6)
+    return bool(abs(redness.mean()) > 25 and abs(live_redness.mean() + redness.mean()) < 0.3 * abs(redness.mean()))

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from groundtrip.adapters.device import Device
 from groundtrip.adapters.lerobot_policy import INSTALL
-from groundtrip.adapters.robot_rig import Device
 from groundtrip.errors import GroundtripError
 from groundtrip.settings_file import TEXT, number, read_settings
 

@@ -1,13 +1,15 @@
 """The command line: flags in, text or JSON out. Commands import what they need only when they run."""
 
 import os
+import signal
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 from cyclopts import App, CycloptsError, Parameter
 
 from groundtrip.cli import deployment, grounding, jobs, judging, learning
-from groundtrip.errors import GroundtripError
+from groundtrip.errors import GroundtripError, Terminated
 
 app = App(
     name="groundtrip",
@@ -51,6 +53,9 @@ def main() -> None:
     app.suppress_keyboard_interrupt = False
     try:
         sys.exit(execute(sys.argv[1:]))
-    except KeyboardInterrupt:
-        print("groundtrip: interrupted. The same command goes on from what was finished.", file=sys.stderr, flush=True)
-        os._exit(130)  # A normal exit would wait for the worker threads.
+    except KeyboardInterrupt as stop:
+        with suppress(OSError):  # The terminal may have hung up.
+            message = "groundtrip: interrupted. The same command goes on from what was finished."
+            print(message, file=sys.stderr, flush=True)
+        code = 128 + (stop.number if isinstance(stop, Terminated) else signal.SIGINT)
+        os._exit(code)  # A normal exit would wait for the worker threads.

@@ -82,14 +82,29 @@ def summarize_rows(rows: Sequence[Mapping[str, Any]], budget: int | None = None)
 
 
 def write_rows(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
-    """Text that a spreadsheet would take for a formula gets an apostrophe."""
+    check_sheet_replaceable(path)
     with storage.new_file(path, MARKER) as staged, staged.open("w", newline="", encoding="utf-8") as file:
         sheet = csv.writer(file)
         sheet.writerow(rows[0])
-        for row in rows:
-            sheet.writerow(
-                f"'{v}" if isinstance(v, str) and v.startswith(tuple("=+-@\t\r")) else v for v in row.values()
-            )
+        sheet.writerows(map(as_cell, row.values()) for row in rows)
+
+
+def as_cell(value: Any) -> Any:
+    """Text that a spreadsheet would take for a formula gets an apostrophe."""
+    return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value
+
+
+def check_sheet_replaceable(path: Path) -> None:
+    """Only simulated trials, with nothing added to them, can be made again."""
+    storage.check_file(path, MARKER)
+    if not path.exists() or not path.stat().st_size:
+        return
+    with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
+        header, *rows = filter(any, csv.reader(file))
+    if "loop_hz" in header or any(row[-1] == "real" for row in rows):
+        raise GroundtripError(f"{path} holds trials on a robot, which cannot be made again. Choose another --out.")
+    if tuple(header) != COLUMNS or any(len(row) != len(COLUMNS) or not row[1].isdigit() for row in rows):
+        raise GroundtripError(f"{path} has columns or rows that were added to it. Move it, or choose another --out.")
 
 
 def draw_scenarios(task: Task, settings: Evaluation, grippers: Sequence[int]) -> list[Scenario]:

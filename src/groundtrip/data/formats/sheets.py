@@ -94,6 +94,15 @@ def simple(text: str) -> str:
     return "".join(c for c in unicodedata.normalize("NFKD", text.casefold()) if unicodedata.category(c)[0] in "LNS")
 
 
+def score_in(cell: str) -> float | None:
+    """One trial's outcome from 0 to 1, as a number or a word. None if it is neither."""
+    number = _number(cell)
+    if number is not None:
+        return number if 0 <= number <= 1 else None
+    word = simple(cell)
+    return 1.0 if word in YES.split() else 0.0 if word in NO.split() else None
+
+
 def read_sheet(path: Path, columns: SheetColumns, name: str | None = None) -> Sheets:
     """`name` is the policy's, where no column gives one; by default the file's."""
     found, readable = Sheets(), []

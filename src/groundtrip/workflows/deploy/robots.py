@@ -1,6 +1,6 @@
 """Connect to the robot that a TOML file names, and leave it safely whatever happens."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,10 +9,14 @@ from typing import Any
 import numpy as np
 
 from groundtrip.adapters.console import Console
+from groundtrip.adapters.device import Device
+from groundtrip.adapters.interrupts import signals_raise, uninterrupted
+from groundtrip.adapters.power import StillPowered, power_off, release_after_failed_connection
 from groundtrip.adapters.preflight import preflight
 from groundtrip.adapters.robot_file import RobotFile, lerobot_device
-from groundtrip.adapters.robot_rig import Device, Guards, RobotRig
-from groundtrip.errors import GroundtripError
+from groundtrip.adapters.robot_rig import Guards, RobotRig
+from groundtrip.adapters.wiring import Wiring
+from groundtrip.errors import GroundtripError, Terminated
 from groundtrip.rig.playback import play_back
 from groundtrip.rig.scenario import Scenario
 from groundtrip.sim.task import Task
@@ -38,44 +42,77 @@ class RobotSetup:
 
     @staticmethod
     def of(path: Path, task_file: Path | None = None, device: Device | None = None) -> "RobotSetup":
-        file, console = RobotFile.read(path), Console()
+        file = RobotFile.read(path)
+        console = Console()
         twin, task = twin_and_task(file.run, task_file)
         device = device or _device(file)
         limits = twin.command_range([])
-        seen = twin.recorded_range
-        limits = np.column_stack([np.minimum(limits[:, 0], seen[:, 0]), np.maximum(limits[:, 1], seen[:, 1])])
+        shown = twin.recorded_range
+        limits = np.column_stack([np.minimum(limits[:, 0], shown[:, 0]), np.maximum(limits[:, 1], shown[:, 1])])
         guards = Guards(limits, np.radians(file.max_speed_deg_s), file.stale_s, getattr(device, "paced", True))
         attendant = device if isinstance(device, StandInDevice) else console
-        grippers = [arm.gripper for arm in twin.robot.need_arms()]
-        rig = RobotRig(device, twin.joint_map, twin.fps, grippers, guards, attendant)
+        rig = RobotRig(device, Wiring.of(device, twin), twin.fps, guards, attendant)
         return RobotSetup(rig, twin, task, guards, file.seconds or task.seconds, console)
+
+    @property
+    def prompt(self) -> str:
+        return self.twin.measured.task
 
     @contextmanager
     def connected(self, pictures: Path | None) -> Iterator[dict[str, Any]]:
         """The preflight's results. LeRobot lets an arm go limp as it disconnects, so it is first put back or held."""
-        rig = self.rig
+        with signals_raise():
+            with self._released_on_failure(release_after_failed_connection):
+                self._connect()
+            with self._released_on_failure(power_off), self._held_on_failure():
+                checked = self._preflight(pictures)
+                rest = self.rig.state
+                yield checked
+                if self.rig.commanded:
+                    self.rig.go_slowly(rest)
+            with uninterrupted():
+                power_off(self.rig.device)
+
+    def _connect(self) -> None:
         try:
-            rig.device.connect(calibrate=False)
+            self.rig.device.connect(calibrate=False)
         except Exception as error:  # Drivers raise what they like.
             raise GroundtripError(f"Cannot connect to the robot: {error!r:.300}. Check its port and power.") from error
+
+    def _preflight(self, pictures: Path | None) -> dict[str, Any]:
+        checked = preflight(self.rig, TwinRig(self.twin, self.task), self.guards.limits, pictures)
+        for path in checked["overlays"]:
+            self.console.say(f"Check that the outline in {path} follows the arm. If not, the camera has moved.")
+        for finding in checked["findings"]:
+            self.console.say(f"Warning: {finding.message}")
+        return checked
+
+    @contextmanager
+    def _held_on_failure(self) -> Iterator[None]:
         try:
-            found = preflight(rig, TwinRig(self.twin, self.task), self.guards.limits, pictures)
-            for path in found["overlays"]:
-                self.console.say(f"Check that the outline in {path} follows the arm. If not, the camera has moved.")
-            rest = rig.state
-            yield found
-            if rig.commanded:
-                rig.go_slowly(rest)
-        except BaseException:
-            with suppress(GroundtripError):
-                rig.hold()
-            if rig.commanded and self.guards.paced:
-                with suppress(GroundtripError, KeyboardInterrupt):
+            yield
+        except BaseException as stop:
+            if not self.rig.hold():
+                self.console.say("\nTHE ARM COULD NOT BE TOLD TO HOLD, and may still be pushing. Cut its power now.")
+            elif self.rig.commanded and self.guards.paced and not isinstance(stop, Terminated):
+                with suppress(GroundtripError, KeyboardInterrupt, OSError):
                     self.console.ask("\nStopped. Support the arm, since it may go limp; then press Enter.")
             raise
+
+    @contextmanager
+    def _released_on_failure(self, release: Callable[[Device], None]) -> Iterator[None]:
+        """Motors that stay on are reported beside the failure's own cause, and not in its place."""
+        try:
+            yield
+        except BaseException:
+            with uninterrupted():
+                try:
+                    release(self.rig.device)
+                except StillPowered as powered:
+                    self.console.say(f"\n{powered}")
+            raise
         finally:
-            with suppress(Exception):
-                rig.device.disconnect()
+            self.rig.close_videos()
 
     def warn(self) -> None:
         if self.guards.paced:
@@ -85,7 +122,8 @@ class RobotSetup:
 def _device(file: RobotFile) -> Device:
     if file.robot["type"] not in REHEARSALS:
         return lerobot_device(file.robot)
-    seed, camera = file.robot.get("seed", 0), file.robot.get("camera", False)
+    seed = file.robot.get("seed", 0)
+    camera = file.robot.get("camera", False)
     if type(seed) is not int or seed < 0 or type(camera) is not bool or set(file.robot) - {"type", "seed", "camera"}:
         raise GroundtripError("A stand-in's [robot] table takes only a whole seed, and camera = true or false.")
     return StandInDevice(REHEARSALS[file.robot["type"]](seed), camera)
@@ -101,6 +139,7 @@ def played(excitation: Excitation, setup: RobotSetup, dry_run: bool) -> Excitati
         if dry_run:
             return excitation
         setup.warn()
-        [done] = play_back(rig, [Scenario(commands[0], ())], [commands])
-        sent, states = rig.joint_map.to_robot(np.array(rig.sent)), rig.joint_map.to_robot(done.episode.state)
+        [playback] = play_back(rig, [Scenario(commands[0], ())], [commands])
+        sent = rig.joint_map.to_robot(np.array(rig.sent))
+        states = rig.joint_map.to_robot(playback.episode.state)
         return replace(excitation, commands=sent, states=states)

@@ -12,9 +12,10 @@ from groundtrip.adapters.foreign import Function, load_function
 from groundtrip.adapters.lerobot_policy import Checkpoint, checkpoint_in
 from groundtrip.adapters.openpi import Remote
 from groundtrip.errors import GroundtripError
-from groundtrip.evaluate.trials import MARKER, Evaluation, as_policies, evaluate_policies
+from groundtrip.evaluate.trials import Evaluation, as_policies, check_sheet_replaceable, evaluate_policies
 from groundtrip.rig.protocols import Policy
 from groundtrip.sim.twin_rig import TwinRig
+from groundtrip.workflows.deploy.journal import journal_of
 from groundtrip.workflows.deploy.robots import RobotSetup
 from groundtrip.workflows.deploy.rollouts import identity, rollout_folders, save_rollouts
 from groundtrip.workflows.deploy.session import dry_run, run_session
@@ -34,9 +35,9 @@ def try_policies(
     prompt = rig.twin.measured.task if isinstance(rig, TwinRig) else getattr(rig, "wording", "")
     with policies_named(given) as policies:
         if out:
-            storage.check_file(out, MARKER)
-            if out.with_name(f"{out.stem}-session").exists() and out.exists():
-                raise GroundtripError(f"{out} holds trials on a robot. Choose another --out.")
+            check_sheet_replaceable(out)
+            if any(journal_of(out).glob("trial-*")):
+                raise GroundtripError(f"{journal_of(out)} holds trials on a robot for {out}. Choose another --out.")
         datasets = rollout_folders(out, policies) if out else {}
         trials = evaluate_policies(as_policies(policies, rig, prompt), make_rig, task, settings, executor=executor)
     for (name, folder), text in zip(datasets.items(), given, strict=False):
