@@ -4,11 +4,12 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from tutorial import ROOT, SMALL, commands_in
 
 import groundtrip as gt
 from groundtrip.cli import execute
 from groundtrip.data.formats.lerobot.writer import write_lerobot
-from groundtrip.standin.recorder import record_demos
+from groundtrip.standin.recorder import record_dataset, record_demos
 
 settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
@@ -48,6 +49,25 @@ def twin_folder(twin, tmp_path_factory):
 @pytest.fixture(scope="session")
 def scene(recording, twin):
     return gt.reconstruct_scene(recording, twin)
+
+
+@pytest.fixture(scope="session")
+def lab(tmp_path_factory):
+    """The tutorial's commands, made small. The one for a LeRobot checkpoint is run in conformance/."""
+    folder = tmp_path_factory.mktemp("lab")
+    record_dataset(gt.conveyor_stand_in(1), 6, 1, folder / "my-dataset", False)
+    (folder / "robot.toml").write_text('run = "out"\nseconds = 4\n[robot]\ntype = "conveyor"\nseed = 1\n')
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        for words in commands_in(ROOT / "docs/tutorial.md"):
+            words = ["5" if word == "20" else word for word in words]
+            assert "act" in words or execute([*words, *SMALL.get(words[0], [])]) == 0, words
+    return folder
+
+
+@pytest.fixture(scope="session")
+def fitted(lab):
+    return gt.Twin.load(lab / "out")
 
 
 @pytest.fixture

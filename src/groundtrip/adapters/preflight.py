@@ -55,7 +55,7 @@ def check_picture_shapes(rig: RobotRig, sizes: Mapping[str, tuple[int, int]]) ->
         if abs(width * wanted_height / (height * wanted_width) - 1) > 0.02:
             raise GroundtripError(
                 f"The camera {rig.cameras[name]} gives {width}x{height} pictures, and the demos have "
-                f"{wanted_width}x{wanted_height}, which is another shape. Set its width, height and rotation as they were."
+                f"{wanted_width}x{wanted_height}, another shape. Set its width, height and rotation as they were."
             )
 
 

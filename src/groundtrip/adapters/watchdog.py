@@ -30,7 +30,8 @@ class Watchdog:
         self._stalled_for = np.zeros(len(arm_joints))
         self._state: Array | None = None
         self._command_at_last_change: Array | None = None
-        self._joints_stale_for = 0.0
+        self._frozen_for = 0.0
+        self._unanswered_for = 0.0
         self._pictures: dict[str, Array] = {}
         self._pictures_stale_for: dict[str, float] = {}
 
@@ -38,18 +39,19 @@ class Watchdog:
         """`elapsed` is the seconds since the last reading."""
         frozen = self._state is not None and np.array_equal(state, self._state)
         self._state = state
+        self._frozen_for = self._frozen_for + elapsed if frozen else 0.0
         if command is None:
             return
         if not frozen or self._command_at_last_change is None:
             self._command_at_last_change = command
         asked = np.abs(command - self._command_at_last_change)[self._arm_joints]
-        self._joints_stale_for = self._joints_stale_for + elapsed if asked.max() > UNANSWERED else 0.0
+        self._unanswered_for = self._unanswered_for + elapsed if asked.max() > UNANSWERED else 0.0
         gaps = np.abs(command - state)[self._arm_joints]
         stalled = self._stalled(state[self._arm_joints], gaps, elapsed)
-        if self._joints_stale_for > self._stale_seconds or (stalled.any() and self._joints_stale_for >= STALL_SECONDS):
+        if self._unanswered_for > self._stale_seconds or (stalled.any() and self._frozen_for > STALL_SECONDS / 2):
             raise Stopped(
-                f"The readings of the joints have not changed for {self._joints_stale_for:.1f} s, though "
-                f"{self._names[asked.argmax()]} was told to move. Clear its way if it is blocked; if not, check the "
+                f"The readings of the joints have not changed for {self._frozen_for:.1f} s, though "
+                f"{self._names[gaps.argmax()]} was told to move. Clear its way if it is blocked; if not, check the "
                 "cable and the power."
             )
         if stalled.any():

@@ -1,0 +1,49 @@
+"""The way round the loop, as the tutorial tells it, on the conveyor stand-in."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+from tutorial import ROOT, commands_in
+
+import groundtrip as gt
+from groundtrip import storage
+from groundtrip.cli import app
+from groundtrip.standin.belt import draw_belt
+
+
+def test_every_command_in_the_manual_parses():
+    commands = [words for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")) for words in commands_in(page)]
+    assert len({app.parse_args(words, exit_on_error=False)[0] for words in commands}) > 8
+
+
+def test_the_fit_finds_the_belt_and_the_tracker(fitted):
+    belt = draw_belt(1)
+    assert np.linalg.norm(fitted.belt.velocity) == pytest.approx(belt.speed, rel=0.04)
+    assert fitted.sensor.latency == pytest.approx(belt.latency, abs=0.02)
+    assert fitted.sensor.noise == pytest.approx(belt.noise, rel=0.2)
+
+
+def test_a_round_keeps_the_one_before_and_says_what_went_in(lab, refusal):
+    first, second = (json.loads((lab / name / "summary.json").read_text()) for name in ("out", "round2"))
+    assert set(second["evaluate"]["policies"]) == {"before", "after"}
+    assert not {"timing", "dynamics"} & set(second["diagnose"]["causes"])
+    assert first["fit"]["held_out_episodes"] == [5]
+    assert 5 not in gt.ChunkPolicy.load(lab / "out").record["saw"]["real"]["episodes"]
+    stages = storage.read_json(lab / "out" / storage.MANIFEST)["stages"].values()
+    assert all(storage.digest(lab / "out" / name) == digest for s in stages for name, digest in s["outputs"].items())
+    assert "trials-rollouts" in (lab / "round2/report.html").read_text()
+    rollouts = ["--rollouts", lab / "trials-rollouts/policy"]
+    assert "another run" in refusal(
+        "improve", lab / "out", *rollouts, "--out", shutil.copytree(lab / "out", lab / "copy")
+    )
+
+
+def test_a_leak_is_refused(lab, refusal, tmp_path):
+    real, out = lab / "my-dataset", ["--out", tmp_path / "x"]
+    assert "holds out" in refusal("generate", real, "--twin", lab / "out", *out)
+    assert "would leak" in refusal(
+        "train", "--real", real, "--episodes", "0:5", "--hold-out", "episode=0", "--sim", lab / "out/sim", *out
+    )
+    assert "holds out" in refusal("mix", real, lab / "out/sim", "--real-share", "0.5", *out)
