@@ -1,4 +1,4 @@
-"""An SO arm with the attributes of LeRobot's, over motors that can be blocked or fail. conformance/ uses LeRobot's own."""
+"""An SO arm with the attributes of LeRobot's, over motors that can be blocked or fail."""
 
 from types import SimpleNamespace
 
@@ -44,7 +44,9 @@ class Bus:
         return {joint: (tick - self._line(joint)[0]) / self._line(joint)[1] for joint, tick in self.present.items()}
 
     def sync_write(self, register, values):
-        self.goal |= {joint: round(self._line(joint)[0] + value * self._line(joint)[1]) for joint, value in values.items()}
+        self.goal |= {
+            joint: round(self._line(joint)[0] + value * self._line(joint)[1]) for joint, value in values.items()
+        }
         self.writes.append({joint: (self.goal[joint] - self.present[joint]) / DEGREE for joint in self.goal})
 
     def connect(self, handshake=True):
@@ -68,7 +70,7 @@ class Arm:
         self.picture = picture
         self.unplugged = False  # Without its camera, LeRobot's arm refuses every call.
         self.action_features = {f"{joint}.pos": float for joint in SO_JOINTS}
-        self.observation_features = self.action_features | {name: picture.shape for name in cameras}
+        self.observation_features = self.action_features | ({"front": picture.shape} if cameras else {})
         self._noise = np.random.default_rng(0)
 
     def _check_connected(self):

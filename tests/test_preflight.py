@@ -147,4 +147,5 @@ def test_a_camera_must_have_the_shape_and_the_colors_of_the_demos(filmed, tmp_pa
 
 def test_a_cooler_lamp_is_not_taken_for_bgr(filmed):
     scene = filmed.views[0].backdrop
-    assert not red_and_blue_swapped(np.clip(scene * [0.8, 1, 1.2], 0, 255).astype(np.uint8), scene)
+    cooler = np.clip(scene + np.array([-24, 0, 24]), 0, 255).astype(np.uint8)
+    assert not red_and_blue_swapped(cooler, scene, np.ones(scene.shape[:2], bool))

@@ -47,3 +47,9 @@ def test_a_leak_is_refused(lab, refusal, tmp_path):
         "train", "--real", real, "--episodes", "0:5", "--hold-out", "episode=0", "--sim", lab / "out/sim", *out
     )
     assert "holds out" in refusal("mix", real, lab / "out/sim", "--real-share", "0.5", *out)
+
+
+def test_excite_plays_on_a_robot_and_fit_reads_the_log(cli, lab, tmp_path):
+    flags = ["--twin", lab / "out", "--episodes", "0:2", "--seconds", "2", "--on", lab / "robot.toml"]
+    assert cli("excite", lab / "my-dataset", *flags, "--out", tmp_path / "log.csv")["played"]
+    assert 0.02 < gt.replay(gt.read(tmp_path / "log.csv"), gt.Twin.load(lab / "out")).summary()["rmse_deg"] < 1.5

@@ -35,7 +35,8 @@ def check_units(wiring: Wiring) -> None:
 def check_recorded_calibration(wiring: Wiring, recorded: Mapping[str, Mapping[str, int]]) -> None:
     """`recorded` is the calibration of the demos, by the joint's recorded name."""
     for j, motor in enumerate(wiring.motors):
-        then, now = recorded.get(wiring.demo_map.names[j]), motor.calibration
+        then = recorded.get(wiring.demo_map.names[j])
+        now = motor.calibration
         if not then or not now:
             continue
         span = then["range_max"] - then["range_min"]
@@ -43,12 +44,12 @@ def check_recorded_calibration(wiring: Wiring, recorded: Mapping[str, Mapping[st
             raise _other_span(motor, span)
         # The encoder's own count at the middle of the sweep is the reading there plus the homing offset.
         middle_shift = (now.range_min + now.range_max - then["range_min"] - then["range_max"]) / 2
-        homing_shift = now.homing_offset - then.get("homing_offset", now.homing_offset)
+        homing_shift = now.homing_offset - then["homing_offset"]
         ticks = middle_shift + homing_shift if wiring.demo_map.units != "ticks" else homing_shift
         degrees = abs((ticks + 2048) % 4096 - 2048) / TICKS_PER_DEGREE
         if degrees > ZERO_TOLERANCE_DEG:
             raise GroundtripError(f"The zero of {motor.name} lies {degrees:.0f}° from that of the demos. {RESTORE}")
-        if now.drive_mode != then.get("drive_mode", now.drive_mode):
+        if now.drive_mode != then["drive_mode"]:
             raise GroundtripError(
                 f"{motor.name} has another drive_mode than in the demos, so it is reversed. {RESTORE}"
             )

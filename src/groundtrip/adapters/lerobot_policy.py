@@ -10,7 +10,7 @@ from groundtrip.adapters.checkpoint_inputs import CheckpointInputs
 from groundtrip.arrays import Array
 from groundtrip.data.episode import STATE
 from groundtrip.errors import GroundtripError
-from groundtrip.sim.render.scene_renderer import resized
+from groundtrip.rig.inputs import resized
 
 INSTALL = "Install it beside Groundtrip, on Python 3.12 or newer: pip install '.[lerobot]' in Groundtrip's folder."
 

@@ -7,19 +7,22 @@ from typing import Any
 import numpy as np
 from PIL import Image
 from scipy.ndimage import minimum_filter
+from scipy.stats import spearmanr
 
 from groundtrip.adapters.calibration import check_recorded_calibration, check_spans, check_units, zero_findings
 from groundtrip.adapters.device import color_order
 from groundtrip.adapters.robot_rig import RobotRig
 from groundtrip.arrays import Array
 from groundtrip.errors import GroundtripError
+from groundtrip.rig.inputs import resized
 from groundtrip.rig.scenario import Scenario
 from groundtrip.sim.render.rasterizer import Picture
-from groundtrip.sim.render.scene_renderer import LABELS, resized
+from groundtrip.sim.render.scene_renderer import LABELS
 from groundtrip.sim.render.views import View
 from groundtrip.sim.twin_rig import TwinRig
 
 BEYOND = np.radians(25)
+COLOR_GRID = (16, 12)  # Colors are compared in cells so large that a camera may have shifted a little.
 OUTLINE_COLOR = (255, 40, 200)
 
 
@@ -32,17 +35,18 @@ def preflight(rig: RobotRig, twin_rig: TwinRig, limits: Array, folder: Path | No
     wiring = rig.wiring
     if not rig.device.is_calibrated:
         raise GroundtripError("The robot is not calibrated. Give the `id` whose calibration recorded the demos.")
-    recorded = twin.record.get("calibration", {})
+    recorded = twin.measured.calibration
     check_units(wiring)
     check_recorded_calibration(wiring, recorded)
-    if not recorded:
-        check_spans(wiring, np.array(twin.record.get("command_range", np.column_stack([twin.home, twin.home]))))
+    all_recorded = len(recorded) == len(wiring.motors) and all(motor.calibration for motor in wiring.motors)
+    if not all_recorded:
+        check_spans(wiring, twin.recorded_range)
     rig.read()
     _check_pose(rig, twin.home, limits)
     return {
         "state": dict(zip(wiring.keys, wiring.device_map.to_robot(rig.state), strict=True)),
         "cameras": list(rig.cameras),
-        "findings": [] if recorded else zero_findings(wiring, rig.state, twin.home),
+        "findings": [] if all_recorded else zero_findings(wiring, rig.state, twin.home),
         "overlays": _check_cameras(rig, twin_rig, folder) if folder else [],
     }
 
@@ -88,7 +92,10 @@ def _check_cameras(rig: RobotRig, twin_rig: TwinRig, folder: Path) -> list[Path]
         view = max((view for view in twin.views if view.name == name), key=lambda view: max(view.episodes, default=0))
         expected = renderer.picture(view, renderer.surfaces(view), qpos)
         live = resized(rig.live_pictures[name], view.camera.size)
-        _check_colors(live, expected, view)
+        if view.backdrop is not None and red_and_blue_swapped(live, expected.color, expected.geoms < 0):
+            raise GroundtripError(
+                f"{name} shows the demos' scene with red and blue swapped. Set the camera to give RGB, not BGR."
+            )
         arm = renderer.labels[expected.geoms] == LABELS.index("arm")
         live[arm & ~minimum_filter(arm, 3)] = OUTLINE_COLOR
         overlays.append(folder / f"preflight-{number}.png")
@@ -96,17 +103,17 @@ def _check_cameras(rig: RobotRig, twin_rig: TwinRig, folder: Path) -> list[Path]
     return overlays
 
 
-def _check_colors(live: Array, expected: Picture, view: View) -> None:
-    """A driver may give BGR without saying so. Then the picture is blue wherever the demos' scene is red."""
-    if view.backdrop is not None and red_and_blue_swapped(live, expected.color):
-        raise GroundtripError(
-            f"{view.name} shows the demos' scene with red and blue swapped. Set the camera to give RGB, not BGR."
-        )
+def red_and_blue_swapped(live: Array, expected: Array, background: Array) -> bool:
+    """A driver may give BGR without saying so. Then the `background` pixels are blue wherever the demos' are red.
 
-
-def red_and_blue_swapped(live: Array, expected: Array) -> bool:
-    """A lamp's tint moves red minus blue alike everywhere, so it takes a reversed pattern or a strong color."""
-    live_redness, redness = (resized(picture, (16, 12)).astype(float) @ [1, 0, -1] for picture in (live, expected))
-    if min(live_redness.std(), redness.std()) > 4:
-        return bool(np.corrcoef(live_redness.ravel(), redness.ravel())[0, 1] < -0.6)
-    return bool(abs(redness.mean()) > 25 and abs(live_redness.mean() + redness.mean()) < 0.3 * abs(redness.mean()))
+    A lamp's tint moves red minus blue alike everywhere, so the pattern must not agree either.
+    """
+    cells = resized(background.astype(np.uint8) * 255, COLOR_GRID) == 255
+    live_redness, redness = (resized(picture, COLOR_GRID)[cells] @ [1.0, 0.0, -1.0] for picture in (live, expected))
+    if cells.sum() < 20:
+        return False
+    patterned = min(live_redness.std(), redness.std()) > 3
+    agreement = spearmanr(live_redness, redness).statistic if patterned else 0.0
+    tint = np.median(redness)
+    tint_reversed = abs(tint) > 15 and abs(np.median(live_redness) + tint) < 0.3 * abs(tint)
+    return bool(agreement < -0.6 or (tint_reversed and agreement < 0.2))

@@ -71,6 +71,7 @@ class Measured:
     seen: SeenSizes = SeenSizes()
     cameras_sought: bool = False  # Whether the fit looked for the recording's cameras.
     demos_stale: bool = False  # Whether the world has changed since the demos were recorded.
+    calibration: Mapping[str, Mapping[str, int]] = field(default_factory=dict)  # LeRobot's, if one was given.
 
     def updated_from(self, record: Mapping[str, Any]) -> "Measured":
         """With the values that these entries of a twin's record report."""

@@ -12,6 +12,7 @@ from groundtrip import storage
 from groundtrip.data.audit import COPIED
 from groundtrip.data.episode import Recording
 from groundtrip.data.formats.video import check_videos
+from groundtrip.data.motor_calibration import recorded_calibration
 from groundtrip.data.units import JointMap, infer_joint_map
 from groundtrip.errors import GroundtripError
 from groundtrip.sim.robots.models import robot_of
@@ -51,6 +52,8 @@ def fit(recording: Recording, robot: Robot | None = None, settings: FitSettings 
     recording = long_enough(recording)
     joint_map = infer_joint_map(recording, settings.calibration)
     record = examine(recording, robot, joint_map) | {"saw": {**recording.provenance(), "settings": settings}}
+    if settings.calibration:
+        record["calibration"] = recorded_calibration(settings.calibration, recording.names)
     if held := recording.held_out:
         slice_ = {"by": recording.held_by, "episodes": [e.index for e in held], "digests": [e.digest() for e in held]}
         record["held_out_slice"] = slice_
@@ -131,7 +134,7 @@ def ungrounded(recording: Recording, robot: Robot | None = None, calibration: Pa
         recording,
         (robot or robot_of(recording)).pinned(),
         infer_joint_map(recording, calibration),
-        {},
+        {"calibration": recorded_calibration(calibration, recording.names)} if calibration else {},
     )
 
 

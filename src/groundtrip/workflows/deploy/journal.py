@@ -5,8 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from safetensors import SafetensorError
-from safetensors.numpy import load_file, save
+from safetensors.numpy import save
 
 from groundtrip import storage
 from groundtrip.adapters.footage import LiveVideo
@@ -52,11 +51,11 @@ def stored_episodes(
 ) -> Iterator[Episode | EpisodeWithVideo]:
     for folder in (_trial_folder(journal, number) for number in numbers):
         try:
-            arrays = load_file(folder / "rollout.safetensors")
+            arrays = storage.read_arrays(folder / "rollout.safetensors", "session")
             samples = {name: arrays.pop(f"sample{k}") for k, name in enumerate(cameras)}
             videos = {name: (folder / f"camera{k}.mp4").read_bytes() for k, name in enumerate(cameras)}
             episode = Episode(0, arrays.pop(ACTION), arrays.pop(STATE), arrays)
-        except (KeyError, OSError, SafetensorError) as error:
+        except (KeyError, OSError) as error:
             raise GroundtripError(
                 f"{folder} is damaged, or had other cameras ({error!r}). Restore it, or choose another --out."
             ) from error

@@ -14,6 +14,7 @@ from groundtrip.arrays import stream
 from groundtrip.data.episode import STATE
 from groundtrip.errors import GroundtripError
 from groundtrip.evaluate.trials import Evaluation, as_policies, draw_scenarios, summarize_rows
+from groundtrip.rig.inputs import PolicyInputs
 from groundtrip.rig.protocols import Policy
 from groundtrip.rig.scenario import Outcome, Scenario
 from groundtrip.rig.translation import for_rig
@@ -43,10 +44,10 @@ def _probe(policies: Mapping[str, Policy], setup: RobotSetup) -> dict[str, Any]:
             check_picture_shapes(rig, policy.picture_sizes)
         translated = for_rig(policy, rig)
         translated.reset([Scenario(setup.twin.home, ())])
-        observation = {**rig.read(), STATE: setup.twin.home[None]}
-        observation |= rig.pictures(list(rig.cameras), getattr(translated, "full_pictures", False))
+        inputs = PolicyInputs(rig, translated)
+        inputs.record({**rig.read(), STATE: setup.twin.home[None]})
         began = time.perf_counter()
-        chunk = translated.act(observation)
+        chunk = translated.act(inputs.latest())
         if not np.isfinite(chunk).all():
             raise GroundtripError(f"The policy {name} gives commands that are not numbers. Train it again.")
         answers[name] = {
