@@ -28,7 +28,9 @@ def operator(monkeypatch):
 
 
 def session(folder, device, policy, seconds=2):
-    (folder / "robot.toml").write_text(f'run = "{STORED / "run"}"\nseconds = {seconds}\n[robot]\ntype = "any"\n')
+    (folder / "robot.toml").write_text(
+        f'run = "{STORED / "run"}"\nseconds = {seconds}\nstale_s = 9\n[robot]\ntype = "any"\n'
+    )
     setup = RobotSetup.of(folder / "robot.toml", device=device)
     return run_session({"p": policy}, {"p": "p"}, setup, folder / "t.csv", gt.Evaluation(1))
 

@@ -14,9 +14,9 @@ from released.surface import STORED
 import groundtrip as gt
 from groundtrip.data.formats.video import read_frames
 from groundtrip.standin.camera import NAME
-from groundtrip.workflows.deploy.session import run_session
 from groundtrip.standin.device import StandInDevice
 from groundtrip.workflows.deploy.robots import RobotSetup
+from groundtrip.workflows.deploy.session import run_session
 from groundtrip.workflows.deploy.trials import try_on_robot
 
 HOLD = "def hold(seen):\n    return seen['observation.state']\n"
@@ -53,7 +53,9 @@ def session(
     folder, device, code="def go(seen):\n    return [500, -70, 60, 65, -80, 10]\ngo.units = 'degrees'", dry=False
 ):
     (folder / "p.py").write_text(code)
-    (folder / "robot.toml").write_text(f'run = "{STORED / "run"}"\nseconds = 1\n[robot]\ntype = "standin"\n')
+    (folder / "robot.toml").write_text(
+        f'run = "{STORED / "run"}"\nseconds = 1\nstale_s = 2\n[robot]\ntype = "standin"\n'
+    )
     setup = RobotSetup.of(folder / "robot.toml", device=device)
     return try_on_robot([f"{folder / 'p.py'}:go"], setup, folder / "t.csv", gt.Evaluation(3), dry, False)
 
@@ -91,7 +93,7 @@ def test_the_operator_is_blind_and_the_order_random(tmp_path, monkeypatch, capsy
             return getattr(device, name)
 
     (tmp_path / "p.py").write_text(HOLD + "secret = hold\n")
-    (tmp_path / "robot.toml").write_text(f'run = "{STORED / "run"}"\nseconds = 1\n[robot]\ntype = "any"\n')
+    (tmp_path / "robot.toml").write_text(f'run = "{STORED / "run"}"\nseconds = 1\nstale_s = 2\n[robot]\ntype = "any"\n')
     monkeypatch.setattr(sys, "stdin", io.StringIO("\nwhat?\ny\n\n0,5 =slipped\n" * 4))
     names, setup = (
         [f"{tmp_path / 'p.py'}:{name}" for name in ("hold", "secret")],
@@ -107,7 +109,6 @@ def test_the_operator_is_blind_and_the_order_random(tmp_path, monkeypatch, capsy
     ]
 
 
-
 @pytest.fixture
 def rehearsal(tmp_path, monkeypatch):
     """A copy of a session that has run one scenario, and the command that takes it to some number of them."""
@@ -115,7 +116,16 @@ def rehearsal(tmp_path, monkeypatch):
     (tmp_path / "run").symlink_to(STORED / "run")
     monkeypatch.chdir(tmp_path / "session")
     policies = ["../run/policy", "../run/policy_real_only"]
-    return lambda trials, on="robot.toml": ["evaluate", *policies, "--on", on, "--trials", trials, "--out", "trials.csv"]
+    return lambda trials, on="robot.toml": [
+        "evaluate",
+        *policies,
+        "--on",
+        on,
+        "--trials",
+        trials,
+        "--out",
+        "trials.csv",
+    ]
 
 
 @pytest.mark.parametrize(("separator", "encoding"), [(",", "utf-8"), (";", "cp1252"), ("\t", "utf-16")])
@@ -134,7 +144,9 @@ def test_what_the_user_adds_to_the_sheet_survives(cli, rehearsal, separator, enc
 
 def test_a_robots_trials_are_never_replaced(refusal, rehearsal):
     def files():
-        return {path: path.read_bytes() for path in Path().glob("trials*/**/*.*")} | {"": Path("trials.csv").read_bytes()}
+        return {path: path.read_bytes() for path in Path().glob("trials*/**/*.*")} | {
+            "": Path("trials.csv").read_bytes()
+        }
 
     Path("trials-session").rename("trials-elsewhere")
     before = files()
@@ -161,7 +173,7 @@ def test_notes_on_a_simulated_sheet_are_not_replaced(refusal, tmp_path):
 
 def test_a_filmed_trial_has_a_picture_for_each_command(tmp_path):
     device = StandInDevice(gt.stand_in(3), camera=True)
-    (tmp_path / "robot.toml").write_text(f'run = "{STORED / "run"}"\nseconds = 1\n[robot]\ntype = "standin"\n')
+    (tmp_path / "robot.toml").write_text(f'run = "{STORED / "run"}"\nstale_s = 10\n[robot]\ntype = "standin"\n')
     calls = itertools.count()
 
     def policy(observation):

@@ -16,9 +16,7 @@ from groundtrip.arrays import Array
 from groundtrip.errors import GroundtripError
 from groundtrip.rig.inputs import resized
 from groundtrip.rig.scenario import Scenario
-from groundtrip.sim.render.rasterizer import Picture
 from groundtrip.sim.render.scene_renderer import LABELS
-from groundtrip.sim.render.views import View
 from groundtrip.sim.twin_rig import TwinRig
 
 BEYOND = np.radians(25)

@@ -13,6 +13,8 @@ from groundtrip.data.episode import ACTION, STATE, Episode
 from groundtrip.data.formats.lerobot.writer import EpisodeWithVideo
 from groundtrip.errors import GroundtripError
 
+CLOCK = "label.clock"  # The channel of each frame's time in its trial.
+
 
 def journal_of(sheet: Path) -> Path:
     return sheet.with_name(f"{sheet.stem}-session")

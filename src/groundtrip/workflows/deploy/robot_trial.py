@@ -16,7 +16,7 @@ from groundtrip.evaluate.trials import row_of
 from groundtrip.rig.loop import Rollout, rollout
 from groundtrip.rig.protocols import Policy
 from groundtrip.rig.scenario import Outcome, Scenario
-from groundtrip.workflows.deploy.journal import store_trial
+from groundtrip.workflows.deploy.journal import CLOCK, store_trial
 from groundtrip.workflows.deploy.robots import RobotSetup
 
 TRIED_AGAIN = (Stopped, Terminated)  # What breaks off a trial through no fault of the policy.
@@ -64,7 +64,7 @@ def _store(setup: RobotSetup, trial: PlannedTrial, result: Rollout, started: str
     sent = np.array(rig.sent)
     gaps = np.diff(rig.clock) if len(rig.clock) > 1 else np.array([1 / rig.fps])
     clock = np.cumsum([0, *gaps, *gaps])[: len(sent), None]
-    episode = replace(result.episode, action=sent, extras={**result.episode.extras, "label.clock": clock})
+    episode = replace(result.episode, action=sent, extras={**result.episode.extras, CLOCK: clock})
     row = row_of(trial.policy_name, trial.scenario_number, result, rig.evidence) | {
         "score": setup.console.score_given,
         "started": started,

@@ -15,7 +15,7 @@ from groundtrip.errors import GroundtripError
 from groundtrip.evaluate.trials import Evaluation, as_policies, check_sheet_replaceable, evaluate_policies
 from groundtrip.rig.protocols import Policy
 from groundtrip.sim.twin_rig import TwinRig
-from groundtrip.workflows.deploy.journal import journal_of
+from groundtrip.workflows.deploy.journal import CLOCK, journal_of
 from groundtrip.workflows.deploy.robots import RobotSetup
 from groundtrip.workflows.deploy.rollouts import identity, rollout_folders, save_rollouts
 from groundtrip.workflows.deploy.session import dry_run, run_session
@@ -39,13 +39,24 @@ def try_policies(
             if any(journal_of(out).glob("trial-*")):
                 raise GroundtripError(f"{journal_of(out)} holds trials on a robot for {out}. Choose another --out.")
         datasets = rollout_folders(out, policies) if out else {}
+        for folder in filter(_made_on_a_robot, datasets.values()):
+            raise GroundtripError(
+                f"{folder} holds rollouts of a robot, which cannot be made again. Choose another --out."
+            )
         trials = evaluate_policies(as_policies(policies, rig, prompt), make_rig, task, settings, executor=executor)
     for (name, folder), text in zip(datasets.items(), given, strict=False):
-        episodes = (rig.joint_map.recorded(done.episode) for done in trials.rollouts[name])
-        save_rollouts(folder, rig, episodes, [done.outcome for done in trials.rollouts[name]], identity(text), prompt)
+        episodes = (rig.joint_map.recorded(rollout.episode) for rollout in trials.rollouts[name])
+        outcomes = [rollout.outcome for rollout in trials.rollouts[name]]
+        save_rollouts(folder, rig, episodes, outcomes, identity(text), prompt)
     if out:
         trials.save(out)
     return {**trials.summary(), "spread_m": settings.spread, "rollouts": datasets}
+
+
+def _made_on_a_robot(dataset: Path) -> bool:
+    """Only a session's rollouts have a wall clock."""
+    info = dataset / "meta" / "info.json"
+    return info.is_file() and CLOCK in storage.read_json(info).get("features", {})
 
 
 def try_on_robot(
@@ -67,12 +78,14 @@ def policies_named(given: Sequence[str]) -> Iterator[dict[str, Policy | Function
 
         def load(text: str) -> Policy | Function:
             if re.match("wss?://", text):
-                servers.callback((remote := Remote(text)).close)
+                remote = Remote(text)
+                servers.callback(remote.close)
                 return remote
             if not Path(text).exists() and re.search(r"\w:\w+$", text):
                 return load_function(text)
-            if storage.kind_of(Path(text)) is None and (folder := checkpoint_in(Path(text))):
-                return Checkpoint(folder)
+            checkpoint = checkpoint_in(Path(text)) if storage.kind_of(Path(text)) is None else None
+            if checkpoint:
+                return Checkpoint(checkpoint)
             from groundtrip.policy.network import ChunkPolicy
 
             return ChunkPolicy.load(text)
