@@ -84,7 +84,7 @@ def _check_cameras(rig: RobotRig, twin_rig: TwinRig, folder: Path) -> list[Path]
     check_picture_shapes(rig, twin.cameras)
     renderer = twin_rig.studio(Scenario(rig.state, ()))
     qpos = renderer.qpos.copy()
-    qpos[twin.robot.dofs] = rig.state
+    twin.robot.set_pose(qpos, rig.state)
     overlays = []
     for number, name in enumerate(name for name in twin.cameras if name in rig.cameras):
         view = max((view for view in twin.views if view.name == name), key=lambda view: max(view.episodes, default=0))

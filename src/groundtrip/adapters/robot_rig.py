@@ -16,7 +16,6 @@ from groundtrip.adapters.watchdog import Watchdog
 from groundtrip.adapters.wiring import Wiring
 from groundtrip.arrays import Array, ease
 from groundtrip.data.episode import OBJECTS, STATE
-from groundtrip.errors import GroundtripError
 from groundtrip.rig.inputs import resized
 from groundtrip.rig.protocols import RGB, Observation
 from groundtrip.rig.scenario import Outcome, Scenario
@@ -228,12 +227,6 @@ class RobotRig:
 
     def over(self) -> Array:
         return np.array([self._attendant.wants_to_end()])
-
-    def hands(self) -> Array:
-        raise GroundtripError("Mishaps are simulated. Leave out --disturb on a robot.")
-
-    def nudge(self, trial: int, shift: Array) -> None:
-        self.hands()
 
     def finish(self) -> list[Outcome]:
         """The arm must not move or push while it is scored. It keeps its grip, which the score may depend on."""
