@@ -44,7 +44,9 @@ class Attribution:
         demos = {"real": real[: MOST_DEMOS["real"]], "sim": sim[: MOST_DEMOS["sim"]]}
         layers = {side: [embeddings(policy, episode)[0][::2] for episode in own] for side, own in demos.items()}
         moves = {side: [self._moves(_followed(episode, policy))[::2] for episode in own] for side, own in demos.items()}
-        self._pca = PCA(COMPONENTS, svd_solver="covariance_eigh").fit(np.concatenate([*layers["real"], *layers["sim"]]))
+        demo_steps = np.concatenate([*layers["real"], *layers["sim"]])
+        components = min(COMPONENTS, *demo_steps.shape)
+        self._pca = PCA(components, svd_solver="covariance_eigh").fit(demo_steps)
         self._scale = np.concatenate(moves["real"]).std(axis=0) + 1e-3
         self._scale *= np.sqrt(len(self._scale))
         self.points = {side: self._embedded(np.concatenate(own)) for side, own in layers.items()}

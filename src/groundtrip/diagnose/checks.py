@@ -5,6 +5,15 @@ from typing import Any, Literal
 
 Cause = Literal["dynamics", "timing", "perception", "behavior", "randomization", "coverage", "unmodeled"]
 
+# The checks that `improve` acts on. Stored diagnoses hold these names.
+LOOP_LATENCY = "loop latency"
+SERVOS = "servos"
+BELT = "belt"
+TRACKER_LATENCY = "tracker latency"
+TRACKER_OFFSET = "tracker offset"
+WIDTH = "width"
+BRITTLENESS = "brittleness"
+
 
 @dataclass(frozen=True)
 class Check:

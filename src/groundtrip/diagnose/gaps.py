@@ -7,6 +7,7 @@ import numpy as np
 from groundtrip.arrays import Array
 from groundtrip.data.episode import OBJECTS, Episode
 from groundtrip.data.formats.video import read_frames
+from groundtrip.diagnose import checks
 from groundtrip.diagnose.checks import Check
 from groundtrip.sim.sensors import objects
 from groundtrip.sim.sensors.tracker import TrackerModel
@@ -33,7 +34,7 @@ def motion_checks(twin: Twin, deployed: Sequence[Episode], fitted: Sequence[Epis
     text = f"The arm runs {1000 * abs(now.lag):.0f} ms {'later' if now.lag >= 0 else 'earlier'} than the twin predicts."
     lags = dict(zip(twin.robot.joints, 1000 * now.lags, strict=True))
     yield Check(
-        "loop latency",
+        checks.LOOP_LATENCY,
         "timing",
         abs(now.lag) * twin.fps / LATE_FRAMES,
         text,
@@ -47,7 +48,7 @@ def motion_checks(twin: Twin, deployed: Sequence[Episode], fitted: Sequence[Epis
         f"against {before[worst]:.2f}° in what it was fitted to."
     )
     values = {"joint": twin.robot.joints[worst], "error_deg": error[worst], "usual_deg": before[worst]}
-    yield Check("servos", "dynamics", float(ratios[worst]), text, values)
+    yield Check(checks.SERVOS, "dynamics", float(ratios[worst]), text, values)
 
 
 def tracker_checks(twin: Twin, deployed: Sequence[Episode]) -> Iterator[Check]:
@@ -56,7 +57,7 @@ def tracker_checks(twin: Twin, deployed: Sequence[Episode]) -> Iterator[Check]:
         expected = np.linalg.norm(known.matrix @ twin.belt.velocity)
         speed = float(np.median(np.linalg.norm(belt_velocities(deployed, twin.fps), axis=1)))
         text = f"The belt runs at {100 * speed:.1f} cm/s, and the twin's at {100 * expected:.1f}."
-        yield Check("belt", "dynamics", float(abs(speed / expected - 1)) / BELT_SHARE, text, {"speed_m_s": speed})
+        yield Check(checks.BELT, "dynamics", float(abs(speed / expected - 1)) / BELT_SHARE, text, {"speed_m_s": speed})
     noise = tracker_noise(deployed)
     text = f"The tracker's noise is {1000 * noise:.1f} mm, and the twin's {1000 * known.noise:.1f}."
     yield Check(
@@ -66,7 +67,7 @@ def tracker_checks(twin: Twin, deployed: Sequence[Episode]) -> Iterator[Check]:
         return
     late = found.latency - known.latency
     text = f"The tracker reports {1000 * found.latency:.0f} ms late, and the twin's {1000 * known.latency:.0f}."
-    yield Check("tracker latency", "timing", abs(late) / TRACKER_LATE_S, text, {"later_ms": 1000 * late})
+    yield Check(checks.TRACKER_LATENCY, "timing", abs(late) / TRACKER_LATE_S, text, {"later_ms": 1000 * late})
     places = np.concatenate([episode.extras[OBJECTS][::10, objects.XY] for episode in deployed])
     shift = np.mean(found.reported(places) - known.reported(places), axis=0)
     # With no tracker in the demos, the twin's own joint zeros are as much in doubt.
@@ -79,7 +80,7 @@ def tracker_checks(twin: Twin, deployed: Sequence[Episode]) -> Iterator[Check]:
         f"Held objects are reported {1000 * np.linalg.norm(shift):.1f} mm from where the twin's tracker would put them."
     )
     strength = np.linalg.norm(shift) / max(TRACKER_MOVED, 2.5 * doubt)
-    yield Check("tracker offset", "perception", float(strength), text, {"shift_mm": 1000 * shift})
+    yield Check(checks.TRACKER_OFFSET, "perception", float(strength), text, {"shift_mm": 1000 * shift})
 
 
 def camera_checks(twin: Twin, name: str, deployed: Sequence[Episode], demos: Sequence[Episode]) -> Iterator[Check]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from groundtrip.arrays import stream
 from groundtrip.data.episode import OBJECTS, Episode
-from groundtrip.diagnose.checks import Check
+from groundtrip.diagnose.checks import BRITTLENESS, WIDTH, Check
 from groundtrip.rig.loop import Rollout, rollout
 from groundtrip.rig.protocols import Policy
 from groundtrip.rig.scenario import Scenario
@@ -82,9 +82,9 @@ class Reenactment:
             costs = {axis: usual - success(self.run(world_of)) for axis, world_of in self._axes().items()}
             values["axis"] = max(costs, key=costs.__getitem__)
             text += f" It is most brittle to {values['axis']}."
-        yield Check("brittleness", "randomization", strength, text, values)
+        yield Check(BRITTLENESS, "randomization", strength, text, values)
         text = f"Its demos come from worlds {width:.1f} times as far apart as the twin's error calls for."
-        yield Check("width", "randomization", min(width / TOO_WIDE, (1 - usual) / (1 - SOUND)), text, {"width": width})
+        yield Check(WIDTH, "randomization", min(width / TOO_WIDE, (1 - usual) / (1 - SOUND)), text, {"width": width})
 
     def _axes(self) -> dict[str, Callable[[int], World]]:
         twin = self.twin

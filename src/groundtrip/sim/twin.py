@@ -15,6 +15,7 @@ from groundtrip.data.episode import Episode, Recording
 from groundtrip.data.units import JointMap
 from groundtrip.errors import GroundtripError
 from groundtrip.sim.belt import BeltLayout
+from groundtrip.sim.converted import ConvertedRecording, convert
 from groundtrip.sim.measured import Measured, servo_rows
 from groundtrip.sim.physics import servo
 from groundtrip.sim.render.views import View
@@ -196,6 +197,15 @@ class Twin:
 
     def episodes_of(self, recording: Recording) -> list[Episode]:
         """A recording of this robot, in the model's angles."""
+        self._check_compatible(recording)
+        return convert(recording, self.joint_map)
+
+    def converted(self, recording: Recording) -> Recording:
+        """The same recording, checked and converted now so that `episodes_of` need not do either again."""
+        self._check_compatible(recording)
+        return ConvertedRecording.of(recording, self.joint_map)
+
+    def _check_compatible(self, recording: Recording) -> None:
         if abs(recording.fps / self.fps - 1) > 0.02:
             raise GroundtripError(
                 f"The recording runs at {recording.fps:g} fps and the twin was fitted at {self.fps:g}. "
@@ -206,7 +216,6 @@ class Twin:
                 f"The recording holds {recording.command} commands and the twin takes {self.robot.command} commands. "
                 "Pass the same --command as for the fit."
             )
-        return self.joint_map.episodes(recording)
 
     def check_leak(self, recording: Recording, ancestors: frozenset[str] = frozenset()) -> None:
         """Refuse to learn from this twin and `recording` together if either has seen what the other holds out.

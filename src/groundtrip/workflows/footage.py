@@ -1,6 +1,6 @@
 """Real frames beside the twin's of the same moments: to learn restyling from, and to check the fit by eye."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -54,57 +54,68 @@ def pairs_of(twin: Twin, view: View, episode: Episode, demo: Demo, frames: list[
     return Pairs(read_frames(episode, view.name, view.camera.size, frames), rendered, labels)
 
 
-def filmed_demos(recording: Recording, twin: Twin, name: str) -> Iterator[tuple[View, Episode, Demo]]:
+def _filmed_from(view: View, recording: Recording, twin: Twin, demos: Sequence[Demo]) -> list[tuple[Episode, Demo]]:
+    """The demos that were recorded from this view's place, and that the twin can be posed as."""
+    if view.name not in recording.filmed:
+        return []
     episodes = {episode.index: episode for episode in twin.episodes_of(recording)}
-    for demo in find_demos(twin, list(episodes.values()))[0] if name in recording.filmed else []:
-        view = next((view for view in twin.views if view.name == name and demo.episode in view.episodes), None)
-        if view and len(demo.carries) <= MAX_SLOTS:
-            yield view, episodes[demo.episode], demo
+    usable = (demo for demo in demos if demo.episode in view.episodes and len(demo.carries) <= MAX_SLOTS)
+    return [(episodes[demo.episode], demo) for demo in usable if demo.episode in episodes]
 
 
 def learn_restyling(recording: Recording, twin: Twin, seed: int = 0) -> tuple[dict[str, Restyle], dict[str, Any]]:
     """A restyler for each camera that one helps on held-out episodes, and every camera's errors in levels of 255."""
     from groundtrip.policy.restyle import Restyler
 
-    kept: dict[str, Restyle] = {}
+    demos, _ = find_demos(twin, twin.episodes_of(recording))
+    restylers: dict[str, Restyle] = {}
     scores = {}
     for number, name in enumerate(twin.cameras):
         progress.advance("Learning to restyle", number, len(twin.cameras))
-        if len(demos := list(filmed_demos(recording, twin, name))) < 2:
-            continue
-        demos = list(thinned(demos, MOST_EPISODES))
-        pairs = [
-            pairs_of(twin, *one, np.linspace(0, len(one[1]) - 1, PER_EPISODE).astype(int).tolist()) for one in demos
+        views = [view for view in twin.views if view.name == name]
+        clips = [
+            (view, episode, demo) for view in views for episode, demo in _filmed_from(view, recording, twin, demos)
         ]
-        back = held_back(len(pairs), 0.25)
-        seen, unseen = ([pair for k, pair in enumerate(pairs) if (k in back) == side] for side in (False, True))
-        restyler = Restyler(np.concatenate([p.rendered for p in seen]), np.concatenate([p.real for p in seen]), seed)
-        before = np.mean([np.abs(p.rendered - p.real.astype(np.float32)).mean() for p in unseen])
+        clips.sort(key=lambda clip: clip[1].index)
+        if len(clips) < 2:
+            continue
+        pairs = [
+            pairs_of(twin, view, episode, demo, np.linspace(0, len(episode) - 1, PER_EPISODE).astype(int).tolist())
+            for view, episode, demo in thinned(clips, MOST_EPISODES)
+        ]
+        test_places = held_back(len(pairs), 0.25)
+        train_split = [pair for place, pair in enumerate(pairs) if place not in test_places]
+        test_split = [pair for place, pair in enumerate(pairs) if place in test_places]
+        rendered = np.concatenate([pair.rendered for pair in train_split])
+        restyler = Restyler(rendered, np.concatenate([pair.real for pair in train_split]), seed)
+        before = np.mean([_pixel_error(pair.rendered, pair.real) for pair in test_split])
         after = np.mean(
-            [np.abs(restyled(p.rendered, p.labels, restyler) - p.real.astype(np.float32)).mean() for p in unseen]
+            [_pixel_error(restyled(pair.rendered, pair.labels, restyler), pair.real) for pair in test_split]
         )
-        scores[name] = {
-            "grounded": float(before),
-            "restyled": float(after),
-            "kept": bool(after < (1 - MIN_GAIN) * before),
-        }
-        kept |= {name: restyler} if scores[name]["kept"] else {}
+        helps = bool(after < (1 - MIN_GAIN) * before)
+        scores[name] = {"grounded": float(before), "restyled": float(after), "kept": helps}
+        if helps:
+            restylers[name] = restyler
     progress.advance("Learning to restyle", 1, 1)
-    return kept, scores
+    return restylers, scores
 
 
-def side_by_side(recording: Recording, twin: Twin) -> list[dict[str, Any]]:
+def _pixel_error(frames: Array, real: Array) -> Array:
+    return np.abs(frames - real.astype(np.float32)).mean()
+
+
+def side_by_side(recording: Recording, twin: Twin, demos: Sequence[Demo]) -> list[dict[str, Any]]:
     """For each view, two moments of one episode: real, raw and grounded frames, and the grounded one's labels."""
     rows = []
     for view in twin.views:
-        for _, episode, demo in [one for one in filmed_demos(recording, twin, view.name) if one[0] is view][-1:]:
-            frames = [demo.carries[0].grasp * 2 // 3, (demo.carries[0].grasp + demo.carries[0].release) // 2]
-            grounded, raw = (pairs_of(twin, one, episode, demo, frames) for one in (view, view.raw()))
-            shots = {
-                "real": grounded.real,
-                "raw": raw.rendered,
-                "grounded": grounded.rendered,
-                "labels": grounded.labels,
-            }
-            rows.append({"camera": view.name, "episode": episode.index, **shots})
+        clips = _filmed_from(view, recording, twin, demos)
+        if not clips:
+            continue
+        episode, demo = clips[-1]
+        carry = demo.carries[0]
+        frames = [carry.grasp * 2 // 3, (carry.grasp + carry.release) // 2]
+        grounded = pairs_of(twin, view, episode, demo, frames)
+        raw = pairs_of(twin, view.raw(), episode, demo, frames)
+        shots = {"real": grounded.real, "raw": raw.rendered, "grounded": grounded.rendered, "labels": grounded.labels}
+        rows.append({"camera": view.name, "episode": episode.index, **shots})
     return rows

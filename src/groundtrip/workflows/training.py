@@ -1,5 +1,6 @@
 """Bring recordings into one twin's angles, give real ones their objects, and train."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -45,35 +46,56 @@ def train(
     recordings = [*sim, *([real] if real else [])]
     if not recordings:
         raise GroundtripError("There is nothing to train on. Pass --real, --sim or both.")
-    twin, settings, choice = twin or twin_of(recordings), settings or Training(), {}
+    twin = twin or twin_of(recordings)
     if real:
         twin.check_leak(real)
         for generated in sim:
             twin_of([generated]).check_leak(real, generated.ancestors)
+    return co_train(real, sim, settings or Training(), twin=twin, slots=slots, task=task)
+
+
+def co_train(
+    real: Recording | None,
+    sim: Sequence[Recording],
+    settings: Training,
+    *,
+    twin: Twin,
+    slots: int | None = None,
+    task: Task | None = None,
+) -> ChunkPolicy:
+    """`train`, for recordings that are known not to leak what the twin holds out."""
+    real = twin.converted(real) if real else None
+    sim = [twin.converted(recording) for recording in sim]
+    report: dict[str, Any] = {}
     if settings.choose_share and real and sim:
         choice = choose_real_share(real, sim, settings, twin, task or reconstruct_scene(real, twin).task(twin))
         settings = replace(settings, real_share=choice["real_share"])
+        report["shares_tried"] = choice["tried"]
+
     if sim and OBJECTS in sim[0].extra_names:
         slots = len(sim[0].extra_names[OBJECTS]) // len(FIELDS)
     sim_episodes = [episode for recording in sim for episode in with_objects_of(recording, twin, slots)]
     real_episodes = with_objects_of(real, twin, slots) if real else []
-    offered = twin.cameras if twin.measured.cameras_sought else recordings[0].filmed
-    cameras = [name for name in offered if all(name in one.filmed for one in recordings)]
-    for recording in recordings if cameras else ():
-        check_videos(recording)
+    cameras = _shared_cameras([*sim, real] if real else sim, twin)
     saw = {"real": real.provenance() if real else None, "sim": [recording.provenance() for recording in sim]}
     policy = train_network(real_episodes, sim_episodes, twin.joint_map, twin.fps, settings, saw, cameras)
-    policy.record = {**policy.record, **({"shares_tried": choice["tried"]} if choice else {})}
+
     if real and real.held_out:
-        error = action_error(
-            policy,
-            with_objects_of(real.only_held_out(), twin, real_episodes[0].extras[OBJECTS].shape[1] // len(FIELDS)),
-        )
-        policy.record = {
-            **policy.record,
-            "held_out": {"by": real.held_by, "episodes": len(real.held_out), "action_error_deg": error},
-        }
+        slots = real_episodes[0].extras[OBJECTS].shape[1] // len(FIELDS)
+        error = action_error(policy, with_objects_of(real.only_held_out(), twin, slots))
+        report["held_out"] = {"by": real.held_by, "episodes": len(real.held_out), "action_error_deg": error}
+    policy.record = {**policy.record, **report}
     return policy
+
+
+def _shared_cameras(recordings: Sequence[Recording], twin: Twin) -> list[str]:
+    """Those that every recording has sound video from, without the ones that the fit failed to ground."""
+    offered = twin.cameras if twin.measured.cameras_sought else recordings[0].filmed
+    cameras = [name for name in offered if all(name in recording.filmed for recording in recordings)]
+    if cameras:
+        for recording in recordings:
+            check_videos(recording)
+    return cameras
 
 
 def choose_real_share(
@@ -85,29 +107,40 @@ def choose_real_share(
     """
     if len(real.episodes) < 4:
         raise GroundtripError("Choosing the real share takes at least 4 real demos. Give --real-share as a number.")
-    (seen, unseen, _), rows = split(real, 0.2), []
-    back = {episode.index for episode in unseen.episodes}  # Nor may demos that follow those be learned from.
-    sim = [replace(one, episodes=tuple(e for e in one.episodes if e.source not in back) or one.episodes) for one in sim]
+    train_split, test_split, _ = split(real, 0.2)
+    test_indices = {episode.index for episode in test_split.episodes}
+    sim = [_without_followers_of(recording, test_indices) for recording in sim]
+    test_episodes = with_objects_of(test_split, twin, task.slots)
+    brief = replace(settings, steps=math.ceil(settings.steps / 3), choose_share=False, fine_tune=0.0)
+    make_rig = partial(TwinRig, twin, task)
+    rows = []
     for share in SHARES:
-        brief = replace(settings, real_share=share, steps=-(-settings.steps // 3), choose_share=False, fine_tune=0.0)
-        policy = train(seen, sim, brief, twin=twin)
-        trials = evaluate_policies(
-            {"": policy}, partial(TwinRig, twin, task), task, Evaluation(SHARE_TRIALS, seed=2**32)
-        )
+        policy = co_train(train_split, sim, replace(brief, real_share=share), twin=twin)
+        trials = evaluate_policies({"": policy}, make_rig, task, Evaluation(SHARE_TRIALS, seed=2**32))
         success = trials.summary()["policies"][""]["successes"] / SHARE_TRIALS
-        error = action_error(policy, with_objects_of(unseen, twin, task.slots))
+        error = action_error(policy, test_episodes)
         rows.append({"real_share": share, "twin_success": success, "held_out_error_deg": error})
     best = max(row["twin_success"] for row in rows)
-    near = [row for row in rows if row["twin_success"] >= best - (best * (1 - best) / SHARE_TRIALS) ** 0.5]
-    return {"real_share": min(near, key=lambda row: row["held_out_error_deg"])["real_share"], "tried": rows}
+    standard_error = (best * (1 - best) / SHARE_TRIALS) ** 0.5
+    near_best = [row for row in rows if row["twin_success"] >= best - standard_error]
+    return {"real_share": min(near_best, key=lambda row: row["held_out_error_deg"])["real_share"], "tried": rows}
+
+
+def _without_followers_of(sim: Recording, real_indices: set[int]) -> Recording:
+    """Without the demos that follow those real ones, unless that would leave none."""
+    others = tuple(episode for episode in sim.episodes if episode.source not in real_indices)
+    return replace(sim, episodes=others or sim.episodes)
 
 
 def with_objects_of(recording: Recording, twin: Twin, slots: int | None) -> list[Episode]:
+    """The episodes in the twin's angles, with the object channel: as recorded, or else as their grasps imply it."""
     episodes = twin.episodes_of(recording)
     if OBJECTS in recording.extra_names:
         return episodes
-    by_index, demos = {episode.index: episode for episode in episodes}, find_demos(twin, episodes)[0]
+    by_index = {episode.index: episode for episode in episodes}
+    demos, _ = find_demos(twin, episodes)
     slots = slots or min(MAX_SLOTS, max(len(demo.carries) for demo in demos))
-    if not (fitting := [demo for demo in demos if len(demo.carries) <= slots]):
+    usable = [demo for demo in demos if len(demo.carries) <= slots]
+    if not usable:
         raise GroundtripError(f"Every real demo carries more objects than the task's {slots}. Train on --sim alone.")
-    return [with_objects(twin, by_index[demo.episode], demo, slots) for demo in fitting]
+    return [with_objects(twin, by_index[demo.episode], demo, slots) for demo in usable]

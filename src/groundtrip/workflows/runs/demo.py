@@ -1,5 +1,6 @@
 """The whole loop with no data: record on the stand-in, run, and try the policies on the stand-in."""
 
+import math
 from concurrent.futures import Executor
 from dataclasses import replace
 from functools import partial
@@ -7,13 +8,16 @@ from pathlib import Path
 from typing import Any
 
 from groundtrip import storage
+from groundtrip.data.episode import Recording
 from groundtrip.data.formats.lerobot.reader import read_lerobot
-from groundtrip.evaluate.trials import evaluate_policies
+from groundtrip.evaluate.trials import Evaluation, evaluate_policies
 from groundtrip.sim.robots.models import robot_of
 from groundtrip.standin.recorder import record_dataset
 from groundtrip.workflows.rigs import stand_in
-from groundtrip.workflows.runs.run import RunSettings, finish, load_policies, run_stages
-from groundtrip.workflows.runs.run_folder import open_run
+from groundtrip.workflows.runs.run import RunSettings, first_run
+from groundtrip.workflows.runs.run_folder import RunFolder, open_run
+from groundtrip.workflows.runs.source import Source, claim
+from groundtrip.workflows.runs.stages import Products, Summary, finish
 
 
 def demo(
@@ -26,25 +30,35 @@ def demo(
     executor: Executor | None = None,
 ) -> dict[str, Any]:
     """`seed` draws the stand-in. The stages of `run` see only the dataset that its operator records."""
-    out, settings = Path(out), settings or RunSettings()
+    settings = settings or RunSettings()
+    with open_run(Path(out)) as folder:
+        claim(folder, Source("the demo"))
+        recording = _record(folder, demos, seed, pixels)
+        products = first_run(folder, recording, robot_of(recording), settings, executor)
+        _try_on_stand_in(folder, products, seed, settings.evaluation, executor)
+        return finish(folder, products, settings.evaluation)
 
-    def record() -> dict[str, Any]:
-        with storage.new_folder(out / "dataset", "dataset") as (staged, manifest):
+
+def _record(folder: RunFolder, demos: int, seed: int, pixels: bool) -> Recording:
+    def work() -> Summary:
+        with storage.new_folder(folder.path / "dataset", "dataset") as (staged, manifest):
             manifest |= record_dataset(stand_in(seed), demos, seed, staged, pixels)
         return {"episodes": demos, "rig": f"standin:{seed}"}
 
-    def try_out() -> dict[str, Any]:
-        trials = replace(settings.evaluation, trials=-(-settings.evaluation.trials // 2))
-        done = evaluate_policies(
-            load_policies(folder), partial(stand_in, seed), stand_in(seed).task, trials, executor=executor
-        )
-        done.save(out / "trials_standin.csv")
-        return {**done.summary(), "spread_m": trials.spread}
+    folder.stage("record", [demos, seed, pixels], ["dataset"], work)
+    return replace(read_lerobot(folder.path / "dataset"), path=str(folder.home / "dataset"))
 
-    with open_run(out) as folder:
-        folder.claim("the demo")
-        folder.stage("record", [demos, seed, pixels], ["dataset"], record)
-        recording = read_lerobot(out / "dataset")
-        task = run_stages(folder, recording, robot_of(recording), settings, executor)
-        folder.stage("evaluate_standin", None, ["trials_standin.csv"], try_out)
-        return finish(folder, recording, task, settings)
+
+def _try_on_stand_in(
+    folder: RunFolder, products: Products, seed: int, in_twin: Evaluation, executor: Executor | None
+) -> None:
+    """With half as many trials as in the twin."""
+
+    def work() -> Summary:
+        settings = replace(in_twin, trials=math.ceil(in_twin.trials / 2))
+        make_rig = partial(stand_in, seed)
+        trials = evaluate_policies(products.contenders, make_rig, make_rig().task, settings, executor=executor)
+        trials.save(folder.path / "trials_standin.csv")
+        return {**trials.summary(), "spread_m": settings.spread}
+
+    folder.stage("evaluate_standin", None, ["trials_standin.csv"], work)

@@ -13,7 +13,7 @@ from groundtrip.data.episode import OBJECTS, Episode, Recording
 from groundtrip.data.grasps import copies_state
 from groundtrip.diagnose import coverage, gaps
 from groundtrip.diagnose.attribution import Attribution, Steps, grasp_tilts, summarize_steps
-from groundtrip.diagnose.checks import Check
+from groundtrip.diagnose.checks import TRACKER_OFFSET, Check
 from groundtrip.diagnose.reenact import Reenactment, starts_of, success
 from groundtrip.diagnose.two_sample import auc
 from groundtrip.diagnose.verdict import verdict
@@ -100,7 +100,7 @@ def _world_checks(run: FinishedRun, rollouts: Recording, episodes: list[Episode]
         yield from gaps.motion_checks(twin, episodes, demos)
     if OBJECTS in episodes[0].extras:
         yield from (found := list(gaps.tracker_checks(twin, episodes)))
-        if not any(check.name == "tracker offset" for check in found):
+        if not any(check.name == TRACKER_OFFSET for check in found):
             notes.append("Under three rollouts lift the object, so the tracker's place and lag were not checked.")
     for name in (name for name in twin.cameras if name in rollouts.filmed and name in run.real.filmed):
         yield from gaps.camera_checks(twin, name, episodes, demos)
@@ -146,7 +146,7 @@ def _learning_checks(
 
 def _overwidth(run: FinishedRun, episodes: list[Episode]) -> float:
     """The scatter of the worlds that generated the demos, over the nominal twin's error on the rollouts."""
-    drawn = run.twin.widened(run.generation["settings"].get("width", 1.0))
+    drawn = run.twin.widened(run.generation.settings.width)
     tracks, worlds = tracks_in(run.twin, episodes[:8]), np.array([drawn.draw(seed).servos for seed in range(20)])
     scatter = np.mean([track.predict(worlds).std(axis=1).mean(axis=0) for track in tracks], axis=0)
     joints = run.twin.robot.scored

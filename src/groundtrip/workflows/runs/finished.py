@@ -1,96 +1,143 @@
 """Open a finished run, and the rollouts of its deployment."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from groundtrip import storage
+from groundtrip.behavior.generate import Generation
 from groundtrip.data.episode import Recording
 from groundtrip.data.formats.lerobot.reader import read_lerobot
 from groundtrip.data.formats.sheets import SheetColumns, read_sheet
 from groundtrip.data.reading import read
 from groundtrip.errors import GroundtripError
 from groundtrip.policy.network import ChunkPolicy
+from groundtrip.policy.settings import Training
+from groundtrip.reconstruct.scene import Scene
 from groundtrip.sim.task import Task
 from groundtrip.sim.twin import Twin
 from groundtrip.workflows.deploy.rollouts import identity
 from groundtrip.workflows.rigs import twin_and_task
+from groundtrip.workflows.runs.run_folder import Stage, stages_in
+from groundtrip.workflows.runs.stages import POLICY, REAL_ONLY_POLICY
+from groundtrip.workflows.tasks import TaskFile
+
+
+@dataclass(frozen=True)
+class GenerationChoices:
+    """What a generated dataset's manifest says about how it was made."""
+
+    settings: Generation
+    behavior: str
+    videos: Mapping[str, Any] = field(default_factory=dict)  # Decoding `Videos` may ask for OpenGL, so it waits.
 
 
 @dataclass(frozen=True, eq=False)
 class FinishedRun:
     path: Path
-    manifest: dict[str, Any]
+    stages: Mapping[str, Stage]
+    rounds: Sequence[Mapping[str, Any]]  # The provenance of the rollouts of each round of `improve` so far.
     twin: Twin
+    scene: Scene | None  # None where the task was described, not demonstrated.
+    task_file: TaskFile
     task: Task
     real: Recording  # The episodes that the run saw.
     sim: Recording
-    generation: dict[str, Any]  # The sim dataset's manifest.
+    generation: GenerationChoices
+    training: Training
     policy: ChunkPolicy
-    control: ChunkPolicy | None
-    task_file: Path | None = None
+    control: ChunkPolicy | None  # Trained on the real demos alone.
+    given_task: Path | None = None  # A task file that replaces the run's own.
 
     @staticmethod
     def open(path: Path, dataset: Path | None = None, task_file: Path | None = None) -> "FinishedRun":
         with storage.opened(path, "run") as manifest:
-            if "train" not in manifest["stages"]:
+            stages = stages_in(manifest)
+            if "train" not in stages:
                 raise GroundtripError(f"The run in {path} is not finished. Start its command again.")
-            seen = manifest["stages"]["inspect"]["summary"]
-            source = path / "dataset" if "record" in manifest["stages"] else Path(manifest["source"]["name"])
+            units = stages["inspect"].summary["units"]
+            source = path / "dataset" if "record" in stages else Path(manifest["source"]["name"])
+            rounds = storage.decode(manifest.get("rounds", []), list[dict[str, Any]])
+            stored_task = storage.decode(manifest["task"], TaskFile)
         twin, task = twin_and_task(path, task_file)
-        if not (dataset or source).exists():
-            raise GroundtripError(
-                f"The run's demos are no longer in {dataset or source}. Name their place with --dataset."
-            )
-        real = read(dataset or source, fps=twin.fps, units=seen["units"]).only_channels(twin.joint_map.names)
-        digests = set(twin.measured.episode_digests)
-        if not (episodes := tuple(episode for episode in real.episodes if episode.digest() in digests)):
-            raise GroundtripError(f"{real.path} holds none of the run's demos. Name their place with --dataset.")
-        real = replace(real, episodes=episodes, filmed=real.filmed if twin.views else {})
-        control = ChunkPolicy.load(path / "policy_real_only") if "reconstruct" in manifest["stages"] else None
-        sim, generation = read_lerobot(path / "sim"), storage.read_json(path / "sim" / storage.MANIFEST)
+        real = _demos_of(twin, dataset or source, units)
+        with storage.opened(path / "sim", "dataset") as manifest:
+            generation = storage.decode(manifest, GenerationChoices)
+        with storage.opened(path / POLICY, "policy") as manifest:
+            training = storage.decode(manifest["record"]["saw"]["settings"], Training)
+        has_scene = "reconstruct" in stages
         return FinishedRun(
-            path, manifest, twin, task, real, sim, generation, ChunkPolicy.load(path), control, task_file
+            path=path,
+            stages=stages,
+            rounds=rounds,
+            twin=twin,
+            scene=Scene.load(path / "scene") if has_scene else None,
+            task_file=TaskFile.read(task_file) if task_file else stored_task,
+            task=task,
+            real=twin.converted(real),
+            sim=twin.converted(read_lerobot(path / "sim")),
+            generation=generation,
+            training=training,
+            policy=ChunkPolicy.load(path / POLICY),
+            control=ChunkPolicy.load(path / REAL_ONLY_POLICY) if has_scene else None,
+            given_task=task_file,
         )
 
     def as_deployed(self, rollouts: Recording) -> Recording:
         """Refuse another policy's rollouts. Those of the other arm of a pair are taken for this one's."""
-        folder = Path(rollouts.path)
-        maker = (
-            storage.read_json(folder / storage.MANIFEST).get("policy") if storage.kind_of(folder) == "dataset" else None
-        )
+        maker = _noted(rollouts, "policy")
         if str(maker).startswith("sha256:") and maker != identity(str(self.path)):
-            raise GroundtripError(f"{folder} holds rollouts of another policy than {self.path}'s. Pass that one's own.")
-        names, plain = (
-            self.twin.joint_map.names,
-            [name.removeprefix("left_").removeprefix("right_") for name in rollouts.names],
-        )
-        if not set(names) <= set(rollouts.names) and plain == [
-            n.removeprefix("left_").removeprefix("right_") for n in names
-        ]:
-            rollouts = replace(rollouts, names=names)
+            raise GroundtripError(
+                f"{rollouts.path} holds rollouts of another policy than {self.path}'s. Pass that one's own."
+            )
+        names = self.twin.joint_map.names
+        if not set(names) <= set(rollouts.names) and _without_sides(rollouts.names) == _without_sides(names):
+            return replace(rollouts, names=names)
         return rollouts
+
+
+def _demos_of(twin: Twin, dataset: Path, units: str) -> Recording:
+    """The episodes of `dataset` that the twin was fitted to."""
+    if not dataset.exists():
+        raise GroundtripError(f"The run's demos are no longer in {dataset}. Name their place with --dataset.")
+    real = read(dataset, fps=twin.fps, units=units).only_channels(twin.joint_map.names)
+    fitted = set(twin.measured.episode_digests)
+    episodes = tuple(episode for episode in real.episodes if episode.digest() in fitted)
+    if not episodes:
+        raise GroundtripError(f"{real.path} holds none of the run's demos. Name their place with --dataset.")
+    return replace(real, episodes=episodes, filmed=real.filmed if twin.views else {})
+
+
+def _without_sides(names: Sequence[str]) -> list[str]:
+    return [name.removeprefix("left_").removeprefix("right_") for name in names]
+
+
+def _noted(rollouts: Recording, key: str) -> Any:
+    """What `evaluate` stored with the rollouts, if it wrote them."""
+    folder = Path(rollouts.path)
+    return storage.read_json(folder / storage.MANIFEST).get(key) if storage.kind_of(folder) == "dataset" else None
 
 
 def outcomes_of(rollouts: Recording, trials: Path | None, policy: str | None = None) -> list[bool] | None:
     """From a sheet with a row for each episode, in order; or else those that `evaluate` stored with the rollouts."""
-    folder, count = Path(rollouts.path), 1 + max(episode.index for episode in rollouts.episodes)
+    folder = Path(rollouts.path)
     if trials is None:
-        stored = (
-            storage.read_json(folder / storage.MANIFEST).get("outcomes")
-            if storage.kind_of(folder) == "dataset"
-            else None
-        )
-        return [bool(stored[episode.index]["success"]) for episode in rollouts.episodes] if stored else None
+        stored = _noted(rollouts, "outcomes")
+        if not stored:
+            return None
+        with storage.opened(folder, "dataset"):
+            return [bool(stored[episode.index]["success"]) for episode in rollouts.episodes]
     tallies = read_sheet(trials, SheetColumns()).tallies
-    names = list(dict.fromkeys(one.policy for one in tallies))
+    names = list(dict.fromkeys(tally.policy for tally in tallies))
     name = policy or (names[0] if len(names) == 1 else folder.resolve().name)
     if name not in names:
         raise GroundtripError(f"{trials} holds trials of {names[:10]}. Say which made these rollouts with --policy.")
-    own = [one for one in tallies if one.policy == name]
-    if any(one.trials > 1 for one in own) or len(own) != max(count, rollouts.declared):
+    rows = [tally for tally in tallies if tally.policy == name]
+    episode_count = max(1 + max(episode.index for episode in rollouts.episodes), rollouts.declared)
+    if any(row.trials > 1 for row in rows) or len(rows) != episode_count:
         raise GroundtripError(
-            f"{trials} has {len(own)} rows for {name}, and {folder} has {max(count, rollouts.declared)} episodes. "
+            f"{trials} has {len(rows)} rows for {name}, and {folder} has {episode_count} episodes. "
             "Give one row for each episode, in their order."
         )
-    return [bool(own[episode.index].successes) for episode in rollouts.episodes]
+    return [bool(rows[episode.index].successes) for episode in rollouts.episodes]

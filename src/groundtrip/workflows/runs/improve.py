@@ -3,8 +3,7 @@
 import shutil
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, cast
 
@@ -13,33 +12,50 @@ import numpy as np
 from groundtrip import storage
 from groundtrip.behavior.aiming import FailureFocusedTask
 from groundtrip.behavior.generate import Generation
-from groundtrip.behavior.limits import Limits
 from groundtrip.behavior.videos import Videos
-from groundtrip.data.episode import OBJECTS, Recording
-from groundtrip.data.formats.lerobot.reader import read_lerobot
+from groundtrip.data.episode import OBJECTS, Episode, Recording
+from groundtrip.diagnose import checks
+from groundtrip.diagnose.checks import Check
 from groundtrip.diagnose.reenact import starts_of
 from groundtrip.diagnose.verdict import LEAST_ROLLOUTS
 from groundtrip.errors import GroundtripError
-from groundtrip.evaluate.trials import Evaluation, evaluate_policies
+from groundtrip.evaluate.trials import Evaluation
 from groundtrip.policy.network import ChunkPolicy
-from groundtrip.policy.settings import Training
-from groundtrip.reconstruct.scene import Scene
 from groundtrip.sim.task import Task
 from groundtrip.sim.twin import OBJECT_PRIORS, Twin
-from groundtrip.sim.twin_rig import TwinRig
 from groundtrip.workflows.generation import generate_demos
-from groundtrip.workflows.rigs import twin_and_task
 from groundtrip.workflows.runs.diagnosis import SHORTEST_S, diagnose_run
 from groundtrip.workflows.runs.finished import FinishedRun
-from groundtrip.workflows.runs.run import RunSettings, finish
-from groundtrip.workflows.runs.run_folder import open_run
-from groundtrip.workflows.tasks import BehaviorName, TaskFile
-from groundtrip.workflows.training import train
-from groundtrip.world.fit import fit_summary
+from groundtrip.workflows.runs.run import RunSettings
+from groundtrip.workflows.runs.run_folder import RunFolder, open_run
+from groundtrip.workflows.runs.source import Source
+from groundtrip.workflows.runs.stages import (
+    POLICY,
+    REAL_ONLY_POLICY,
+    Grounding,
+    Summary,
+    finish,
+    run_stages,
+    training_summary,
+)
+from groundtrip.workflows.training import co_train
+from groundtrip.world.fit import FitSettings
 from groundtrip.world.refit import refit
 from groundtrip.world.servos.lags import reaimed
 
-REFITTED = {"loop latency", "servos", "belt", "tracker latency", "tracker offset"}  # The checks that a refit answers.
+REFITTED = {checks.LOOP_LATENCY, checks.SERVOS, checks.BELT, checks.TRACKER_LATENCY, checks.TRACKER_OFFSET}
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The part of a diagnosis's summary that decides what a round changes."""
+
+    causes: tuple[str, ...]
+    checks: tuple[Check, ...]
+
+    @property
+    def fired(self) -> dict[str, Check]:
+        return {check.name: check for check in self.checks if check.fires}
 
 
 def improve(
@@ -55,122 +71,162 @@ def improve(
     executor: Executor | None = None,
 ) -> dict[str, Any]:
     """Write the next run. The earlier one is only read, and gives every setting that the diagnosis does not change."""
-    before, out = run if isinstance(run, FinishedRun) else FinishedRun.open(Path(run)), Path(out)
-    storage.check_apart(out, before.path, *(Path(one.path) for one in (rollouts, before.real) if one.path))
+    before = run if isinstance(run, FinishedRun) else FinishedRun.open(Path(run))
+    out = Path(out)
+    storage.check_apart(out, before.path, *(Path(side.path) for side in (rollouts, before.real) if side.path))
     before.twin.check_leak(rollouts)
-    every, evaluation = (
-        before.twin.episodes_of(rollouts),
-        Evaluation(trials, before.generation["settings"]["spread"], seed=seed),
+    rollouts = before.twin.converted(rollouts)
+    deployment = Deployment.of(rollouts, outcomes, before)
+    generation = replace(before.generation.settings, seed=seed)
+    training = replace(before.training, seed=seed, choose_share=False)
+    settings = RunSettings(
+        fit=FitSettings(seed=seed),
+        generation=generation if count is None else replace(generation, count=count),
+        training=training if steps is None else replace(training, steps=steps),
+        evaluation=Evaluation(trials, generation.spread, seed=seed),
     )
-    whole = [k for k, episode in enumerate(every) if len(episode) >= SHORTEST_S * before.twin.fps]
-    if len(whole) < LEAST_ROLLOUTS:
-        raise GroundtripError(f"A round needs {LEAST_ROLLOUTS} rollouts of {SHORTEST_S:g} s or more. Record about 20.")
-    deployed, stages = [every[k] for k in whole], before.manifest["stages"]
-    failed = [every[k] for k in whole if outcomes is not None and not outcomes[k] and OBJECTS in every[k].extras]
-    training = Training(**{**before.policy.record["saw"]["settings"], "seed": seed, "choose_share": False})
-    training = replace(training, steps=training.steps if steps is None else steps)
-    _generation(before, {"checks": []}, count, seed)  # Refuse a bad count before any long work.
-
     with open_run(out) as folder:
-        parent = storage.digest(before.path / "policy")
-        if folder.has_stages and folder.noted("improves") != parent:
+        parent = storage.digest(before.path / POLICY)
+        if folder.stages and folder.noted("improves") != parent:
             raise GroundtripError(f"{out} holds another run. Choose another --out: every round keeps its own.")
-        rounds = [*before.manifest.get("rounds", []), rollouts.provenance()]
-        source = {"name": str(Path(before.real.path).resolve()), "episodes": before.twin.record["episode_digests"]}
-        folder.note(
-            improves=parent,
-            rounds=rounds,
-            source=source,
-            task=TaskFile.read(before.task_file) if before.task_file else before.manifest["task"],
-        )
-        folder.stage("inspect", [parent, rounds[-1]["sha256"], outcomes], [], lambda: stages["inspect"]["summary"])
+        source = Source(str(Path(before.real.path).resolve()), before.twin.measured.episode_digests)
+        folder.note(improves=parent, rounds=deployment.rounds, source=source)
+        inputs = [parent, rollouts.provenance()["sha256"], outcomes]
+        folder.stage("inspect", inputs, [], lambda: before.stages["inspect"].summary)
+        verdict = _diagnose(folder, before, rollouts, outcomes)
+        products = run_stages(folder, Round(before, deployment, verdict, settings, executor), executor)
+        return finish(folder, products, settings.evaluation)
 
-        def diagnose_stage() -> dict[str, Any]:
-            (found := diagnose_run(before, rollouts, outcomes)).save(out / "diagnosis.html")
-            return found.summary
 
-        found = folder.stage("diagnose", None, ["diagnosis.html"], diagnose_stage)
-        fired = {check["name"] for check in found["checks"] if check["fires"]}
+def _diagnose(folder: RunFolder, before: FinishedRun, rollouts: Recording, outcomes: Sequence[bool] | None) -> Verdict:
+    def work() -> Summary:
+        diagnosis = diagnose_run(before, rollouts, outcomes)
+        diagnosis.save(folder.path / "diagnosis.html")
+        return diagnosis.summary
+
+    summary = folder.stage("diagnose", None, ["diagnosis.html"], work)
+    with storage.opened(folder.path, "run"):
+        return storage.decode(summary, Verdict)
+
+
+@dataclass(frozen=True, eq=False)
+class Deployment:
+    """The rollouts that are long enough to learn from, in the twin's angles."""
+
+    episodes: Sequence[Episode]
+    failures: Sequence[Episode]  # Those that failed, where a tracker shows how they started.
+    evidence: str
+    rounds: Sequence[Mapping[str, Any]]  # The provenance of every round's rollouts, these last.
+
+    @staticmethod
+    def of(rollouts: Recording, outcomes: Sequence[bool] | None, before: FinishedRun) -> "Deployment":
+        if outcomes is not None and len(outcomes) != len(rollouts.episodes):
+            raise GroundtripError("Give one outcome for each rollout.")
+        episodes = []
+        failures = []
+        for number, episode in enumerate(before.twin.episodes_of(rollouts)):
+            if len(episode) < SHORTEST_S * before.twin.fps:
+                continue
+            episodes.append(episode)
+            if outcomes is not None and not outcomes[number] and OBJECTS in episode.extras:
+                failures.append(episode)
+        if len(episodes) < LEAST_ROLLOUTS:
+            raise GroundtripError(
+                f"A round needs {LEAST_ROLLOUTS} rollouts of {SHORTEST_S:g} s or more. Record about 20."
+            )
+        return Deployment(episodes, failures, rollouts.origin, [*before.rounds, rollouts.provenance()])
+
+
+class Round:
+    """The recipe that carries a finished run forward, changing what its deployment showed to be wrong."""
+
+    def __init__(
+        self,
+        before: FinishedRun,
+        deployment: Deployment,
+        verdict: Verdict,
+        settings: RunSettings,
+        executor: Executor | None,
+    ) -> None:
+        self._before = before
+        self._deployment = deployment
+        self._verdict = verdict
+        self._seed = settings.fit.seed
+        self._executor = executor
+        self._generation = _corrected(settings.generation, verdict, before.twin)
         # Once the world has changed, the real demos describe another one. They still show how to move.
-        stale = bool(before.twin.record.get("demos_stale") or fired & REFITTED)
+        self._demos_stale = before.twin.measured.demos_stale or not REFITTED.isdisjoint(verdict.fired)
+        self.real = before.real
+        self.task_file = before.task_file
+        self.has_scene = before.scene is not None
+        self.training = settings.training
+        self.evaluation = settings.evaluation
+        self.fit_inputs = self._seed
+        self.generation_inputs = [self._generation, before.given_task and storage.digest(before.given_task)]
 
-        def fit_stage() -> dict[str, Any]:
-            earlier = [] if stale else before.twin.episodes_of(before.real)
-            twin = refit(before.twin, deployed, earlier, "belt" in fired, seed)
-            ranges = dict(OBJECT_PRIORS) if "width" in fired else twin.ranges
-            replace(
-                twin,
-                ranges=ranges,
-                record={**twin.record, "demos_stale": stale, "rounds": rounds, "scored_on": rollouts.origin},
-            ).save(out / "twin")
-            return fit_summary(Twin.load(out / "twin"))
+    def fit(self) -> Twin:
+        earlier_twin = self._before.twin
+        demos = [] if self._demos_stale else earlier_twin.episodes_of(self.real)
+        belt_changed = checks.BELT in self._verdict.fired
+        twin = refit(earlier_twin, self._deployment.episodes, demos, belt_changed, self._seed)
+        if checks.WIDTH in self._verdict.fired:
+            twin = replace(twin, ranges=dict(OBJECT_PRIORS))
+        twin = twin.with_measured(demos_stale=self._demos_stale)
+        return twin.with_report(rounds=self._deployment.rounds, scored_on=self._deployment.evidence)
 
-        folder.stage("fit", seed, ["twin"], fit_stage)
-        if before.control:
-            folder.stage(
-                "reconstruct",
-                None,
-                ["scene"],
-                lambda: _copy(before.path / "scene", out / "scene", stages["reconstruct"]["summary"]),
-            )
-        twin, task = twin_and_task(out, before.task_file)
-        settings = _generation(before, found, count, seed)
+    def reconstruct(self, real: Recording, twin: Twin, out: Path) -> Summary:
+        """A refit leaves the geometry alone, so the earlier scene stands."""
+        with storage.new_folder(out, "scene") as (staged, manifest):
+            shutil.copy(self._before.path / "scene" / "preview.html", staged)
+            manifest["scene"] = self._before.scene
+        return self._before.stages["reconstruct"].summary
 
-        def generate_stage() -> dict[str, Any]:
-            sources, scene = before.real, Scene.load(out / "scene") if before.control else None
-            if twin.record["servos_fitted"] and (stale or not before.twin.record["servos_fitted"]):
-                moved = (twin.joint_map.recorded(reaimed(twin, episode)) for episode in twin.episodes_of(sources))
-                sources = replace(sources, episodes=tuple(moved))
-            sources = replace(sources, made_from=(before.real.provenance(), *rounds))
-            aimed = cast(Task, FailureFocusedTask(task, starts_of(twin, task, failed)))
-            human = before.control and ("behavior" in found["causes"] or before.generation["behavior"] == "human")
-            videos = Videos(**before.generation.get("videos", {}))
-            restyle = bool(stages["generate"]["summary"]["restyling"])
-            name: BehaviorName = "human" if human else "planner"
-            summary = generate_demos(
-                sources, twin, aimed, scene, out / "sim", name, settings, videos, restyle, executor
-            )
-            return {**summary, "aimed_at_failures": len(failed)}
-
-        folder.stage(
-            "generate", [settings, before.task_file and storage.digest(before.task_file)], ["sim"], generate_stage
+    def generate(self, grounding: Grounding, out: Path) -> Summary:
+        before = self._before
+        starts = starts_of(grounding.twin, grounding.task, self._deployment.failures)
+        imitate = self.has_scene and ("behavior" in self._verdict.causes or before.generation.behavior == "human")
+        with storage.opened(before.path / "sim", "dataset"):
+            videos = storage.decode(before.generation.videos, Videos)
+        summary = generate_demos(
+            self._motion_sources(grounding),
+            grounding.twin,
+            cast(Task, FailureFocusedTask(grounding.task, starts)),
+            grounding.scene,
+            out,
+            "human" if imitate else "planner",
+            self._generation,
+            videos,
+            bool(before.stages["generate"].summary["restyling"]),
+            self._executor,
         )
+        return {**summary, "aimed_at_failures": len(self._deployment.failures)}
 
-        def train_stage() -> dict[str, Any]:
-            real = before.real if before.control and not stale else None
-            (policy := train(real, [read_lerobot(out / "sim")], training, twin=twin, slots=task.slots)).save(
-                out / "policy"
-            )
-            if before.control:
-                before.control.save(out / "policy_real_only")
-            return {key: value for key, value in policy.record.items() if key != "saw"}
+    def _motion_sources(self, grounding: Grounding) -> Recording:
+        """The real demos, with commands that bring about the recorded motion in the refitted twin."""
+        twin = grounding.twin
+        sources = replace(grounding.real, made_from=(self.real.provenance(), *self._deployment.rounds))
+        servos_changed = self._demos_stale or not self._before.twin.measured.servos_fitted
+        if not (twin.measured.servos_fitted and servos_changed):
+            return sources
+        episodes = (twin.joint_map.recorded(reaimed(twin, episode)) for episode in twin.episodes_of(sources))
+        return replace(sources, episodes=tuple(episodes))
 
-        folder.stage("train", training, ["policy", *(["policy_real_only"] if before.control else [])], train_stage)
+    def train(self, grounding: Grounding, sim: Recording) -> tuple[Mapping[str, ChunkPolicy], Summary]:
+        real = grounding.real if self.has_scene and not self._demos_stale else None
+        policies = {POLICY: co_train(real, [sim], self.training, twin=grounding.twin, slots=grounding.task.slots)}
+        if self._before.control:
+            policies[REAL_ONLY_POLICY] = self._before.control
+        return policies, training_summary(policies[POLICY])
 
-        def evaluate_stage() -> dict[str, Any]:
-            policies = {"after": ChunkPolicy.load(out), "before": before.policy}
-            done = evaluate_policies(policies, partial(TwinRig, twin, task), task, evaluation, executor=executor)
-            done.save(out / "trials.csv")
-            return {**done.summary(), "spread_m": evaluation.spread}
-
-        folder.stage("evaluate", evaluation, ["trials.csv"], evaluate_stage)
-        return finish(folder, before.real, task, RunSettings(evaluation=evaluation))
+    def contenders(self, policies: Mapping[str, ChunkPolicy]) -> Mapping[str, ChunkPolicy]:
+        return {"after": policies[POLICY], "before": self._before.policy}
 
 
-def _generation(before: FinishedRun, found: Mapping[str, Any], count: int | None, seed: int) -> Generation:
-    stored, fired = before.generation["settings"], {c["name"]: c["values"] for c in found["checks"] if c["fires"]}
-    limits = Limits(stored["limits"]["tool_speed"], tuple(map(tuple, stored["limits"]["keep_out"])))
-    settings = Generation(
-        **{**stored, "limits": limits, "count": stored["count"] if count is None else count, "seed": seed}
-    )
-    if "belt" in fired and before.twin.belt:  # The hand must be quicker to meet the item within reach.
-        faster = fired["belt"]["speed_m_s"] / np.linalg.norm(before.twin.belt.velocity)
+def _corrected(settings: Generation, verdict: Verdict, twin: Twin) -> Generation:
+    fired = verdict.fired
+    if checks.BELT in fired and twin.belt:  # The hand must be quicker to meet the item within reach.
+        faster = fired[checks.BELT].values["speed_m_s"] / np.linalg.norm(twin.belt.velocity)
         settings = replace(settings, speed=float(np.clip(settings.speed * np.sqrt(faster), 1, 2)))
-    return replace(settings, width=1.0) if {"width", "brittleness"} & set(fired) else settings
-
-
-def _copy(source: Path, folder: Path, summary: Any) -> Any:
-    with storage.new_folder(folder, "scene") as (staged, manifest):
-        shutil.copy(source / "preview.html", staged)
-        manifest["scene"] = Scene.load(source)
-    return summary
+    if checks.WIDTH in fired or checks.BRITTLENESS in fired:
+        settings = replace(settings, width=1.0)
+    return settings

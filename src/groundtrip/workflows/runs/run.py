@@ -1,40 +1,52 @@
 """The main job: from a recording to a twin, simulated demos, policies and a report."""
 
+from collections.abc import Mapping
 from concurrent.futures import Executor
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from groundtrip import progress, storage
+import mujoco
+import numpy as np
+
+from groundtrip import storage
 from groundtrip.behavior.generate import Generation
 from groundtrip.behavior.videos import Videos
 from groundtrip.data.episode import Recording
-from groundtrip.data.formats.lerobot.reader import read_lerobot
-from groundtrip.data.formats.video import check_videos
-from groundtrip.evaluate.trials import Evaluation, draw_scenarios, evaluate_policies
+from groundtrip.data.units import JointMap, infer_joint_map
+from groundtrip.errors import GroundtripError
+from groundtrip.evaluate.trials import Evaluation
 from groundtrip.parallel import ordered
 from groundtrip.policy.settings import Training
-from groundtrip.reconstruct.carries import find_demos
 from groundtrip.reconstruct.replay import reconstruct_scene
-from groundtrip.reconstruct.scene import Scene
-from groundtrip.report.animation import animate
 from groundtrip.sim.robots.models import robot_of
 from groundtrip.sim.robots.robot import Robot
-from groundtrip.sim.task import Task
 from groundtrip.sim.twin import Twin
-from groundtrip.sim.twin_rig import TwinRig
-from groundtrip.workflows.footage import side_by_side
 from groundtrip.workflows.generation import generate_demos
 from groundtrip.workflows.inspection import inspect
 from groundtrip.workflows.runs.run_folder import RunFolder, open_run
+from groundtrip.workflows.runs.source import Source, claim
+from groundtrip.workflows.runs.stages import (
+    POLICY,
+    REAL_ONLY_POLICY,
+    Grounding,
+    Products,
+    Summary,
+    finish,
+    run_stages,
+    training_summary,
+)
 from groundtrip.workflows.scenes import save_scene
 from groundtrip.workflows.tasks import BehaviorName, TaskFile
 from groundtrip.world.cameras.grounding import read_calibrations
-from groundtrip.world.fit import FitSettings, fit, fit_summary, ungrounded
+from groundtrip.world.examination import long_enough
+from groundtrip.world.fit import FitSettings, fit
+
+if TYPE_CHECKING:
+    from groundtrip.policy.network import ChunkPolicy
 
 RECOVERY = 0.25  # Demos that recover from a mishap make a sturdier policy.
-POLICIES = {"co_trained": "policy", "real_only": "policy_real_only"}  # Each one's folder in a run.
 
 
 @dataclass(frozen=True)
@@ -58,134 +70,125 @@ def run(
     executor: Executor | None = None,
 ) -> dict[str, Any]:
     """Do every stage that `out` does not hold yet, and return the summary."""
-    out, settings = Path(out), settings or RunSettings()
-    storage.check_apart(out, Path(recording.path) if recording.path else None)
-    with open_run(out) as folder:
-        folder.claim(str(Path(recording.path).resolve()), [episode.digest() for episode in recording.episodes])
-        task = run_stages(folder, recording, robot or robot_of(recording), settings, executor)
-        return finish(folder, recording, task, settings)
+    settings = settings or RunSettings()
+    storage.check_apart(Path(out), Path(recording.path) if recording.path else None)
+    with open_run(Path(out)) as folder:
+        claim(folder, Source.of(recording), frozenset(episode.index for episode in recording.episodes))
+        products = first_run(folder, recording, robot or robot_of(recording), settings, executor)
+        return finish(folder, products, settings.evaluation)
 
 
-def run_stages(
+def first_run(
     folder: RunFolder, recording: Recording, robot: Robot, settings: RunSettings, executor: Executor | None
-) -> Task:
-    out, task_file = folder.path, TaskFile.read(settings.task)
-    from_demos = task_file.needs_demos(settings.behavior)
-    rough = ungrounded(recording, robot, settings.fit.calibration)
-    if from_demos:  # Refuse a dataset with no grasp before any long work.
-        find_demos(rough, rough.episodes_of(recording))
+) -> Products:
+    recipe = FirstRun(recording, robot, settings, executor)
+    inspection = _inspect(folder, recording, robot, settings.fit.calibration)
+    if recipe.has_scene and not inspection["run_supported"]:  # Before any long work, and in `inspect`'s own words.
+        obstacles = [finding for finding in inspection["findings"] if finding["code"] == "run_unsupported"]
+        raise GroundtripError(obstacles[0]["message"])
+    return run_stages(folder, recipe, executor)
 
-    check_videos(recording)
-    given = read_calibrations(settings.fit.camera_calibration, recording, len(robot.arms))
 
-    def fit_stage() -> dict[str, Any]:
-        fit(recording, robot, settings.fit).save(out / "twin")
-        return fit_summary(Twin.load(out / "twin"))
+class FirstRun:
+    """The recipe that makes everything from a recording."""
 
-    seen = {key: value for key, value in recording.provenance().items() if key not in ("dataset", "license")}
-    folder.stage(
-        "inspect", [seen, robot.xml, rough.joint_map], [], lambda: inspect(recording, robot, settings.fit.calibration)
-    )
-    folder.summary["inspect"]["dataset"] = recording.path  # It may have moved.
-    folder.stage("fit", [settings.fit, recording.filmed, given], ["twin"], fit_stage)
-    twin, scene = Twin.load(out / "twin"), None
-    if from_demos:
-        folder.stage(
-            "reconstruct",
-            None,
-            ["scene"],
-            lambda: save_scene(reconstruct_scene(recording, twin, executor=executor), recording, twin, out / "scene"),
-        )
-        scene = Scene.load(out / "scene")
-    task = task_file.task(twin, scene)
-
-    def generate_stage() -> dict[str, Any]:
-        folder.note(task=task_file)
-        choices = (settings.behavior, settings.generation, settings.videos, settings.restyle)
-        return generate_demos(recording, twin, task, scene, out / "sim", *choices, executor)
-
-    program = task_file.program.read_bytes().hex() if task_file.program else None
-    folder.stage(
-        "generate",
-        [
-            task_file.overrides,
-            program,
+    def __init__(self, real: Recording, robot: Robot, settings: RunSettings, executor: Executor | None) -> None:
+        self.real = real
+        self.task_file = TaskFile.read(settings.task)
+        self.has_scene = self.task_file.needs_demos(settings.behavior)
+        self.training = settings.training
+        self.evaluation = settings.evaluation
+        cameras = read_calibrations(settings.fit.camera_calibration, real, len(robot.arms))
+        self.fit_inputs = [settings.fit, real.filmed, cameras]
+        self.generation_inputs = [
+            self.task_file.overrides,
+            self.task_file.program.read_bytes().hex() if self.task_file.program else None,
             settings.behavior,
             settings.generation,
             replace(settings.videos, restyle={}),
             list(settings.videos.restyle),
             settings.restyle,
-        ],
-        ["sim"],
-        generate_stage,
-    )
-    names = list(POLICIES) if from_demos else ["co_trained"]
-    train_stage = partial(
-        _train,
-        out,
-        (recording if twin.views else recording.without_cameras()) if from_demos else None,
-        twin,
-        task,
-        settings.training,
-        executor,
-    )
-    folder.stage("train", settings.training, [POLICIES[name] for name in names], train_stage)
+        ]
+        self._robot = robot
+        self._settings = settings
+        self._executor = executor
 
-    def evaluate_stage() -> dict[str, Any]:
-        trials = evaluate_policies(
-            load_policies(folder), partial(TwinRig, twin, task), task, settings.evaluation, executor=executor
+    def fit(self) -> Twin:
+        return fit(self.real, self._robot, self._settings.fit)
+
+    def reconstruct(self, real: Recording, twin: Twin, out: Path) -> Summary:
+        return save_scene(reconstruct_scene(real, twin, executor=self._executor), real, twin, out)
+
+    def generate(self, grounding: Grounding, out: Path) -> Summary:
+        return generate_demos(
+            grounding.real,
+            grounding.twin,
+            grounding.task,
+            grounding.scene,
+            out,
+            self._settings.behavior,
+            self._settings.generation,
+            self._settings.videos,
+            self._settings.restyle,
+            self._executor,
         )
-        trials.save(out / "trials.csv")
-        return {**trials.summary(), "spread_m": settings.evaluation.spread}
 
-    folder.stage("evaluate", settings.evaluation, ["trials.csv"], evaluate_stage)
-    return task
+    def train(self, grounding: Grounding, sim: Recording) -> tuple[Mapping[str, "ChunkPolicy"], Summary]:
+        from groundtrip.workflows.training import co_train
+
+        real = None
+        simulated_for = {POLICY: [sim]}
+        if grounding.scene:
+            real = grounding.real if grounding.twin.views else grounding.real.without_cameras()
+            simulated_for[REAL_ONLY_POLICY] = []
+        train_with = partial(
+            co_train, real, settings=self.training, twin=grounding.twin, slots=grounding.task.slots, task=grounding.task
+        )
+        trained = ordered(train_with, list(simulated_for.values()), self._executor)
+        policies = dict(zip(simulated_for, trained, strict=True))
+        summary = training_summary(policies[POLICY])
+        if "held_out" in summary:
+            real_only_error = policies[REAL_ONLY_POLICY].record["held_out"]["action_error_deg"]
+            summary["held_out"] = {**summary["held_out"], "real_only_error_deg": real_only_error}
+        return policies, summary
+
+    def contenders(self, policies: Mapping[str, "ChunkPolicy"]) -> Mapping[str, "ChunkPolicy"]:
+        if not self.has_scene:
+            return {"sim_only": policies[POLICY]}
+        return {"co_trained": policies[POLICY], "real_only": policies[REAL_ONLY_POLICY]}
 
 
-def _train(
-    out: Path, real: Recording | None, twin: Twin, task: Task, settings: Training, executor: Executor | None
-) -> dict[str, Any]:
-    from groundtrip.workflows.training import train  # Torch takes seconds to import: input errors come first.
-
-    mixes = [[read_lerobot(out / "sim")], []][: 2 if real else 1]
-    policies = list(
-        ordered(partial(train, real, settings=settings, twin=twin, slots=task.slots, task=task), mixes, executor)
-    )
-    for policy, name in zip(policies, POLICIES.values(), strict=False):
-        policy.save(out / name)
-    summary = {key: value for key, value in policies[0].record.items() if key != "saw"}
-    if "held_out" in summary:
-        summary["held_out"] = {
-            **summary["held_out"],
-            "real_only_error_deg": policies[-1].record["held_out"]["action_error_deg"],
-        }
+def _inspect(folder: RunFolder, recording: Recording, robot: Robot, calibration: Path | None) -> Summary:
+    joint_map = infer_joint_map(recording, calibration)
+    content = {key: value for key, value in recording.provenance().items() if key not in ("dataset", "license")}
+    inputs = [content, robot, joint_map]
+    folder.rekey("inspect", inputs, lambda: _was_fitted_to(folder, recording, robot, joint_map))
+    summary = folder.stage("inspect", inputs, [], lambda: inspect(recording, robot, calibration))
+    summary["dataset"] = recording.path  # It may have moved.
     return summary
 
 
-def load_policies(folder: RunFolder) -> dict[str, Any]:
-    from groundtrip.policy.network import ChunkPolicy
+def _was_fitted_to(folder: RunFolder, recording: Recording, robot: Robot, joint_map: JointMap) -> bool:
+    """Whether the folder's twin was fitted to these episodes, in these units, with a model of this robot."""
+    if "fit" not in folder.stages or not (folder.path / "twin").exists():
+        return False
+    saw = folder.stages["fit"].summary["saw"]
+    provenance = long_enough(recording).provenance()
+    if any(saw.get(key) != provenance.get(key) for key in ("sha256", "episodes", "origin", "held_out")):
+        return False
+    twin = Twin.load(folder.path / "twin")
+    if (twin.robot.joints, twin.robot.command) != (robot.joints, robot.command):
+        return False
+    same_units = np.allclose(np.abs(twin.joint_map.scale), np.abs(joint_map.scale), rtol=1e-6, atol=0)
+    return same_units and np.allclose(_mechanics(twin.robot), _mechanics(robot), rtol=1e-3, atol=1e-5)
 
-    if "reconstruct" not in folder.summary:
-        return {"sim_only": ChunkPolicy.load(folder.path / "policy")}
-    return {name: ChunkPolicy.load(folder.path / part) for name, part in POLICIES.items()}
 
-
-def finish(folder: RunFolder, recording: Recording, task: Task, settings: RunSettings) -> dict[str, Any]:
-    """Write the report and the summary."""
-    from groundtrip.report.pages import run_report
-
-    progress.advance("Writing the report", 0, 1)
-    out, twin = folder.path, Twin.load(folder.path / "twin")
-    rig, policy = TwinRig(twin, task), next(iter(load_policies(folder).values()))
-    scenario = draw_scenarios(task, replace(settings.evaluation, trials=1), rig.grippers)[0]
-    scene = Scene.load(out / "scene") if "reconstruct" in folder.summary else None
-    clip = animate(rig, policy, scenario, round(task.seconds * twin.fps))
-    storage.write_text(
-        out / "report.html",
-        run_report(
-            folder.summary, twin, scene, read_lerobot(out / "sim"), clip, side_by_side(recording, twin) if scene else []
-        ),
-    )
-    storage.write_json(out / "summary.json", folder.summary)
-    progress.advance("Writing the report", 1, 1)
-    return folder.summary
+def _mechanics(robot: Robot) -> np.ndarray:
+    """Each driven joint's place, axis, load and gain: what stays the same however a model file is written."""
+    model = robot.model
+    data = mujoco.MjData(model)
+    mujoco.mj_kinematics(model, data)
+    joints = [model.joint(name).id for name in robot.joints]
+    loads = model.body_subtreemass[model.jnt_bodyid[joints]]
+    gains = model.actuator_gainprm[: len(joints), 0]
+    return np.column_stack([data.xanchor[joints], data.xaxis[joints], loads, gains])

@@ -1,0 +1,165 @@
+"""The stages that `run`, `demo` and `improve` share: fit, reconstruct, generate, train, evaluate and report.
+
+Each stage's output is loaded once, from the folder, so that a resumed run equals an unbroken one.
+"""
+
+from collections.abc import Mapping
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol
+
+from groundtrip import progress
+from groundtrip.data.episode import Recording
+from groundtrip.data.formats.lerobot.reader import read_lerobot
+from groundtrip.evaluate.trials import Evaluation, draw_scenarios, evaluate_policies
+from groundtrip.policy.settings import Training
+from groundtrip.reconstruct.scene import Scene
+from groundtrip.report.animation import animate
+from groundtrip.sim.task import Task
+from groundtrip.sim.twin import Twin
+from groundtrip.sim.twin_rig import TwinRig
+from groundtrip.workflows.footage import side_by_side
+from groundtrip.workflows.runs.run_folder import RunFolder
+from groundtrip.workflows.tasks import TaskFile
+from groundtrip.world.fit import fit_summary
+
+if TYPE_CHECKING:  # Torch takes seconds to import, and errors in the input should come first.
+    from groundtrip.policy.network import ChunkPolicy
+
+Summary = dict[str, Any]
+POLICY = "policy"
+REAL_ONLY_POLICY = "policy_real_only"
+
+
+@dataclass(frozen=True, eq=False)
+class Grounding:
+    """What demos are generated in, and what policies are trained for."""
+
+    real: Recording  # Converted to the twin's angles.
+    twin: Twin
+    scene: Scene | None  # None where the task is described, not demonstrated.
+    task: Task
+
+
+@dataclass(frozen=True, eq=False)
+class Products:
+    grounding: Grounding
+    sim: Recording
+    policy: "ChunkPolicy"
+    contenders: Mapping[str, "ChunkPolicy"]  # The policies that were compared, by their names in the trials.
+
+
+class Recipe(Protocol):
+    """How a first run, or a round of `improve`, does each stage."""
+
+    real: Recording
+    task_file: TaskFile
+    has_scene: bool
+    training: Training
+    evaluation: Evaluation
+    fit_inputs: Any  # What the stage's key covers.
+    generation_inputs: Any
+
+    def fit(self) -> Twin: ...
+
+    def reconstruct(self, real: Recording, twin: Twin, out: Path) -> Summary: ...
+
+    def generate(self, grounding: Grounding, out: Path) -> Summary: ...
+
+    def train(self, grounding: Grounding, sim: Recording) -> tuple[Mapping[str, "ChunkPolicy"], Summary]:
+        """The policies are named by their folders."""
+        ...
+
+    def contenders(self, policies: Mapping[str, "ChunkPolicy"]) -> Mapping[str, "ChunkPolicy"]:
+        """The policies to compare, given the trained ones."""
+        ...
+
+
+def run_stages(folder: RunFolder, recipe: Recipe, executor: Executor | None) -> Products:
+    twin = _fit(folder, recipe)
+    real = twin.converted(recipe.real)
+    scene = _reconstruct(folder, recipe, real, twin) if recipe.has_scene else None
+    grounding = Grounding(real, twin, scene, recipe.task_file.task(twin, scene))
+    sim = _generate(folder, recipe, grounding)
+    policies = _train(folder, recipe, grounding, sim)
+    contenders = recipe.contenders(policies)
+    _evaluate(folder, recipe.evaluation, grounding, contenders, executor)
+    return Products(grounding, sim, policies[POLICY], contenders)
+
+
+def _fit(folder: RunFolder, recipe: Recipe) -> Twin:
+    def work() -> Summary:
+        twin = recipe.fit()
+        twin.save(folder.path / "twin")
+        return fit_summary(twin)
+
+    folder.stage("fit", recipe.fit_inputs, ["twin"], work)
+    return Twin.load(folder.path / "twin")
+
+
+def _reconstruct(folder: RunFolder, recipe: Recipe, real: Recording, twin: Twin) -> Scene:
+    folder.stage("reconstruct", None, ["scene"], lambda: recipe.reconstruct(real, twin, folder.path / "scene"))
+    return Scene.load(folder.path / "scene")
+
+
+def _generate(folder: RunFolder, recipe: Recipe, grounding: Grounding) -> Recording:
+    def work() -> Summary:
+        summary = recipe.generate(grounding, folder.path / "sim")
+        folder.note(task=recipe.task_file)  # Only a task that demos were made for may be evaluated on.
+        return summary
+
+    folder.stage("generate", recipe.generation_inputs, ["sim"], work)
+    return replace(read_lerobot(folder.path / "sim"), path=str(folder.home / "sim"))
+
+
+def _train(folder: RunFolder, recipe: Recipe, grounding: Grounding, sim: Recording) -> dict[str, "ChunkPolicy"]:
+    from groundtrip.policy.network import ChunkPolicy
+
+    def work() -> Summary:
+        policies, summary = recipe.train(grounding, sim)
+        for name, policy in policies.items():
+            policy.save(folder.path / name)
+        return summary
+
+    names = [POLICY, REAL_ONLY_POLICY] if recipe.has_scene else [POLICY]
+    folder.stage("train", recipe.training, names, work)
+    return {name: ChunkPolicy.load(folder.path / name) for name in names}
+
+
+def _evaluate(
+    folder: RunFolder,
+    settings: Evaluation,
+    grounding: Grounding,
+    contenders: Mapping[str, "ChunkPolicy"],
+    executor: Executor | None,
+) -> None:
+    def work() -> Summary:
+        make_rig = partial(TwinRig, grounding.twin, grounding.task)
+        trials = evaluate_policies(contenders, make_rig, grounding.task, settings, executor=executor)
+        trials.save(folder.path / "trials.csv")
+        return {**trials.summary(), "spread_m": settings.spread}
+
+    folder.stage("evaluate", settings, ["trials.csv"], work)
+
+
+def finish(folder: RunFolder, products: Products, evaluation: Evaluation) -> Summary:
+    """Write the report and the summary."""
+    from groundtrip.report.pages import run_report
+
+    progress.advance("Writing the report", 0, 1)
+    twin = products.grounding.twin
+    task = products.grounding.task
+    scene = products.grounding.scene
+    rig = TwinRig(twin, task)
+    scenario = draw_scenarios(task, replace(evaluation, trials=1), rig.grippers)[0]
+    clip = animate(rig, products.policy, scenario, round(task.seconds * twin.fps))
+    frames = side_by_side(products.grounding.real, twin, scene.demos) if scene else []
+    folder.finish(run_report(folder.summary, twin, scene, products.sim, clip, frames))
+    progress.advance("Writing the report", 1, 1)
+    return folder.summary
+
+
+def training_summary(policy: "ChunkPolicy") -> Summary:
+    return {key: value for key, value in policy.record.items() if key != "saw"}
