@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -68,6 +69,14 @@ def lab(tmp_path_factory):
 @pytest.fixture(scope="session")
 def fitted(lab):
     return gt.Twin.load(lab / "out")
+
+
+@pytest.fixture
+def stored(tmp_path, monkeypatch):
+    """A copy of the work that the first release stored, as the working directory."""
+    copy = shutil.copytree(Path(__file__).parent / "stored" / "1", tmp_path / "stored")
+    monkeypatch.chdir(copy)
+    return copy
 
 
 @pytest.fixture

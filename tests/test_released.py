@@ -2,28 +2,16 @@
 
 import csv
 import json
-import shutil
 
 import numpy as np
 import pytest
 from released import surface
-from released.surface import STORED
+from released.surface import RUN_SETTINGS, STORED
 from safetensors.numpy import load_file
 
 import groundtrip as gt
 from groundtrip import progress
 from groundtrip.data.formats.poses import read_poses
-
-RUN_SETTINGS = gt.RunSettings(
-    generation=gt.Generation(2), training=gt.Training(steps=300, width=16, depth=2), evaluation=gt.Evaluation(2)
-)
-
-
-@pytest.fixture
-def stored(tmp_path, monkeypatch):
-    """A copy of the stored work, as the working directory."""
-    monkeypatch.chdir(shutil.copytree(STORED, tmp_path / "stored"))
-    return tmp_path / "stored"
 
 
 def contents(folder, pattern):

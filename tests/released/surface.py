@@ -17,6 +17,9 @@ from groundtrip.cli import COMMANDS, app, execute
 
 HERE = Path(__file__).parent
 STORED = HERE.parent / "stored" / "1"
+RUN_SETTINGS = gt.RunSettings(  # Those of the stored run.
+    generation=gt.Generation(2), training=gt.Training(steps=300, width=16, depth=2), evaluation=gt.Evaluation(2)
+)
 # The keys of these objects are data: names of policies, failures, slices and the like.
 KEYED_BY_DATA = {"policies", "failures", "slices", "rollouts", "first_commands", "by_source", "kept_by_speed", "fixes"}
 # What these hold depends on how the trials went.

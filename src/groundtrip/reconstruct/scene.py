@@ -128,12 +128,27 @@ class Scene:
 
     @staticmethod
     def from_json(stored: dict[str, Any]) -> "Scene":
-        return storage.decode(stored, Scene)
+        scene = storage.decode(stored, Scene)
+        storage.require(abs(scene.table) < 10, f"its table lies at {scene.table} m")
+        for demo in scene.demos:
+            _check_stored(demo)
+        return scene
 
     @staticmethod
     def load(folder: Path | str) -> "Scene":
         with storage.opened(Path(folder), "scene") as stored:
             return Scene.from_json(stored["scene"])
+
+
+def _check_stored(demo: Demo) -> None:
+    storage.require(demo.start.ndim == 1 and np.isfinite(demo.start).all(), f"demo {demo.episode} has no start pose")
+    for carry in demo.carries:
+        ordered = 0 <= carry.start <= carry.grasp <= carry.release <= demo.frames
+        storage.require(ordered, f"a carry lies outside the frames of demo {demo.episode}")
+        item = carry.item
+        vectors = (item.position, item.goal, item.size, item.velocity)
+        possible = all(vector.shape == (3,) and (np.abs(vector) < 100).all() for vector in vectors)
+        storage.require(possible and item.size.min() > 0, f"an item of demo {demo.episode} is impossible")
 
 
 def container_of(twin: Twin) -> Array | None:

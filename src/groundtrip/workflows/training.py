@@ -51,7 +51,15 @@ def train(
         twin.check_leak(real)
         for generated in sim:
             twin_of([generated]).check_leak(real, generated.ancestors)
-    return co_train(real, sim, settings or Training(), twin=twin, slots=slots, task=task)
+        real = twin.converted(real)
+    return co_train(
+        real,
+        [twin.converted(generated) for generated in sim],
+        settings or Training(),
+        twin=twin,
+        slots=slots,
+        task=task,
+    )
 
 
 def co_train(
@@ -64,8 +72,6 @@ def co_train(
     task: Task | None = None,
 ) -> ChunkPolicy:
     """`train`, for recordings that are known not to leak what the twin holds out."""
-    real = twin.converted(real) if real else None
-    sim = [twin.converted(recording) for recording in sim]
     report: dict[str, Any] = {}
     if settings.choose_share and real and sim:
         choice = choose_real_share(real, sim, settings, twin, task or reconstruct_scene(real, twin).task(twin))

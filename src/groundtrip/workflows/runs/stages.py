@@ -111,7 +111,8 @@ def _generate(folder: RunFolder, recipe: Recipe, grounding: Grounding) -> Record
         return summary
 
     folder.stage("generate", recipe.generation_inputs, ["sim"], work)
-    return replace(read_lerobot(folder.path / "sim"), path=str(folder.home / "sim"))
+    sim = replace(read_lerobot(folder.path / "sim"), path=str(folder.home / "sim"))
+    return grounding.twin.converted(sim)
 
 
 def _train(folder: RunFolder, recipe: Recipe, grounding: Grounding, sim: Recording) -> dict[str, "ChunkPolicy"]:
