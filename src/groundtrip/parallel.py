@@ -8,7 +8,8 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -26,7 +27,8 @@ def pool(workers: int | None) -> Iterator[Executor | None]:
     if count == 1:
         yield None
         return
-    executor, interval = ThreadPoolExecutor(count), sys.getswitchinterval()
+    executor = ThreadPoolExecutor(count)
+    interval = sys.getswitchinterval()
     sys.setswitchinterval(1e-4)  # A thread needs the lock back after every physics step, and 5 ms is many steps.
     try:
         yield executor
@@ -53,11 +55,34 @@ def processes(workers: int | None) -> Iterator[Executor | None]:
         executor.shutdown(cancel_futures=True)
 
 
+@contextmanager
+def scheduling_kept() -> Iterator[None]:
+    """Undo a library's change of scheduling policy, in this thread and in those that start in the block.
+
+    As root, SVT-AV1 takes real-time priority when it opens, which starves every other process.
+    """
+    if sys.platform != "linux":
+        yield
+        return
+    tasks = Path("/proc/self/task")
+    policy = os.sched_getscheduler(0)
+    priority = os.sched_getparam(0)
+    others = {task.name for task in tasks.glob("*")} - {str(threading.get_native_id())}
+    try:
+        yield
+    finally:
+        for thread in (int(task.name) for task in tasks.glob("*") if task.name not in others):
+            with suppress(ProcessLookupError):  # It has ended.
+                if os.sched_getscheduler(thread) != policy:
+                    os.sched_setscheduler(thread, policy, priority)
+
+
 def _as_worker() -> None:
     """Leave Ctrl-C to the parent, use one core, and never outlive it."""
 
     def watch() -> None:
-        if parent := multiprocessing.parent_process():
+        parent = multiprocessing.parent_process()
+        if parent:
             parent.join()
             os._exit(1)
 

@@ -2,8 +2,8 @@
 
 import copy
 import os
+import re
 import time
-from collections.abc import Mapping
 from contextlib import ExitStack
 from http import HTTPStatus
 from typing import Any
@@ -15,12 +15,14 @@ from websockets.exceptions import ConnectionClosed, WebSocketException
 from websockets.sync.client import ClientConnection, connect
 from websockets.sync.server import Server, ServerConnection, serve
 
+from groundtrip.adapters.openpi_inputs import channel_in, check_state_units
 from groundtrip.arrays import Array
+from groundtrip.data.channel import Channel
 from groundtrip.data.episode import STATE
 from groundtrip.data.units import JointMap, grippers
 from groundtrip.errors import GroundtripError
-from groundtrip.rig.inputs import resized
-from groundtrip.rig.protocols import RGB, Policy
+from groundtrip.rig.inputs import declared_inputs
+from groundtrip.rig.protocols import Policy
 
 MOST_BYTES = 16 * 2**20
 PATIENCE_S = 60.0
@@ -42,9 +44,9 @@ def unpack(frame: bytes | str) -> dict[Any, Any]:
     def decode(value: dict[Any, Any]) -> Any:
         if b"__ndarray__" not in value:
             return value[b"data"] if b"__npgeneric__" in value else value
-        if not isinstance(value[b"dtype"], str) or (kind := np.dtype(value[b"dtype"])).kind not in "biufU":
+        if not isinstance(value[b"dtype"], str) or np.dtype(value[b"dtype"]).kind not in "biufU":
             raise ValueError(f"arrays of {value[b'dtype']!r:.20} are not accepted")
-        return np.frombuffer(value[b"data"], kind).reshape(value[b"shape"])
+        return np.frombuffer(value[b"data"], value[b"dtype"]).reshape(value[b"shape"])
 
     try:
         message = msgpack.unpackb(frame, object_hook=decode)
@@ -56,19 +58,21 @@ def unpack(frame: bytes | str) -> dict[Any, Any]:
 
 
 class Remote:
-    """A server's policy. An address that ends in `?ITS_KEY=CHANNEL&...` sends just those, under its names."""
+    """A server's policy. An address that ends in `?ITS_KEY=CHANNEL&...` sends just those, under its names.
+
+    A key like `images/cam_high` goes into an `images` map, with its colors first as openpi's ALOHA policies take them.
+    """
 
     def __init__(self, address: str) -> None:
-        self._address, self._keys = address.partition("?")[0], dict(parse_qsl(address.partition("?")[2]))
+        self._address, _, query = address.partition("?")
+        self._keys = dict(parse_qsl(query))
         self._socket: ClientConnection | None = None
         self._open = ExitStack()
         metadata = self.reset().get("groundtrip")
         ours = metadata if isinstance(metadata, dict) else {}
-        self.needs, self.units, self.fps = (
-            list(self._keys.values()) or ours.get("needs"),
-            ours.get("units"),
-            ours.get("fps"),
-        )
+        self.needs = list(self._keys.values()) or ours.get("needs")
+        self.units = ours.get("units")
+        self.fps = ours.get("fps")
 
     def reset(self) -> dict[Any, Any]:
         """The protocol has no message for that, so each trial gets a connection of its own."""
@@ -91,8 +95,16 @@ class Remote:
         return self._answer(None)
 
     def __call__(self, observation: dict[str, Any]) -> Any:
-        renamed = {key: observation[channel] for key, channel in self._keys.items()}
-        return self._answer({**renamed, "prompt": observation["prompt"]} if renamed else observation)
+        if not self._keys:
+            return self._answer(observation)
+        message = {"prompt": observation["prompt"]}
+        for key, channel in self._keys.items():
+            nested = re.fullmatch(r"images[/.](.+)", key)
+            if nested:
+                message.setdefault("images", {})[nested[1]] = np.moveaxis(observation[channel], -1, 0)
+            else:
+                message[key] = observation[channel]
+        return self._answer(message)
 
     def _answer(self, message: dict[str, Any] | None) -> dict[Any, Any]:
         assert self._socket is not None
@@ -110,29 +122,65 @@ class Remote:
         self._open.close()
 
 
+def server_facts(policy: Policy, joint_map: JointMap, fps: float) -> dict[str, Any]:
+    """What a client must know. `action_horizon` is how many commands each answer has."""
+    probe = copy.copy(policy)
+    probe.reset(())
+    blank = {channel.name: _blank(channel) for channel in declared_inputs(policy)}
+    return {
+        "needs": list(policy.needs),
+        "units": joint_map.units,
+        "fps": fps,
+        "names": list(joint_map.names),
+        "action_horizon": probe.act(blank).shape[1],
+    }
+
+
+def _blank(channel: Channel) -> Array:
+    return np.zeros((1, *(channel.shape or (8, 8, 3))), np.uint8 if channel.is_camera else float)
+
+
+class _Connection:
+    """One client's own copy of the policy."""
+
+    def __init__(self, policy: Policy, joint_map: JointMap) -> None:
+        self._policy = copy.copy(policy)
+        self._map = joint_map
+        self._limits = getattr(policy, "limits", None)
+        self._arm = [j for j in range(len(joint_map.names)) if j not in grippers(joint_map.names)]
+        self._last_command: Array | None = None
+
+    def answer(self, frame: bytes | str) -> dict[str, Any]:
+        began = time.perf_counter()
+        message = unpack(frame)
+        observation = {channel.name: channel_in(message, channel)[None] for channel in declared_inputs(self._policy)}
+        [readings] = observation[STATE]
+        state = self._map.to_sim(readings)
+        starting = self._last_command is None or message.get("reset") is True
+        starting = starting or bool(np.abs(state - self._last_command)[self._arm].max() > JUMP)
+        if self._limits is not None:
+            check_state_units(readings, self._map, self._limits, starting)
+        if starting:
+            self._policy.reset(())
+        [chunk] = self._policy.act({**observation, STATE: state[None]})
+        self._last_command = chunk[-1]
+        timing = {"infer_ms": 1000 * (time.perf_counter() - began)}
+        return {"actions": self._map.to_robot(chunk).astype(np.float32), "server_timing": timing}
+
+
 def policy_server(
     policy: Policy, joint_map: JointMap, fps: float, host: str, port: int, most_bytes: int = MOST_BYTES
 ) -> Server:
-    """A server that is listening, and answers once `serve_forever()` is called. Each connection has its own state."""
-    facts = {"needs": list(policy.needs), "units": joint_map.units, "fps": fps, "names": list(joint_map.names)}
-    arm = [j for j in range(len(joint_map.names)) if j not in grippers(joint_map.names)]
+    """A server that is listening, and answers once `serve_forever()` is called."""
+    facts = server_facts(policy, joint_map, fps)
+    metadata = pack({"groundtrip": facts, "action_horizon": facts["action_horizon"]})
 
     def talk(socket: ServerConnection) -> None:
-        own, last = copy.copy(policy), None
+        connection = _Connection(policy, joint_map)
         try:
-            socket.send(pack({"groundtrip": facts}))
+            socket.send(metadata)
             for frame in socket:
-                began, message = time.perf_counter(), unpack(frame)
-                seen = {
-                    key: _channel(message, key, len(names), tuple(names) == RGB)[None]
-                    for key, names in policy.needs.items()
-                }
-                seen[STATE] = joint_map.to_sim(seen[STATE])
-                if last is None or message.get("reset") is True or np.abs(seen[STATE][0] - last)[arm].max() > JUMP:
-                    own.reset(())
-                last = (chunk := own.act(seen)[0])[-1]
-                timing = {"infer_ms": 1000 * (time.perf_counter() - began)}
-                socket.send(pack({"actions": joint_map.to_robot(chunk).astype(np.float32), "server_timing": timing}))
+                socket.send(pack(connection.answer(frame)))
         except GroundtripError as error:
             socket.send(str(error))
             socket.close(1011)
@@ -144,24 +192,3 @@ def policy_server(
 
     # Browsers name their page as the origin. Refusing those keeps web pages away from a server on loopback.
     return serve(talk, host, port, compression=None, max_size=most_bytes, process_request=health, origins=[None])
-
-
-def _channel(message: Mapping[Any, Any], key: str, size: int, picture: bool) -> Array:
-    short, images = key.rpartition(".")[2], message.get("images")
-    options = (
-        message.get(key),
-        message.get(key.replace(".", "/")),
-        message.get(short),
-        images.get(short) if isinstance(images, dict) else None,
-    )
-    given = next((value for value in options if value is not None), None)
-    try:
-        values = np.asarray(given) if picture else np.asarray(given, float)
-    except (TypeError, ValueError):
-        values = np.empty(0)
-    if picture and values.dtype == np.uint8 and values.ndim == 3 and 3 in values.shape[::2] and values.size:
-        return resized(values if values.shape[2] == 3 else values.transpose(1, 2, 0))
-    if not picture and values.shape == (size,) and (np.abs(values) < 1e6).all():
-        return values
-    wanted = "a (height, width, 3) array of bytes" if picture else f"{size} finite numbers"
-    raise GroundtripError(f"The observation must hold {key} as {wanted}.")

@@ -18,6 +18,7 @@ from groundtrip.behavior.follower import Follower
 from groundtrip.behavior.limits import Limits
 from groundtrip.behavior.plan import Behavior, Plan
 from groundtrip.behavior.videos import Videos, filmed
+from groundtrip.counts import check_count
 from groundtrip.data.episode import STATE, UNAWARE, Episode, Recording
 from groundtrip.data.formats.lerobot.writer import Version, write_lerobot
 from groundtrip.data.units import on_grid
@@ -50,9 +51,9 @@ class Generation:
 
     def __post_init__(self) -> None:
         check_spread(self.spread)
+        check_count("--count", self.count)
+        check_count("--budget", self.budget)
         checks = {
-            "--count must be at least 1": self.count >= 1,
-            "--budget must be at least 1": self.budget is None or self.budget >= 1,
             "--recovery is a share, from 0 to 1": 0 <= self.recovery <= 1,
             "--width is a factor from 0 to 30": 0 <= self.width <= 30,
             "--speed must lie between 0.2 and 5": 0.2 <= self.speed <= 5,

@@ -10,6 +10,7 @@ from cyclopts import App, CycloptsError, Parameter
 
 from groundtrip.cli import deployment, grounding, jobs, judging, learning
 from groundtrip.errors import GroundtripError, Terminated
+from groundtrip.installation import check_mujoco
 
 app = App(
     name="groundtrip",
@@ -25,6 +26,7 @@ COMMANDS: tuple[Callable[..., None], ...] = (
     *judging.COMMANDS,
     *deployment.COMMANDS,
 )
+NEED_NO_SIMULATOR = ("compare", "--help", "-h", "--version")
 for position, command in enumerate(COMMANDS):
     app.command(command, sort_key=position)
 
@@ -32,6 +34,8 @@ for position, command in enumerate(COMMANDS):
 def execute(arguments: Sequence[str]) -> int:
     """Run one command, and return its exit code."""
     try:
+        if arguments and arguments[0] not in NEED_NO_SIMULATOR:
+            check_mujoco()
         app(list(arguments), exit_on_error=False, print_error=False)
     except CycloptsError as error:
         return _refuse(f"{error} See groundtrip --help.")

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from groundtrip import storage
 from groundtrip.cli import text, verdicts
-from groundtrip.cli.options import Json, Reading, Seed, TaskPath, Workers, flag, working
+from groundtrip.cli.options import Json, Reading, Seed, TaskPath, Workers, count_flag, flag, working
 from groundtrip.cli.output import show
 
 if TYPE_CHECKING:
@@ -57,10 +57,10 @@ def diagnose(
         storage.check_apart(out, rollouts, trials, dataset)
         storage.check_file(out, MARKER)
     with working(1):
-        found = diagnose_run(*_open(run, rollouts, trials, policy, dataset, task, reading))
+        diagnosis = diagnose_run(*_open(run, rollouts, trials, policy, dataset, task, reading))
     if out:
-        found.save(out)
-    show(found.summary, json, verdicts.diagnose)
+        diagnosis.save(out)
+    show(diagnosis.summary, json, verdicts.diagnose)
 
 
 def improve(
@@ -70,9 +70,11 @@ def improve(
     rollouts: Rollouts,
     out: Annotated[Path, flag("The next run's folder.")],
     trials: Outcomes = None,
-    count: Annotated[int | None, flag("Demos to generate; by default as many as before.")] = None,
-    steps: Annotated[int | None, flag("Training steps; by default as many as before.")] = None,
-    twin_trials: Annotated[int, flag("Trials of the old and the new policy in the refitted twin.")] = 200,
+    count: Annotated[int | None, count_flag("--count", "Demos to generate; by default as many as before.")] = None,
+    steps: Annotated[int | None, count_flag("--steps", "Training steps; by default as many as before.")] = None,
+    twin_trials: Annotated[
+        int, count_flag("--twin-trials", "Trials of the old and the new policy in the refitted twin.")
+    ] = 200,
     policy: Which = None,
     dataset: Demos = None,
     task: TaskPath = None,

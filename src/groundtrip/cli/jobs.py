@@ -19,6 +19,7 @@ from groundtrip.cli.options import (
     TaskPath,
     TrialCount,
     Workers,
+    count_flag,
     flag,
     working,
 )
@@ -32,9 +33,9 @@ RunOut = Annotated[Path, flag("The run's folder. An unfinished run there is resu
 def demo(
     *,
     out: RunOut = Path("groundtrip-demo"),
-    demos: Annotated[int, flag("Demos that the synthetic operator records.")] = 15,
+    demos: Annotated[int, count_flag("--demos", "Demos that the synthetic operator records.")] = 15,
     pixels: Annotated[bool, flag("Record a camera too, and train camera policies. This takes much longer.")] = False,
-    count: Annotated[int, flag("Demos to generate.")] = 300,
+    count: Annotated[int, count_flag("--count", "Demos to generate.")] = 300,
     steps: Steps = 4000,
     trials: TrialCount = 200,
     seed: Seed = 0,

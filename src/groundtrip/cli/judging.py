@@ -8,8 +8,8 @@ from cyclopts import validators
 
 from groundtrip import storage
 from groundtrip.cli import verdicts
-from groundtrip.cli.options import DryRun, Json, Scheduler, Seed, Spread, TaskPath, Workers, flag, working
-from groundtrip.cli.output import show
+from groundtrip.cli.options import DryRun, Json, Scheduler, Seed, Spread, TaskPath, Workers, count_flag, flag, working
+from groundtrip.cli.output import progress_shown, show
 from groundtrip.errors import GroundtripError
 
 Column = str | None
@@ -24,7 +24,8 @@ def evaluate(
     ],
     out: Annotated[Path | None, flag("A CSV file for the trials. The rollouts go beside it, as datasets.")] = None,
     trials: Annotated[
-        int | None, flag("For each policy, half of them outside the demonstrated region: 200, or 20 on a robot.")
+        int | None,
+        count_flag("--trials", "For each policy, half of them outside the demonstrated region: 200, or 20 on a robot."),
     ] = None,
     spread: Spread = 0.03,
     disturb: Annotated[bool, flag("Push the arm, move the object or slip the grasp in every trial.")] = False,
@@ -72,7 +73,9 @@ def compare(
     """Say what trial sheets show, and what they cannot tell."""
     from groundtrip import SheetColumns, compare
 
-    summary = compare(files, sim=sim, columns=SheetColumns(policy, success, trials, scenario, score, by), budget=budget)
+    columns = SheetColumns(policy, success, trials, scenario, score, by)
+    with progress_shown():
+        summary = compare(files, sim=sim, columns=columns, budget=budget)
     if out:
         from groundtrip.report.pages import comparison_report
 
@@ -93,7 +96,7 @@ def serve(
 ) -> None:
     """Offer a policy over openpi's WebSocket protocol, in the robot's own units."""
     from groundtrip import ChunkPolicy
-    from groundtrip.adapters.openpi import policy_server
+    from groundtrip.adapters.openpi import policy_server, server_facts
 
     loaded = ChunkPolicy.load(policy)
     try:
@@ -101,9 +104,8 @@ def serve(
     except OSError as error:
         raise GroundtripError(f"Cannot listen on {host}:{port} ({error}). Choose another --port or --host.") from error
     with server:
-        facts = {"address": "ws://{}:{}".format(*server.socket.getsockname()), "needs": list(loaded.needs)}
-        line = "Serving at {address}, in {units} units. Send {needs}. Ctrl-C stops."
-        show({**facts, "units": loaded.joint_map.units}, json, lambda result: [line.format(**result)])
+        address = "ws://{}:{}".format(*server.socket.getsockname())
+        show({"address": address, **server_facts(loaded, loaded.joint_map, loaded.fps)}, json, verdicts.serve)
         sys.stdout.flush()
         try:
             server.serve_forever()

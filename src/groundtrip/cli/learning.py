@@ -19,6 +19,7 @@ from groundtrip.cli.options import (
     TaskPath,
     TwinFolder,
     Workers,
+    count_flag,
     flag,
     working,
 )
@@ -116,7 +117,7 @@ def sensitivity(
     *,
     policy: Annotated[Path | None, flag("By default, the run's co-trained policy.")] = None,
     task: TaskPath = None,
-    trials: Annotated[int, flag("Trials for each size of each error.")] = 60,
+    trials: Annotated[int, count_flag("--trials", "Trials for each size of each error.")] = 60,
     spread: Spread = 0.03,
     seed: Seed = 0,
     workers: Workers = None,

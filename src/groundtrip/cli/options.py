@@ -11,6 +11,7 @@ from cyclopts import Parameter, validators
 
 from groundtrip.cli.output import progress_shown
 from groundtrip.cluster import cluster
+from groundtrip.counts import MOST, check_count
 from groundtrip.errors import GroundtripError
 from groundtrip.parallel import pool
 from groundtrip.policy.settings import Training
@@ -25,6 +26,11 @@ if TYPE_CHECKING:
 
 def flag(text: str, **more: Any) -> Parameter:
     return Parameter(help=text, **more)
+
+
+def count_flag(name: str, text: str) -> Parameter:
+    """A count with a limit, which its help states."""
+    return flag(f"{text} At most {MOST[name]:,}.", validator=lambda kind, count: check_count(name, count))
 
 
 Dataset = Annotated[Path, flag("A LeRobot dataset or its Hugging Face id; or logs, ROS bags or HDF5 files.")]
@@ -42,8 +48,10 @@ Scheduler = Annotated[str | None, flag("A Dask scheduler's address, to work on i
 DryRun = Annotated[bool, flag("On a robot, check everything and send nothing.")]
 Format = Annotated[Literal["v3.0", "v2.1"], flag("Of the LeRobot dataset. openpi reads v2.1.")]
 Spread = Annotated[float, flag("Meters beyond the demonstrated region.")]
-Steps = Annotated[int, flag("Training steps for each policy.")]
-TrialCount = Annotated[int, flag("Trials for each policy: half inside the demonstrated region, half outside.")]
+Steps = Annotated[int, count_flag("--steps", "Training steps for each policy.")]
+TrialCount = Annotated[
+    int, count_flag("--trials", "Trials for each policy: half inside the demonstrated region, half outside.")
+]
 
 
 @contextmanager
@@ -153,7 +161,7 @@ class Fitting:
 @dataclass(frozen=True, kw_only=True)
 class Generating:
     behavior: Annotated[Literal["human", "planner"], flag("Whose motion the demos have.")] = "human"
-    count: Annotated[int, flag("Demos to keep.")] = 500
+    count: Annotated[int, count_flag("--count", "Demos to keep.")] = 500
     spread: Spread = 0.03
     recovery: Annotated[
         float | None, flag("The share of attempts with a mishap to recover from: 0.25 in run, 0 in generate.")
@@ -166,7 +174,7 @@ class Generating:
     ] = ()
     width: Annotated[float, flag("Of the randomization, in multiples of the fit's uncertainty; 0 for none.")] = 1.0
     labels: Annotated[bool, flag("Store exact poses, contacts and forces.")] = False
-    budget: Annotated[int | None, flag("The most attempts; five for each demo by default.")] = None
+    budget: Annotated[int | None, count_flag("--budget", "The most attempts; five for each demo by default.")] = None
 
     format: Format = "v3.0"
     codec: Annotated[Literal["h264", "av1"], flag("Of the videos.")] = "h264"

@@ -18,7 +18,8 @@ def printable(text: str) -> str:
 def show(result: Mapping[str, Any], as_json: bool, lines: Callable[[Any], Iterable[str]]) -> None:
     result = storage.plain(result)
     text = json.dumps(result) if as_json else printable("\n".join(lines(result)))
-    print(text.encode(sys.stdout.encoding or "utf-8", "replace").decode(sys.stdout.encoding or "utf-8"))
+    encoding = sys.stdout.encoding or "utf-8"
+    print(text.encode(encoding, "replace").decode(encoding))
 
 
 @contextmanager
@@ -27,19 +28,21 @@ def progress_shown() -> Iterator[None]:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
-    console, lock = Console(stderr=True), threading.Lock()
+    console = Console(stderr=True)
+    lock = threading.Lock()
     columns = (TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
     bars = Progress(*columns, console=console, redirect_stdout=False)
     tasks: dict[str, Any] = {}
 
     def listener(label: str, done: int, total: int) -> None:
         label = printable(label)
+        quarter = 4 * done // total
         with lock:
             if console.is_terminal:
                 bars.start()
                 tasks[label] = tasks[label] if label in tasks else bars.add_task(label)
                 bars.update(tasks[label], completed=done, total=total)
-            elif tasks.get(label, -1) < (quarter := 4 * done // total):
+            elif tasks.get(label, -1) < quarter:
                 tasks[label] = quarter
                 print(f"[{'#' * 3 * quarter:12}] {done / total:4.0%} {label}", file=sys.stderr, flush=True)
 

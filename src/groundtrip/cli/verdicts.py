@@ -20,7 +20,7 @@ def _scores(policies: Result) -> Lines:
         partial = score.get("partial_score")
         yield f"  {name:{width}}  {rate_text(score)}" + (f"   partial score {partial['mean']:.2f}" if partial else "")
         yield from (
-            f"    {part}: {rate_text(own)}" for part, own in score["slices"].items() if len(score["slices"]) > 1
+            f"    {part}: {rate_text(counts)}" for part, counts in score["slices"].items() if len(score["slices"]) > 1
         )
 
 
@@ -30,22 +30,22 @@ def compare(result: Result) -> Lines:
     yield f"Success {WHERE[result['evidence']]}, with 95% intervals:"
     yield from _scores(result["policies"])
     yield from (f"  {pair['a']} against {pair['b']}: {pair_text(pair)}" for pair in result["pairs"])
-    for name, one in result.get("assisted", {}).items():
-        interval = f"{one['estimate']:.0%} [{100 * one['low']:.0f}, {100 * one['high']:.0f}]"
-        yield f"  {name}, with {one['simulated']} simulated trials: {interval}"
+    for name, figures in result.get("assisted", {}).items():
+        interval = f"{figures['estimate']:.0%} [{100 * figures['low']:.0f}, {100 * figures['high']:.0f}]"
+        yield f"  {name}, with {figures['simulated']} simulated trials: {interval}"
     for side, policies in result.get("simulated", {}).items():
         yield f"Success {WHERE[side]}:"
         yield from _scores({name: {**score, "slices": {}} for name, score in policies.items()})
     yield from ["Does the simulation rank them alike? MMRV is 0 and r is 1 if it does."] if result["agreement"] else []
-    for task, one in result["agreement"].items():
+    for task, figures in result["agreement"].items():
         r = (
             "undefined"
-            if one["pearson"] is None
-            else "{:.3f} [{:.2f}, {:.2f}]".format(one["pearson"], *one["pearson_interval"])
+            if figures["pearson"] is None
+            else "{:.3f} [{:.2f}, {:.2f}]".format(figures["pearson"], *figures["pearson_interval"])
         )
         yield (
-            f"  {task}, {one['policies']} policies: "
-            + "MMRV {:.3f} [{:.2f}, {:.2f}], r ".format(one["mmrv"], *one["mmrv_interval"])
+            f"  {task}, {figures['policies']} policies: "
+            + "MMRV {:.3f} [{:.2f}, {:.2f}], r ".format(figures["mmrv"], *figures["mmrv_interval"])
             + r
         )
     if result.get("redone"):
@@ -58,11 +58,17 @@ def compare(result: Result) -> Lines:
 
 
 def dry_run(result: Result) -> Lines:
-    yield "The preflight passed, and nothing was sent."
+    warned = ", with the warnings above" if result["preflight"]["findings"] else ""
+    yield f"The preflight passed{warned}, and nothing was sent."
     yield "  The arm is at " + ", ".join(f"{name} {value:.1f}" for name, value in result["preflight"]["state"].items())
     for name, first in result["first_commands"].items():
         command = ", ".join(f"{value:.1f}" for value in first["command"])
         yield f"  From the start pose, {name} would send {command}, after {first['inference_ms']:.0f} ms"
+
+
+def serve(result: Result) -> Lines:
+    yield "Serving at {address}, in {units} units. Send {needs}. Ctrl-C stops.".format(**result)
+    yield "Each answer has {action_horizon} commands, to be sent at {fps:g} a second.".format(**result)
 
 
 def diagnose(result: Result) -> Lines:

@@ -10,6 +10,7 @@ from typing import Any, cast
 from groundtrip import progress, storage
 from groundtrip.adapters.foreign import Function, FunctionPolicy
 from groundtrip.arrays import stream
+from groundtrip.counts import check_count
 from groundtrip.data.formats.sheets import Tally
 from groundtrip.errors import GroundtripError
 from groundtrip.evaluate.comparison import summarize
@@ -37,8 +38,7 @@ class Evaluation:
         check_spread(self.spread)
         if not 0 <= self.delay <= 5:
             raise GroundtripError(f"--delay is in seconds, from 0 to 5, not {self.delay}.")
-        if self.trials < 1:
-            raise GroundtripError("--trials must be at least 1.")
+        check_count("--trials", self.trials)
 
 
 @dataclass(frozen=True, eq=False)

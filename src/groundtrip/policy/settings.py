@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from groundtrip.counts import check_count
 from groundtrip.errors import GroundtripError
 
 
@@ -32,5 +33,4 @@ class Training:
             raise GroundtripError("--fine-tune is a share of the steps, below 1, and --alignment a weight up to 10.")
         if self.fine_tune and self.alignment:
             raise GroundtripError("--alignment needs both kinds in each batch, and --fine-tune has one. Choose either.")
-        if self.steps < 1:
-            raise GroundtripError("--steps must be at least 1.")
+        check_count("--steps", self.steps)

@@ -15,22 +15,35 @@ from groundtrip.sim.render.camera import NEAR, Camera
 from groundtrip.sim.render.rasterizer import Lighting, Picture
 
 FAR = 10.0
+BACKENDS = {"linux": ("egl", "osmesa", "glfw"), "darwin": ("cgl", "glfw")}
 _PROBE = "import mujoco; mujoco.Renderer(mujoco.MjModel.from_xml_string('<mujoco/>'), 8, 8).render()"
 
 
 @cache
 def backend() -> str:
     """A missing or broken driver can abort a process, so each is first tried in one of its own."""
-    for name in ("egl", "osmesa"):
-        try:
-            probe = [sys.executable, "-I", "-c", _PROBE]
-            if not subprocess.run(
-                probe, env=os.environ | {"MUJOCO_GL": name}, capture_output=True, timeout=60
-            ).returncode:
-                return name
-        except subprocess.TimeoutExpired:
-            continue
-    raise GroundtripError("OpenGL does not work here. Install PyOpenGL and EGL or OSMesa, or leave out --opengl.")
+    names = backends(sys.platform, os.environ.get("MUJOCO_GL", ""))
+    for name in filter(_works, names):
+        return name
+    raise GroundtripError(
+        f"OpenGL does not work here through {' or '.join(names)}. Install a driver for one, or leave out --opengl."
+    )
+
+
+def backends(platform: str, preferred: str) -> list[str]:
+    """Those that MuJoCo has on a platform, with the one that `MUJOCO_GL` names first."""
+    names = BACKENDS.get(platform, ("glfw",))
+    return sorted(names, key=lambda name: name != preferred.strip().lower())
+
+
+def _works(name: str) -> bool:
+    probe = [sys.executable, "-I", "-c", _PROBE]
+    try:
+        return not subprocess.run(
+            probe, env=os.environ | {"MUJOCO_GL": name}, capture_output=True, timeout=60
+        ).returncode
+    except subprocess.TimeoutExpired:
+        return False
 
 
 class OpenGLRenderer:

@@ -24,7 +24,7 @@ def _trial_folder(journal: Path, number: int) -> Path:
     return journal / f"trial-{number:06d}"
 
 
-def stored_rows(journal: Path) -> list[dict[str, Any]]:
+def stored_rows(journal: Path) -> list[Mapping[str, Any]]:
     """Each trial's row of the sheet, in the order in which they ran."""
     rows = []
     for number, folder in enumerate(sorted(journal.glob("trial-" + "[0-9]" * 6))):
