@@ -22,8 +22,10 @@ def test_a_missing_channel_is_an_error_and_delay_holds_the_arm(lab):
 @pytest.mark.filterwarnings("ignore:.*WARN")
 def test_the_twin_is_a_gymnasium_environment(lab, fitted):
     task = gt.Scene.load(lab / "out/scene").task(fitted)
-    check_env(env := gt.TwinEnv(fitted, replace(task, seconds=0.2)), skip_render_check=True)
+    check_env(env := gt.TwinEnv(fitted, replace(task, seconds=0.2)))
     seen, _ = env.reset(seed=0)
+    assert (env._max_episode_steps, env.task_description) == (6, gt.read(lab / "my-dataset").task)
+    assert len(np.unique(env.render().reshape(-1, 3), axis=0)) > 20
     steps = [env.step(seen["agent_pos"]) for _ in range(6)]
     assert [step[3] for step in steps] == [False] * 5 + [True]
     assert steps[-1][4] == {"is_success": False, "failure": "not lifted"}

@@ -23,7 +23,8 @@ def check_units(wiring: Wiring) -> None:
     """LeRobot's own two units must be set as they were. The wiring converts the others for an SO arm."""
     units = wiring.demo_map.units
     for motor in wiring.motors:
-        if motor.use_degrees is None or (motor.so_joint and units not in ("degrees", "normalized")):
+        converted = motor.only_degrees or (motor.so_joint and units not in ("degrees", "normalized"))
+        if motor.use_degrees is None or converted:
             continue
         if motor.use_degrees != (units == "degrees"):
             raise GroundtripError(

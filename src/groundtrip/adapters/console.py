@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from groundtrip.data.formats.sheets import score_in
+from groundtrip.data.formats.sheet_words import score_in
 from groundtrip.errors import GroundtripError
 from groundtrip.rig.scenario import Outcome, Scenario
 

@@ -43,6 +43,7 @@ class Motor:
     table: str  # The table of the robot's TOML file that configures its arm.
     use_degrees: bool | None  # None where the robot has no such setting.
     calibration: Any  # LeRobot's `MotorCalibration`, or None.
+    only_degrees: bool = False  # Whether it speaks degrees whatever the user sets.
 
     @property
     def name(self) -> str:
@@ -68,11 +69,13 @@ def arms_of(device: Device) -> dict[str, Any]:
 def motor_of(device: Device, key: str) -> Motor:
     prefix, arm = next(((p, arm) for p, arm in arms_of(device).items() if key.startswith(p)), ("", device))
     calibration = getattr(arm, "calibration", None) or {}
+    only_degrees = getattr(device, "speaks_degrees", False)
     return Motor(
         key,
         table=f"[robot.{prefix}arm_config]" if prefix else "[robot]",
-        use_degrees=getattr(getattr(arm, "config", None), "use_degrees", None),
+        use_degrees=only_degrees or getattr(getattr(arm, "config", None), "use_degrees", None),
         calibration=calibration.get(joint_name(key).removeprefix(prefix)),
+        only_degrees=only_degrees,
     )
 
 

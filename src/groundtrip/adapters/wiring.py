@@ -68,7 +68,8 @@ def _conversion(demo_map: JointMap, j: int, motor: Motor, closed: float | None) 
     if demo_map.units == "degrees":
         return OLD_DEGREES.get(demo_map.names[j], (0.0, 1.0))
     if demo_map.units == "normalized":
-        return 0.0, 1.0
+        converts = motor.only_degrees and closed is None
+        return 0.0, np.radians(1) / abs(demo_map.scale[j]) if converts else 1.0
     first_tick, ticks_per_unit = _in_ticks(motor, is_gripper=closed is not None)
     if demo_map.units == "ticks":
         return first_tick, ticks_per_unit

@@ -53,30 +53,33 @@ class Trials:
         write_rows(path, self._rows())
 
     def _rows(self) -> list[dict[str, Any]]:
-        runs = ((name, number, done) for name, own in self.rollouts.items() for number, done in enumerate(own))
-        return [row_of(*run, self.evidence) for run in runs]
+        return [
+            row_of(name, number, result, self.evidence)
+            for name, results in self.rollouts.items()
+            for number, result in enumerate(results)
+        ]
 
 
-def row_of(policy: str, number: int, done: Rollout, evidence: str) -> dict[str, Any]:
-    outcome = done.outcome
-    failure, error = "" if outcome.success else outcome.failure or "failed", f"{1000 * outcome.error:.1f}"
-    values = (policy, number, done.scenario.slice, int(outcome.success), failure, error.replace("nan", ""), evidence)
+def row_of(policy: str, number: int, result: Rollout, evidence: str) -> dict[str, Any]:
+    outcome = result.outcome
+    failure = "" if outcome.success else outcome.failure or "failed"
+    error = f"{1000 * outcome.error:.1f}".replace("nan", "")
+    values = (policy, number, result.scenario.slice, int(outcome.success), failure, error, evidence)
     return dict(zip(COLUMNS, values, strict=True))
 
 
 def summarize_rows(rows: Sequence[Mapping[str, Any]], budget: int | None = None) -> dict[str, Any]:
     tallies = [
         Tally(
-            r["policy"],
-            r["success"],
-            1,
-            r["slice"],
-            str(r["scenario"]),
-            r["evidence"],
-            score=r.get("score"),
-            failure=r["failure"],
+            row["policy"],
+            row["success"],
+            slice=row["slice"],
+            scenario=str(row["scenario"]),
+            evidence=row["evidence"],
+            score=row.get("score"),
+            failure=row["failure"],
         )
-        for r in rows
+        for row in rows
     ]
     return summarize(tallies, budget)
 
@@ -134,16 +137,18 @@ def evaluate_policies(
 
     A plain function is a policy too: it gets one observation in the robot's own units, and returns commands in them.
     """
-    settings, rig = settings or Evaluation(), make_rig()
+    settings = settings or Evaluation()
+    rig = make_rig()
     ready = as_policies(policies, rig)
     scenarios = draw_scenarios(task, settings, rig.grippers)
-    frames, delay = round((task.seconds + EXTRA_SECONDS * settings.disturb) * rig.fps), round(settings.delay * rig.fps)
+    frames = round((task.seconds + EXTRA_SECONDS * settings.disturb) * rig.fps)
+    delay = round(settings.delay * rig.fps)
     rollouts: dict[str, list[Rollout]] = {name: [] for name in policies}
     for name, policy in ready.items():
         alone = getattr(policy, "alone", False)
         jobs = [(make_rig, policy, part, frames, delay) for part in batches(scenarios, 1 if alone else 50)]
-        for done in ordered(_run, jobs, None if alone else executor):
-            rollouts[name] += done
+        for batch in ordered(_run, jobs, None if alone else executor):
+            rollouts[name] += batch
             progress.advance(f"Evaluating {name} on the {rig.evidence}", len(rollouts[name]), len(scenarios))
     return Trials(rollouts, rig.evidence)
 
@@ -151,8 +156,8 @@ def evaluate_policies(
 def as_policies(policies: Mapping[str, Policy | Function], rig: Rig, prompt: str = "") -> dict[str, Policy]:
     """Each as a policy that can run on this rig."""
     ready = {
-        name: cast(Policy, one) if hasattr(one, "act") else FunctionPolicy(one, name, rig, prompt)
-        for name, one in policies.items()
+        name: cast(Policy, policy) if hasattr(policy, "act") else FunctionPolicy(policy, name, rig, prompt)
+        for name, policy in policies.items()
     }
     for policy in ready.values():
         check_channels(rig, for_rig(policy, rig))

@@ -20,8 +20,9 @@ def assisted_interval(real: Sequence[bool], paired_sim: Sequence[bool], other_si
     The real rate is the mix of its values where the simulation succeeds and where it fails. The exact confidence
     distributions of those two, and of the mix, are melded. A wrong simulation only makes the two values alike.
     """
-    outcomes, guesses = np.array(real, bool), np.array(paired_sim, bool)
-    counts = [(int(own.sum()), int((~own).sum())) for own in (outcomes[guesses], outcomes[~guesses])]
+    outcomes = np.array(real, bool)
+    guesses = np.array(paired_sim, bool)
+    counts = [(int(group.sum()), int((~group).sum())) for group in (outcomes[guesses], outcomes[~guesses])]
     wins = int(guesses.sum() + np.sum(other_sim))
     losses = len(guesses) + len(other_sim) - wins
     mixes = np.array([_beta(wins, losses + 1, 0), _beta(wins + 1, losses, 0)])
@@ -30,10 +31,8 @@ def assisted_interval(real: Sequence[bool], paired_sim: Sequence[bool], other_si
         + (1 - mixes) * _beta(counts[1][0] + up, counts[1][1] + 1 - up, 2)
         for up in (0, 1)
     )
-    share, rates = (
-        wins / (wins + losses),
-        [won / (won + lost) if won + lost else outcomes.mean() for won, lost in counts],
-    )
+    share = wins / (wins + losses)
+    rates = [won / (won + lost) if won + lost else outcomes.mean() for won, lost in counts]
     return {
         "estimate": float(share * rates[0] + (1 - share) * rates[1]),
         "low": float(np.quantile(lows.min(axis=0), ALPHA / 2)),
@@ -68,10 +67,10 @@ def agreement(real: Array, sim: Array, real_trials: Array, sim_trials: Array) ->
         rng.beta(rates * trials + 0.5, (1 - rates) * trials + 0.5, (RESAMPLES, len(rates)))
         for rates, trials in ((real, real_trials), (sim, sim_trials))
     ]
-    found: dict[str, Any] = {"policies": len(real)}
+    batches = list(zip(*(np.split(side, 20) for side in drawn), strict=True))  # MMRV's memory grows with policies².
+    measures: dict[str, Any] = {"policies": len(real)}
     for name, measure in (("mmrv", mmrv), ("pearson", pearson)):
-        found |= {
-            name: float(measure(real, sim)),
-            f"{name}_interval": np.quantile(measure(*drawn), [ALPHA / 2, 1 - ALPHA / 2]),
-        }
-    return found
+        resampled = np.concatenate([measure(*batch) for batch in batches])
+        measures[name] = float(measure(real, sim))
+        measures[f"{name}_interval"] = np.quantile(resampled, [ALPHA / 2, 1 - ALPHA / 2])
+    return measures

@@ -14,11 +14,12 @@ def mean_interval(values: Array, counted: Array) -> dict[str, float]:
     of freedom. That counts their interaction twice, and so errs on the wide side.
     """
     parts = []  # Variances of the mean, each with its degrees of freedom.
-    for own, chosen in zip(values, counted, strict=True):
-        for means in (own[:, chosen].mean(axis=axis) for axis in (0, 1) if chosen.any()):
+    for world, chosen in zip(values, counted, strict=True):
+        for means in (world[:, chosen].mean(axis=axis) for axis in (0, 1) if chosen.any()):
             if len(means) > 1:
                 parts.append((means.var(ddof=1) / len(means) * (chosen.sum() / counted.sum()) ** 2, len(means) - 1))
-    mean, variance = float(values.mean(axis=1)[counted].mean()), sum(part for part, _ in parts)
+    mean = float(values.mean(axis=1)[counted].mean())
+    variance = sum(part for part, _ in parts)
     freedom = variance**2 / sum(part**2 / count for part, count in parts) if variance else np.inf
     # What never showed in n scenarios may still happen in a share of about 3.7 / n.
     half = float(max(stats.t.ppf(1 - ALPHA / 2, freedom) * np.sqrt(variance), -np.log(ALPHA / 2) / counted.sum()))

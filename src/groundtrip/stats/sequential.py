@@ -52,11 +52,14 @@ def sequential_test(a: Sequence[bool], b: Sequence[bool], budget: int, level: fl
 
     The budget is the most trials of each, and must be fixed before the first.
     """
-    limit, used = boundary(budget, level), min(len(a), len(b), budget)
+    limit = boundary(budget, level)
+    used = min(len(a), len(b), budget)
     wins = np.cumsum(np.array([[0, *a[:used]], [0, *b[:used]]], int), axis=1)
     scores = z_score(wins[0, 1:], wins[1, 1:], np.arange(1, used + 1))
-    if len(passed := np.flatnonzero(np.abs(scores) >= limit)):
+    passed = np.flatnonzero(np.abs(scores) >= limit)
+    if len(passed):
         return {"verdict": "a" if scores[passed[0]] > 0 else "b", "trials": int(passed[0]) + 1, "budget": budget}
-    more, (behind, ahead) = np.arange(1, budget - used + 1), np.sort(wins[:, -1])
+    more = np.arange(1, budget - used + 1)
+    behind, ahead = np.sort(wins[:, -1])
     possible = (z_score(ahead + more, behind, used + more) >= limit).any()
     return {"verdict": "continue" if possible else "cannot tell", "trials": used, "budget": budget}

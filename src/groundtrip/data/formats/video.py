@@ -14,6 +14,7 @@ import numpy as np
 from groundtrip.arrays import Array
 from groundtrip.data.episode import Clip, Episode, Finding, Recording
 from groundtrip.errors import GroundtripError
+from groundtrip.parallel import scheduling_kept
 
 Codec = Literal["h264", "av1"]
 ENCODERS = {
@@ -120,6 +121,8 @@ def encode(pictures: Iterable[Array], fps: int, codec: Codec) -> bytes:
             if not number:
                 video.height, video.width = picture.shape[:2]
                 video.pix_fmt = pixel_format(video.width, video.height, codec)
+                with scheduling_kept():
+                    video.codec_context.open()
             file.mux(video.encode(av.VideoFrame.from_ndarray(picture, format="rgb24")))
         file.mux(video.encode())
     return buffer.getvalue()

@@ -39,11 +39,10 @@ def backends(platform: str, preferred: str) -> list[str]:
 def _works(name: str) -> bool:
     probe = [sys.executable, "-I", "-c", _PROBE]
     try:
-        return not subprocess.run(
-            probe, env=os.environ | {"MUJOCO_GL": name}, capture_output=True, timeout=60
-        ).returncode
+        process = subprocess.run(probe, env=os.environ | {"MUJOCO_GL": name}, capture_output=True, timeout=60)
     except subprocess.TimeoutExpired:
         return False
+    return process.returncode == 0
 
 
 class OpenGLRenderer:

@@ -8,13 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from groundtrip import storage
-from groundtrip.data.formats.grids import grids
-from groundtrip.data.formats.sheets import score_in, simple
+from groundtrip.data.formats.grids import SEPARATORS, grids
+from groundtrip.data.formats.sheet_words import score_in, simple
 from groundtrip.data.formats.tables import decoded
 from groundtrip.errors import GroundtripError
 from groundtrip.evaluate.trials import as_cell
 
-SEPARATORS = ",;\t|"  # In the order in which `grids` tries them.
 NEEDED = ("policy", "scenario", "success")
 Row = Mapping[str, Any]
 

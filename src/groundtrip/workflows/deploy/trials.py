@@ -1,5 +1,6 @@
 """Try named policies on a named rig, and store the trials."""
 
+import logging
 import re
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
@@ -85,12 +86,21 @@ def policies_named(given: Sequence[str]) -> Iterator[dict[str, Policy | Function
                 return load_function(text)
             checkpoint = checkpoint_in(Path(text)) if storage.kind_of(Path(text)) is None else None
             if checkpoint:
-                return Checkpoint(checkpoint)
+                return _load_checkpoint(checkpoint)
             from groundtrip.policy.network import ChunkPolicy
 
             return ChunkPolicy.load(text)
 
         yield {name: load(text) for name, text in zip(_names(given), given, strict=True)}
+
+
+def _load_checkpoint(folder: Path) -> Checkpoint:
+    checkpoint = Checkpoint(folder)
+    if checkpoint.fps is None:
+        logging.getLogger("groundtrip").warning(
+            f"The dataset that trained {folder} is not on this machine, so its rate cannot be checked."
+        )
+    return checkpoint
 
 
 def _names(given: Sequence[str]) -> list[str]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from groundtrip import storage
+from groundtrip.counts import check_count
 from groundtrip.data.episode import Recording
 from groundtrip.data.formats.lerobot.reader import read_lerobot
 from groundtrip.evaluate.trials import Evaluation, evaluate_policies
@@ -30,6 +31,7 @@ def demo(
     executor: Executor | None = None,
 ) -> dict[str, Any]:
     """`seed` draws the stand-in. The stages of `run` see only the dataset that its operator records."""
+    check_count("--demos", demos)
     settings = settings or RunSettings()
     with open_run(Path(out)) as folder:
         claim(folder, Source("the demo"))
