@@ -5,8 +5,10 @@ from .behavior.limits import Limits as Limits
 from .behavior.plan import Behavior as Behavior
 from .behavior.plan import Plan as Plan
 from .behavior.planning.planner import Planner as Planner
+from .behavior.planning.task_planner import TaskPlanner as TaskPlanner
 from .behavior.retarget.human import Human as Human
 from .behavior.videos import Videos as Videos
+from .data.channel import Channel as Channel
 from .data.episode import Episode as Episode
 from .data.episode import Recording as Recording
 from .data.formats.logs import Columns as Columns
@@ -31,6 +33,8 @@ from .rig.scenario import Scenario as Scenario
 from .sim.robots.models import load_robot as load_robot
 from .sim.robots.robot import make_graspable as make_graspable
 from .sim.robots.robot import make_support as make_support
+from .sim.sensors.protocol import Sensor as Sensor
+from .sim.stock import stock_twin as stock_twin
 from .sim.task import Task as Task
 from .sim.task import Trace as Trace
 from .sim.twin import Range as Range
@@ -51,6 +55,7 @@ from .workflows.scenes import save_scene as save_scene
 from .workflows.study.conduct import study as study
 from .workflows.study.design import Study as Study
 from .workflows.styles import style as style
+from .workflows.tasks import load_task as load_task
 from .workflows.training import train as train
 from .world.excite import excite as excite
 from .world.export import export as export

@@ -32,25 +32,38 @@ def list_of(counts: range, rule: Rule, wanted: str = "") -> Rule:
     return lambda value: isinstance(value, list) and len(value) in counts and all(map(rule[0], value)), wanted
 
 
-def read_settings(path: Path, rules: Mapping[str, Rule], open_tables: tuple[str, ...] = ()) -> dict[str, Any]:
-    """The values by dotted key. Tables named in `open_tables` may hold anything, and stay whole."""
+def read_tables(path: Path) -> dict[str, Any]:
     try:
         if path.stat().st_size > MOST_BYTES:
             raise ValueError("it is larger than a megabyte")
-        tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError, RecursionError) as error:
         raise GroundtripError(f"Cannot read {path}: {error}. Pass a TOML file saved as UTF-8.") from error
+
+
+def check_table(
+    path: Path, where: str, table: Mapping[str, Any], rules: Mapping[str, Rule], required: tuple[str, ...] = ()
+) -> None:
+    """`where` is what the table's keys begin with in messages."""
+    for key, value in table.items():
+        if key not in rules:
+            raise GroundtripError(f"{path} sets {where + key!r}, which is no setting. Choose from {', '.join(rules)}.")
+        check, wanted = rules[key]
+        if not check(value):
+            raise GroundtripError(f"{path} sets {where}{key} to {value!r:.80}. Give {wanted}.")
+    for key in required:
+        if key not in table:
+            raise GroundtripError(f"{path} does not set {where}{key}. Give {rules[key][1]}.")
+
+
+def read_settings(path: Path, rules: Mapping[str, Rule], open_tables: tuple[str, ...] = ()) -> dict[str, Any]:
+    """The values by dotted key. Tables named in `open_tables` may hold anything, and stay whole."""
     values: dict[str, Any] = {}
-    for name, value in tables.items():
+    for name, value in read_tables(path).items():
         nested = isinstance(value, dict) and name not in open_tables
         values |= {f"{name}.{key}": item for key, item in value.items()} if nested else {name: value}
     if not values:
         raise GroundtripError(f"{path} sets nothing. Set one of {', '.join(rules)}.")
-    for key, value in values.items():
-        if key in open_tables and isinstance(value, dict):
-            continue
-        if key not in rules:
-            raise GroundtripError(f"{path} sets {key!r}, which is no setting. Choose from {', '.join(rules)}.")
-        if not rules[key][0](value):
-            raise GroundtripError(f"{path} sets {key} to {value!r:.80}. Give {rules[key][1]}.")
+    closed = {key: value for key, value in values.items() if not (key in open_tables and isinstance(value, dict))}
+    check_table(path, "", closed, rules)
     return values

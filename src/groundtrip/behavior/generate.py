@@ -1,12 +1,11 @@
 """Run a behavior in drawn worlds and scenarios, and keep what succeeds."""
 
-import copy
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -14,26 +13,29 @@ import numpy as np
 
 from groundtrip import progress, storage
 from groundtrip.arrays import Array, stream
-from groundtrip.behavior.follower import Follower
+from groundtrip.behavior.attempts import Attempt, attempts
 from groundtrip.behavior.limits import Limits
-from groundtrip.behavior.plan import Behavior, Plan
+from groundtrip.behavior.plan import Behavior
+from groundtrip.behavior.tally import Tally
 from groundtrip.behavior.videos import Videos, filmed
 from groundtrip.counts import check_count
-from groundtrip.data.episode import STATE, UNAWARE, Episode, Recording
+from groundtrip.data.episode import OBJECTS, UNAWARE, Episode, Recording
 from groundtrip.data.formats.lerobot.writer import Version, write_lerobot
-from groundtrip.data.units import on_grid
 from groundtrip.errors import GroundtripError
 from groundtrip.parallel import batches, ordered
 from groundtrip.reconstruct.scene import Scene
-from groundtrip.rig.loop import rollout
+from groundtrip.rig.protocols import Policy
 from groundtrip.rig.scenario import Scenario
-from groundtrip.sim.task import Task, check_spread
+from groundtrip.sim.task import Task, check_spread, with_defaults
 from groundtrip.sim.twin import Twin
 from groundtrip.sim.twin_rig import TwinRig
-from groundtrip.tasks.carry.mishaps import EXTRA_SECONDS, disturbed, mishaps_of
+from groundtrip.tasks.carry.mishaps import disturbed
 
 BATCH = 48  # Attempts that are simulated together. It is fixed, so the number of workers changes nothing.
 HOPELESS = 4 * BATCH  # With no success in this many attempts, the rest of the budget is not spent.
+PREVIEW = "preview.html"
+
+Preview = Callable[[TwinRig, Sequence[Attempt], Mapping[str, Any]], str]  # From examples and the summary, to a page.
 
 
 @dataclass(frozen=True)
@@ -63,21 +65,10 @@ class Generation:
 
 
 @dataclass(frozen=True, eq=False)
-class Attempt:
-    scenario: Scenario
-    source: int | None = None
-    failure: str | None = None
-    episode: Episode | None = None
-    speed: float = 1.0
-    frames: int = 0  # Simulated, failed tries included.
-    disturbed: bool = False
-
-
-@dataclass(frozen=True, eq=False)
 class Generator:
     twin: Twin
     task: Task
-    behavior: Behavior
+    behavior: Behavior | Policy
     settings: Generation
     covered: Array | None = None  # (N, 2) where the real demos already start.
 
@@ -87,166 +78,115 @@ class Generator:
         draws = [self.task.draw(rng, self.settings.spread) for _ in range(1 if self.covered is None else 2)]
         weights = np.ones(len(draws))
         if self.covered is not None:
-            weights = 0.01 + np.array(
-                [np.linalg.norm(self.covered - d.items[0].position[:2], axis=1).min() for d in draws]
-            )
-        scenario = replace(draws[rng.choice(len(draws), p=weights / weights.sum())], seed=int(rng.integers(2**31)))
+            starts = np.array([draw.items[0].position[:2] for draw in draws])
+            weights = 0.01 + np.linalg.norm(self.covered - starts[:, None], axis=2).min(axis=1)
+        chosen = draws[rng.choice(len(draws), p=weights / weights.sum())]
+        scenario = replace(chosen, seed=int(rng.integers(2**31)))
         if rng.random() < self.settings.recovery:
             scenario = disturbed(scenario, rng, [arm.gripper for arm in self.twin.robot.arms])
         return scenario
 
     def attempt(self, numbers: Sequence[int]) -> list[Attempt]:
-        scenarios, speed = [self.scenario(number) for number in numbers], self.settings.speed
-        attempts = self._at_speed(scenarios, speed)
+        """What fails at a higher speed is tried again, slower."""
+        scenarios = [self.scenario(number) for number in numbers]
+        signals = not isinstance(self.behavior, Behavior)
+        rig = TwinRig(self.twin, self.task, labels=self.settings.labels, poses=True, signals=signals)
+        speed, limits = self.settings.speed, self.settings.limits
+        results = attempts(rig, self.behavior, scenarios, speed, limits)
         for slower in ((1 + speed) / 2, 1.0) if speed > 1 else ():
-            failed = [k for k, attempt in enumerate(attempts) if attempt.failure]
-            for k, again in zip(failed, self._at_speed([scenarios[k] for k in failed], slower), strict=True):
-                attempts[k] = replace(again, frames=again.frames + attempts[k].frames)
-        return attempts
+            failed = [k for k, attempt in enumerate(results) if attempt.failure]
+            retries = attempts(rig, self.behavior, [scenarios[k] for k in failed], slower, limits)
+            for k, retry in zip(failed, retries, strict=True):
+                results[k] = replace(retry, frames=retry.frames + results[k].frames)
+        return results
 
-    def _at_speed(self, scenarios: list[Scenario], speed: float) -> list[Attempt]:
-        twin, paced = self.twin, _Paced(self.twin, self.behavior, speed, self.settings.limits)
-        plans = [paced.plan(scenario, stream(scenario.seed, "behavior")) for scenario in scenarios]
-        attempts = {k: Attempt(scenarios[k], failure=plan) for k, plan in enumerate(plans) if isinstance(plan, str)}
-        if planned := {k: plan for k, plan in enumerate(plans) if isinstance(plan, Plan)}:
-            follower = Follower(twin, paced, list(planned.values()))
-            frames = 2 * int(follower.lengths().max()) + round(EXTRA_SECONDS * twin.fps)
-            rig = TwinRig(twin, self.task, labels=self.settings.labels, poses=bool(twin.views))
-            chosen = [scenarios[k] for k in planned]
-            rollouts = rollout(rig, follower, chosen, frames, follower.lengths, mishaps=mishaps_of(rig, chosen))
-            for n, ((k, plan), done) in enumerate(zip(planned.items(), rollouts, strict=True)):
-                failure = done.outcome.failure or (None if done.outcome.success else "failed")
-                failure = failure or self.settings.limits.broken(twin.robot, done.episode.state, twin.fps)
-                unaware = np.zeros((len(done.episode), 1))
-                if done.mishap is not None and n in follower.reacted:
-                    unaware[done.mishap : follower.reacted[n]] = 1
-                episode = replace(done.episode, source=plan.source, extras={**done.episode.extras, UNAWARE: unaware})
-                kept, struck = None if failure else episode, done.mishap is not None
-                attempts[k] = Attempt(scenarios[k], plan.source, failure, kept, speed, len(episode), struck)
-        return [attempts[k] for k in range(len(scenarios))]
-
-
-@dataclass(frozen=True, eq=False)
-class _Paced:
-    """A behavior sped up, slowed again wherever the tool would pass its limit, and aimed for the scenario's world."""
-
-    twin: Twin
-    behavior: Behavior
-    speed: float
-    limits: Limits
-
-    def plan(self, scenario: Scenario, rng: np.random.Generator, like: Plan | None = None) -> Plan | str:
-        twin, step = self.twin, np.abs(self.twin.joint_map.action_step * self.twin.joint_map.scale)
-        pace = 1 / self.speed
-        # A moving item is met where it will be at the retimed grasp, which takes a few rounds to settle.
-        for _ in range(3 if self.limits.tool_speed and any(item.velocity.any() for item in scenario.items) else 1):
-            items = tuple(replace(item, velocity=item.velocity * pace) for item in scenario.items)
-            plan = self.behavior.plan(replace(scenario, items=items), copy.deepcopy(rng), like)
-            if isinstance(plan, str):
-                return plan
-            if self.speed != 1 or self.limits.tool_speed is not None:
-                durations = np.maximum(1 / self.speed, self.limits.slowdown(twin.robot, plan.commands, twin.fps))
-                pace, plan = durations[: plan.grasp + 1].mean(), plan.retimed(durations)
-                plan = replace(plan, commands=plan.commands[0] + on_grid(plan.commands - plan.commands[0], step))
-        assert isinstance(plan, Plan)
-        aimed = plan.commands - on_grid(twin.bias(scenario.seed), step)
-        low, high = twin.command_range([]).T
-        return replace(
-            plan, commands=np.clip(aimed, np.minimum(low, plan.commands.min(0)), np.maximum(high, plan.commands.max(0)))
-        )
-
-
-class _Yield:
-    def __init__(self) -> None:
-        self.stages: Counter[str] = Counter()
-        self.by_source: dict[int, Counter[str]] = defaultdict(Counter)
-        self.speeds: Counter[float] = Counter()
-        self.frames = self.disturbed = 0
-
-    def add(self, attempt: Attempt) -> None:
-        self.stages[attempt.failure or "kept"] += 1
-        self.frames += attempt.frames
-        if attempt.source is not None:
-            self.by_source[attempt.source][attempt.failure or "kept"] += 1
-        if attempt.episode:
-            self.speeds[attempt.speed] += 1
-            self.disturbed += attempt.disturbed
-
-    def summary(self, wanted: int) -> dict[str, Any]:
-        attempts, kept = self.stages.total(), self.stages["kept"]
-        return {
-            "attempts": attempts,
-            "kept": kept,
-            "wanted": wanted,
-            "yield": kept / attempts,
-            "failures": {stage: count for stage, count in self.stages.most_common() if stage != "kept"},
-            "by_source": {source: dict(stages) for source, stages in sorted(self.by_source.items())},
-            "kept_by_speed": dict(self.speeds),
-            "kept_disturbed": self.disturbed,
-            "simulated_frames": self.frames,
-        }
+    def successes(self, tally: Tally, executor: Executor | None) -> Iterator[Attempt]:
+        """Until there are enough, or the budget is spent. Every attempt is added to `tally`."""
+        wanted = self.settings.count
+        numbers = range(self.settings.budget or 5 * wanted + BATCH)
+        with closing(ordered(self.attempt, batches(numbers, BATCH), executor)) as results:
+            for attempt in chain.from_iterable(results):
+                tally.add(attempt)
+                if attempt.episode:
+                    yield attempt
+                progress.advance("Generating demos", tally.kept, wanted)
+                if tally.kept == wanted or (not tally.kept and tally.results.total() == HOPELESS):
+                    break
 
 
 def generate(
-    like: Recording,
+    like: Recording | None,
     twin: Twin,
     task: Task,
-    behavior: Behavior,
+    behavior: Behavior | Policy,
     out: Path | str,
     settings: Generation | None = None,
     *,
     scene: Scene | None = None,
     videos: Videos | None = None,
     executor: Executor | None = None,
+    preview: Preview | None = None,
 ) -> dict[str, Any]:
-    """Write a LeRobot dataset with the names, units and rate of `like`, and return the yield, explained.
+    """Write a LeRobot dataset of the attempts that succeed, and return the yield, explained.
 
-    With a `scene`, scenarios favor places that its demos do not cover. The twin's grounded cameras film
-    each kept demo, unless `like` is without cameras.
+    Args:
+        like: The recording whose names, units, rate and wording the dataset takes. With None, the twin's.
+            The twin's grounded cameras film each kept demo, unless this recording is without cameras.
+        behavior: Plans that are followed, or a policy, which may read the task's signals.
+        scene: With one, scenarios favor places that its demos do not cover.
+        preview: Makes the dataset's `preview.html`.
     """
-    twin.check_leak(like)
-    ancestors = sorted(like.only_channels(twin.joint_map.names).digests())
-    twin = twin if like.filmed else replace(twin, views=())
-    settings, tally = settings or Generation(), _Yield()
-    covered = np.array([c.item.position[:2] for d in scene.demos for c in d.carries]) if scene else None
+    settings = settings or Generation()
+    videos = videos or Videos()
+    origin: dict[str, Any] = {"ancestors": []}
+    if like is None:
+        like = Recording((), twin.joint_map.names, twin.fps, task=twin.measured.task or Recording.task)
+    else:
+        twin.check_leak(like)
+        origin = {"saw": like.provenance(), "ancestors": sorted(like.only_channels(twin.joint_map.names).digests())}
+        twin = twin if like.filmed else replace(twin, views=())
+    covered = np.array([c.item.position[:2] for demo in scene.demos for c in demo.carries]) if scene else None
     generator = Generator(twin.widened(settings.width), task, behavior, settings, covered)
-
+    rig = TwinRig(twin, task, labels=settings.labels)
+    tally = Tally(settings.count)
+    text = with_defaults(task).text
     wording: dict[int | None, str | None] = {episode.index: episode.task for episode in like.episodes}
 
     def kept() -> Iterator[tuple[Scenario, Episode]]:
-        numbers = range(settings.budget or 5 * settings.count + BATCH)
-        with closing(ordered(generator.attempt, batches(numbers, BATCH), executor)) as results:
-            for attempt in (attempt for batch in results for attempt in batch):
-                tally.add(attempt)
-                if attempt.episode:
-                    yield (
-                        attempt.scenario,
-                        replace(twin.joint_map.recorded(attempt.episode), task=wording.get(attempt.source)),
-                    )
-                done = tally.stages["kept"]
-                progress.advance("Generating demos", done, settings.count)
-                if done == settings.count or (not done and tally.stages.total() == HOPELESS):
-                    break
-        if not tally.stages["kept"]:
-            stages = ", ".join(f"{stage}: {count}" for stage, count in tally.stages.most_common())
-            raise GroundtripError(
-                f"None of {tally.stages.total()} attempts succeeded ({stages}). "
-                "Try a smaller --spread, looser limits or the other --behavior, and check the --task file."
-            )
+        for attempt in generator.successes(tally, executor):
+            assert attempt.episode is not None
+            episode = twin.joint_map.recorded(attempt.episode)
+            yield attempt.scenario, replace(episode, task=text or wording.get(attempt.source))
+        if not tally.kept:
+            raise _hopeless(tally, Path(out), rig, preview)
 
-    rig = TwinRig(twin, task, labels=settings.labels)
-    names = {key: list(value) for key, value in rig.channels.items() if key not in (STATE, *twin.cameras)}
+    names = {key: list(rig.channels[key]) for key in rig.channels if key == OBJECTS or key.startswith("label.")}
     names |= {UNAWARE: ["unaware"]} if settings.recovery else {}
-    saw = like.provenance()
     like = replace(like, names=twin.joint_map.names, units=twin.joint_map.units, origin="twin", filmed=twin.cameras)
-    films = ordered(partial(filmed, rig, videos or Videos()), kept(), executor)
-    episodes = films if twin.views else (episode for _, episode in kept())
+    episodes = ordered(partial(filmed, rig, videos), kept(), executor) if twin.views else (e for _, e in kept())
     with storage.new_folder(Path(out), "dataset") as (staged, manifest):
         manifest |= write_lerobot(staged, episodes, like, names, settings.version)
         twin.save(staged / "meta" / "twin")
-        manifest |= {"saw": saw, "ancestors": ancestors, "behavior": type(behavior).__name__.lower()}
-        manifest["videos"] = {
-            key: getattr(videos or Videos(), key) for key in ("codec", "variation", "masks", "opengl")
-        }
-        manifest |= {"settings": settings, "generate": tally.summary(settings.count)}
-    return storage.plain(tally.summary(settings.count))
+        manifest |= origin
+        manifest["behavior"] = type(behavior).__name__.lower()
+        manifest["videos"] = {key: getattr(videos, key) for key in ("codec", "variation", "masks", "opengl")}
+        manifest["settings"] = settings
+        manifest["generate"] = tally.summary()
+        if preview:
+            (staged / PREVIEW).write_text(preview(rig, tally.examples, tally.summary()), encoding="utf-8")
+    return storage.plain(tally.summary())
+
+
+def _hopeless(tally: Tally, out: Path, rig: TwinRig, preview: Preview | None) -> GroundtripError:
+    """No dataset is written, so the preview goes beside where it would be, unless that name is a stranger's file."""
+    failures = ", ".join(f"{failure}: {count}" for failure, count in tally.results.most_common())
+    message = (
+        f"None of {tally.results.total()} attempts succeeded ({failures}). "
+        "Try a smaller --spread, looser limits or the other --behavior, and check the --task file."
+    )
+    if preview:
+        page = out.resolve().with_name(f"{out.resolve().name}-{PREVIEW}")
+        with suppress(GroundtripError), storage.new_file(page, b"<title>Generated demos</title>") as staged:
+            staged.write_text(preview(rig, tally.examples, tally.summary()), encoding="utf-8")
+            message += f" {page} shows them."
+    return GroundtripError(message)

@@ -48,9 +48,12 @@ class Limits:
     def broken(self, robot: Robot, angles: Array, fps: float) -> str | None:
         if self.tool_speed is not None and tool_speeds(robot, angles, fps).max() > self.tool_speed:
             return "too fast"
-        if self.keep_out:
-            between = [angles[:-1] + share * np.diff(angles, axis=0) for share in (0.25, 0.5, 0.75)]
-            points = hand_points(robot, np.concatenate([angles, *between]))
-            if any(((points > box[:3]) & (points < box[3:])).all(axis=-1).any() for box in self.keep_out):
-                return "entered a keep-out box"
-        return None
+        return "entered a keep-out box" if self.enters_keep_out(robot, angles) else None
+
+    def enters_keep_out(self, robot: Robot, angles: Array) -> bool:
+        """Whether a hand does, on its way through (T, J) poses."""
+        if not self.keep_out:
+            return False
+        between = [angles[:-1] + share * np.diff(angles, axis=0) for share in (0.25, 0.5, 0.75)]
+        points = hand_points(robot, np.concatenate([angles, *between]))
+        return any(((points > box[:3]) & (points < box[3:])).all(axis=-1).any() for box in self.keep_out)

@@ -1,7 +1,7 @@
 """What a behavior gives: the commands for one scenario."""
 
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
@@ -28,6 +28,7 @@ class Plan:
         return replace(self, commands=commands, approach=approach, grasp=grasp, release=release)
 
 
+@runtime_checkable
 class Behavior(Protocol):
     """A source of motion. Pass your own to `generate`."""
 

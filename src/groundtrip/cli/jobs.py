@@ -76,11 +76,12 @@ def run(
     """Turn a dataset into a twin, simulated demos, a co-trained policy and a report."""
     from groundtrip import Evaluation, RunSettings, run
     from groundtrip.workflows.runs.run import RECOVERY
+    from groundtrip.workflows.tasks import TaskFile
 
     settings = RunSettings(
         fitting.settings(reading, hardware, seed),
         task,
-        generating.behavior,
+        generating.behavior or TaskFile.read(task).usual_behavior(),
         generating.settings(seed, RECOVERY),
         learning.settings(seed),
         Evaluation(trials, generating.spread, seed=seed),

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Annotated
 from groundtrip import storage
 from groundtrip.cli import text
 from groundtrip.cli.options import (
-    Dataset,
     Format,
     Generating,
     Json,
@@ -17,24 +16,27 @@ from groundtrip.cli.options import (
     Seed,
     Spread,
     TaskPath,
-    TwinFolder,
     Workers,
     count_flag,
     flag,
     working,
 )
 from groundtrip.cli.output import show
+from groundtrip.errors import GroundtripError
 
 if TYPE_CHECKING:
     from groundtrip.data.episode import Recording
+    from groundtrip.sim.twin import Twin
 
 
 def generate(
-    dataset: Dataset,
+    dataset: Annotated[Path | None, flag("Recorded demos. The planner needs none, given a --task.")] = None,
     /,
     *,
-    twin: TwinFolder,
     out: Annotated[Path, flag("The new LeRobot dataset's folder.")],
+    twin: Annotated[Path | None, flag("A twin's folder, or a run's.")] = None,
+    robot: Annotated[str | None, flag("In place of --twin, the stock model of a robot such as so101 or panda.")] = None,
+    model: Annotated[Path | None, flag("In place of --twin, an MJCF or URDF file as it stands.")] = None,
     scene: Annotated[Path | None, flag("What reconstruct wrote, to save doing it again.")] = None,
     task: TaskPath = None,
     seed: Seed = 0,
@@ -44,21 +46,49 @@ def generate(
     reading: Reading = Reading(),
     generating: Generating = Generating(),
 ) -> None:
-    """Generate simulated demos in the dataset's names, units and rate."""
-    from groundtrip import Scene, Twin, reconstruct_scene
+    """Generate simulated demos in the dataset's names, units and rate, or from a task file alone."""
+    from groundtrip import Scene, reconstruct_scene
+    from groundtrip.behavior.generate import PREVIEW
     from groundtrip.workflows.generation import generate_demos
     from groundtrip.workflows.tasks import TaskFile
 
-    storage.check_output(out, "dataset", dataset, contents="generated demos")
-    settings, task_file = generating.settings(seed, 0.0), TaskFile.read(task)
-    recording, loaded = reading.read(dataset), Twin.load(twin)
-    found = Scene.load(scene).of(recording, loaded) if scene else None
+    storage.check_output(out, "dataset", dataset, task, model, contents="generated demos")
+    settings = generating.settings(seed, 0.0)
+    videos = generating.videos()
+    task_file = TaskFile.read(task)
+    behavior = generating.behavior or task_file.usual_behavior(has_dataset=dataset is not None)
+    if dataset is None and (scene or task_file.needs_demos(behavior)):
+        raise GroundtripError(
+            "Without a dataset, generate needs --behavior planner and a --task that describes the whole task, "
+            "and takes no --scene. Pass those, or name the dataset."
+        )
+    recording = reading.read(dataset) if dataset else None
+    world = _twin_for_generating(twin, robot, model, recording, reading.fps)
+    task_file.check(world, behavior)
+    demos = Scene.load(scene).of(recording, world) if scene and recording else None
     with working(workers, scheduler) as executor:
-        if not found and task_file.needs_demos(generating.behavior):
-            found = reconstruct_scene(recording, loaded, executor=executor)
-        choices = (generating.behavior, settings, generating.videos(), not generating.no_restyle)
-        summary = generate_demos(recording, loaded, task_file.task(loaded, found), found, out, *choices, executor)
-    show(summary, json, text.generate)
+        if recording and not demos and task_file.needs_demos(behavior):
+            demos = reconstruct_scene(recording, world, executor=executor)
+        chosen = task_file.task(world, demos)
+        restyle = not generating.no_restyle
+        summary = generate_demos(recording, world, chosen, demos, out, behavior, settings, videos, restyle, executor)
+    show(summary, json, lambda result: [*text.generate(result), f"Check them in {out / PREVIEW}"])
+
+
+def _twin_for_generating(
+    twin: Path | None, robot: str | None, model: Path | None, recording: "Recording | None", fps: float | None
+) -> "Twin":
+    from groundtrip import Twin, stock_twin
+    from groundtrip.sim.robots.models import robot_of, stock_robot
+    from groundtrip.world.fit import ungrounded
+
+    if sum(choice is not None for choice in (twin, robot, model)) != 1:
+        raise GroundtripError("Pass one of --twin FOLDER, --robot NAME and --model FILE.")
+    if twin:
+        return Twin.load(twin)
+    if recording:
+        return ungrounded(recording, robot_of(recording, model, name=robot))
+    return stock_twin(stock_robot(robot, model), 30.0 if fps is None else fps)
 
 
 def mix(

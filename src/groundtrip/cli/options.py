@@ -36,7 +36,7 @@ def count_flag(name: str, text: str) -> Parameter:
 Dataset = Annotated[Path, flag("A LeRobot dataset or its Hugging Face id; or logs, ROS bags or HDF5 files.")]
 TwinFolder = Annotated[Path, flag("A twin's folder, or a run's.")]
 TaskPath = Annotated[
-    Path | None, flag("A TOML file that overrides the inferred task, or a Python file that defines one.")
+    Path | None, flag("A TOML file that describes a task or overrides the inferred one, or a Python file.")
 ]
 Json = Annotated[bool, flag("Print one JSON object.")]
 Seed = Annotated[int, flag("The source of every random draw.", validator=validators.Number(gte=0, lt=2**63))]
@@ -160,7 +160,10 @@ class Fitting:
 @Parameter(name="*", group="Generating")
 @dataclass(frozen=True, kw_only=True)
 class Generating:
-    behavior: Annotated[Literal["human", "planner"], flag("Whose motion the demos have.")] = "human"
+    behavior: Annotated[
+        Literal["human", "planner"] | None,
+        flag("Whose motion the demos have: human by default, and planner with a task file of version 2 or no dataset."),
+    ] = None
     count: Annotated[int, count_flag("--count", "Demos to keep.")] = 500
     spread: Spread = 0.03
     recovery: Annotated[

@@ -114,3 +114,7 @@ class TaskWrapper:
 
 def with_defaults(task: Task) -> FullTask:
     return cast(FullTask, TaskWrapper(task))
+
+
+def unwrapped(task: Task) -> Task:
+    return unwrapped(task.task) if isinstance(task, TaskWrapper) else task

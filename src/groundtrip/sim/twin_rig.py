@@ -10,9 +10,9 @@ from groundtrip.data.channel import Channel
 from groundtrip.errors import GroundtripError
 from groundtrip.rig.protocols import Observation
 from groundtrip.rig.scenario import Outcome, Scenario
-from groundtrip.sim.bodies import subtree
 from groundtrip.sim.physics.simulator import Simulator
 from groundtrip.sim.render.scene_renderer import SceneRenderer
+from groundtrip.sim.robots.outlines import subtree
 from groundtrip.sim.sensors.builtin import Encoders, ModelPositions, ModelSensor, ObjectTracker
 from groundtrip.sim.sensors.cameras import TwinCameras
 from groundtrip.sim.sensors.labels import item_labels, signal_labels

@@ -8,6 +8,8 @@ from scipy.spatial import ConvexHull
 
 from groundtrip.arrays import Array
 
+_HAIR = 1e-4
+
 
 @dataclass(frozen=True, eq=False)
 class Region:
@@ -18,7 +20,7 @@ class Region:
     @cached_property
     def corners(self) -> Array:
         """Counterclockwise. The hull is a hair wider than the points, so that one point has a hull too."""
-        padded = (self.points[:, None] + 1e-4 * np.array([[1, 0], [0, 1], [-1, 0], [0, -1]])).reshape(-1, 2)
+        padded = (self.points[:, None] + _HAIR * np.array([[1, 0], [0, 1], [-1, 0], [0, -1]])).reshape(-1, 2)
         return padded[ConvexHull(padded).vertices]
 
     def beyond(self, points: Array) -> Array:
@@ -36,3 +38,21 @@ class Region:
         points = rng.uniform(low, high, (32, 2))
         fits = (self.beyond(points) <= spread) & (np.linalg.norm(points - near, axis=1) <= within + spread)
         return points[np.argmax(fits)] if fits.any() else near
+
+    def meets(self, other: "Region") -> bool:
+        """Whether they share some ground, and not only a border."""
+        if min(len(self.points), len(other.points)) == 1:
+            return bool((self.beyond(other.points) == 0).all() or (other.beyond(self.points) == 0).all())
+        for region, points in ((self, other.corners), (other, self.corners)):
+            edges = np.roll(region.corners, -1, axis=0) - region.corners
+            outward = edges[:, ::-1] * [1, -1] / np.linalg.norm(edges, axis=1, keepdims=True)
+            if (((points[:, None] - region.corners) * outward).sum(axis=2).min(axis=0) > -2.5 * _HAIR).any():
+                return False
+        return True
+
+
+def corners_of(points: Array) -> Array:
+    """Two points are opposite corners of a rectangle. Any other number are a region's corners as they stand."""
+    if len(points) != 2:
+        return points
+    return np.array([[x, y] for x in points[:, 0] for y in points[:, 1]])

@@ -6,27 +6,53 @@ from pathlib import Path
 from typing import Any
 
 from groundtrip.behavior.generate import Generation, generate
+from groundtrip.behavior.limits import Limits
+from groundtrip.behavior.plan import Behavior
 from groundtrip.behavior.planning.planner import Planner
+from groundtrip.behavior.planning.task_planner import TaskPlanner
 from groundtrip.behavior.retarget.human import Human
 from groundtrip.behavior.videos import Videos
 from groundtrip.data.episode import Recording
 from groundtrip.data.formats.video import check_videos
 from groundtrip.reconstruct.scene import Scene
-from groundtrip.sim.task import Task
+from groundtrip.rig.protocols import Policy
+from groundtrip.sim.task import Task, unwrapped
 from groundtrip.sim.twin import Twin
+from groundtrip.tasks.staged import StagedTask
 from groundtrip.workflows.footage import learn_restyling
 from groundtrip.workflows.tasks import BehaviorName
 
 
 def generate_demos(
-    recording: Recording, twin: Twin, task: Task, scene: Scene | None, out: Path,
-    name: BehaviorName, settings: Generation, videos: Videos, restyle: bool, executor: Executor | None,
-) -> dict[str, Any]:  # fmt: skip
-    behavior = Human(recording, twin, scene) if name == "human" and scene else Planner(twin, settings.limits)
-    learning = restyle and scene and recording.filmed and twin.views
-    if learning:
+    recording: Recording | None,
+    twin: Twin,
+    task: Task,
+    scene: Scene | None,
+    out: Path,
+    name: BehaviorName,
+    settings: Generation,
+    videos: Videos,
+    restyle: bool,
+    executor: Executor | None,
+) -> dict[str, Any]:
+    from groundtrip.report.preview import generation_preview  # It loads matplotlib.
+
+    scores: dict[str, Any] = {}
+    if restyle and scene and recording and recording.filmed and twin.views:
         check_videos(recording)
-    learned, scores = learn_restyling(recording, twin, settings.seed) if learning else ({}, {})
-    videos = replace(videos, restyle={**learned, **videos.restyle})
-    summary = generate(recording, twin, task, behavior, out, settings, scene=scene, videos=videos, executor=executor)
-    return {**summary, "cameras": list(twin.cameras) if recording.filmed else [], "restyling": scores}
+        restylers, scores = learn_restyling(recording, twin, settings.seed)
+        videos = replace(videos, restyle={**restylers, **videos.restyle})
+    behavior: Behavior | Policy = _planner(twin, task, settings.limits)
+    if name == "human" and recording and scene:
+        behavior = Human(recording, twin, scene)
+    summary = generate(
+        recording, twin, task, behavior, out, settings,
+        scene=scene, videos=videos, executor=executor, preview=generation_preview,
+    )  # fmt: skip
+    cameras = list(twin.cameras) if recording is None or recording.filmed else []
+    return {**summary, "cameras": cameras, "restyling": scores}
+
+
+def _planner(twin: Twin, task: Task, limits: Limits) -> Planner | TaskPlanner:
+    inner = unwrapped(task)
+    return TaskPlanner(twin, inner) if isinstance(inner, StagedTask) else Planner(twin, limits)

@@ -48,9 +48,9 @@ def twin_and_task(folder: Path, task_file: Path | None = None) -> tuple[Twin, Ta
     twin, given, scene = Twin.load(folder), TaskFile.read(task_file), None
     if storage.kind_of(folder) == "run":
         with storage.opened(folder, "run") as manifest:
-            stored = manifest["task"]
-            if stored["program"] and not task_file:  # Opening a folder must never run code.
-                raise GroundtripError(f"This run's task is Python code. Name it again: --task {stored['program']}.")
-            given = given if task_file else TaskFile(stored["overrides"])
+            stored = storage.decode(manifest["task"], TaskFile)
+            if stored.program and not task_file:  # Opening a folder must never run code.
+                raise GroundtripError(f"This run's task is Python code. Name it again: --task {stored.program}.")
+            given = given if task_file else stored
             scene = Scene.load(folder / "scene") if "reconstruct" in manifest["stages"] else None
     return twin, given.task(twin, scene)

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from groundtrip.behavior.planning.task_planner import TaskPlanner
 from groundtrip.errors import GroundtripError
 from groundtrip.reconstruct.scene import Scene
+from groundtrip.settings_file import read_tables
 from groundtrip.sim.task import Task
 from groundtrip.sim.twin import Twin
 from groundtrip.tasks.carry.conveyor import Conveyor
@@ -16,17 +18,21 @@ from groundtrip.tasks.carry.overrides import (
     read_overrides,
     task_without_demos,
 )
+from groundtrip.tasks.checks import check_task
 from groundtrip.tasks.python_task import run_task_file
+from groundtrip.tasks.staged import StagedTask
+from groundtrip.tasks.task_file import TaskDescription, describe_task
 
 BehaviorName = Literal["human", "planner"]
 
 
 @dataclass(frozen=True)
 class TaskFile:
-    """What --task named: the overrides of a TOML file, or a Python file. Neither, if it was left out."""
+    """What --task named: overrides in TOML, a Python file, or a whole task in TOML. None, if it was left out."""
 
     overrides: Mapping[str, Any] | None = None
     program: Path | None = None
+    description: TaskDescription | None = None
 
     @staticmethod
     def read(path: Path | None) -> "TaskFile":
@@ -34,14 +40,43 @@ class TaskFile:
             return TaskFile()
         if not path.is_file():
             raise GroundtripError(f"The task file {path} does not exist. Pass a .toml or a .py file.")
-        return TaskFile(program=path) if path.suffix == ".py" else TaskFile(read_overrides(path))
+        if path.suffix == ".py":
+            return TaskFile(program=path)
+        tables = read_tables(path)
+        if tables.keys() & {"version", "entities", "stages"}:
+            return TaskFile(description=describe_task(path, tables))
+        return TaskFile(read_overrides(path))
+
+    def usual_behavior(self, has_dataset: bool = True) -> BehaviorName:
+        """A described task need not be the one that was demonstrated."""
+        return "human" if has_dataset and not self.description else "planner"
 
     def needs_demos(self, behavior: BehaviorName) -> bool:
-        return behavior == "human" or not (self.program or describes_whole_task(self.overrides or {}))
+        return behavior == "human" or not (
+            self.program or self.description or describes_whole_task(self.overrides or {})
+        )
+
+    def check(self, twin: Twin, behavior: BehaviorName) -> None:
+        """Refuse a described task that this robot cannot do with that behavior."""
+        if self.description is None:
+            return
+        task = StagedTask(self.description, twin)
+        check_task(task)
+        if behavior == "planner":
+            TaskPlanner(twin, task)
+        elif any(stage.by != "grasp" or not stage.entity or not stage.place for stage in task.stages):
+            raise GroundtripError(
+                "Recorded demos can only be carried over to stages that pick something up and put it down. "
+                "Use --behavior planner for this task."
+            )
 
     def task(self, twin: Twin, scene: Scene | None) -> Task:
         if self.program:
             return run_task_file(self.program, twin)
+        if self.description:
+            task = StagedTask(self.description, twin)
+            check_task(task)
+            return task
         if scene:
             inferred = scene.task(twin)
             if not self.overrides:
@@ -56,3 +91,8 @@ class TaskFile:
                 "There is no task here. Pass a run folder, or --task with the file that describes it."
             )
         return task_without_demos(self.overrides or {}, twin)
+
+
+def load_task(path: Path | str, twin: Twin, scene: Scene | None = None) -> Task:
+    """The task in a TOML or Python file, for that twin. A file of overrides changes the task of `scene`."""
+    return TaskFile.read(Path(path)).task(twin, scene)

@@ -13,10 +13,10 @@ import numpy as np
 from groundtrip.arrays import Array, about_z, ease
 from groundtrip.behavior.limits import Limits, hand_points
 from groundtrip.behavior.plan import Plan
+from groundtrip.behavior.planning.feedforward import lean, next_heading, servo_lag
 from groundtrip.behavior.planning.timing import smooth_path, time_optimal
 from groundtrip.behavior.pursuit import pursuit
 from groundtrip.rig.scenario import Item, Scenario
-from groundtrip.sim.physics import servo
 from groundtrip.sim.robots.kinematics import Arm
 from groundtrip.sim.twin import Twin
 
@@ -43,7 +43,7 @@ class Planner:
     def __init__(self, twin: Twin, limits: Limits | None = None) -> None:
         self._twin, self._arms, self._limits = twin, twin.robot.need_arms(), limits or Limits()
         self._range = twin.command_range([])
-        self._lag = float(np.mean(twin.servos[servo.DELAY] + twin.servos[servo.DAMPING] / twin.servos[servo.KP]))
+        self._lag = servo_lag(twin)
 
     def plan(self, scenario: Scenario, rng: np.random.Generator, like: Plan | None = None) -> Plan | str:
         if any(item.velocity.any() for item in scenario.items[1:]):
@@ -188,18 +188,10 @@ class Planner:
 
     def _compensated(self, path: Array) -> Array:
         """Commands that make the twin's servos stop on the path, despite gravity and friction."""
-        robot, values = self._twin.robot, self._twin.servos
-        load = robot.holding_torques(path[::5])
+        load = self._twin.robot.holding_torques(path[::5])
         frames = np.arange(len(path))
         gravity = np.column_stack([np.interp(frames, frames[::5], column) for column in load.T])
-        heading = np.zeros_like(path)  # Friction opposes the last few tenths of a degree of travel.
+        heading = np.zeros_like(path)
         for t, step in enumerate(np.diff(path, axis=0)):
-            heading[t + 1] = np.clip(heading[t] + step / 0.01, -1, 1)
-        friction = values[servo.FRICTION] + (values[servo.FRICTION_MOTOR] + values[servo.FRICTION_LOAD]) * np.abs(
-            gravity
-        )
-        away = path - values[servo.CENTRE]
-        bias = values[servo.OFFSET] + values[servo.GAIN] * away + values[servo.ROW["residual_bow"]] * away**2
-        lean = (gravity + heading * friction) / values[servo.KP] - bias
-        lean[:, [arm.gripper for arm in self._arms]] = 0
-        return path + lean * ease(frames / 10)[:, None]
+            heading[t + 1] = next_heading(heading[t], step)
+        return path + lean(self._twin, path, gravity, heading) * ease(frames / 10)[:, None]

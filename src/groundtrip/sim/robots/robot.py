@@ -173,9 +173,7 @@ class Robot:
             if not actuator.forcerange.any():
                 actuator.forcerange = [-1, 1]  # Each world sets its own.
         if table is not None:
-            plane = spec.worldbody.add_geom(name="table", type=mujoco.mjtGeom.mjGEOM_PLANE, size=[1, 1, 0.1])
-            plane.pos = [0, 0, table]
-            make_support(plane)
+            add_table(spec, table)
             if self.free_base:
                 spec.joint(self.free_base).parent.pos[2] += table - self._lowest_point()
         return spec
@@ -227,6 +225,12 @@ class Robot:
         mujoco.mj_kinematics(self.model, data)
         solids = [geom for geom in range(self.model.ngeom) if is_solid(self.model, geom)]
         return float(geom_points(self.model, data, solids)[:, 2].min()) if solids else 0.0
+
+
+def add_table(spec: mujoco.MjSpec, height: float) -> None:
+    plane = spec.worldbody.add_geom(name="table", type=mujoco.mjtGeom.mjGEOM_PLANE, size=[1, 1, 0.1])
+    plane.pos = [0, 0, height]
+    make_support(plane)
 
 
 def make_support(geom: mujoco.MjsGeom) -> None:

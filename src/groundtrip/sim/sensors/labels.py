@@ -9,6 +9,7 @@ from groundtrip.arrays import Array
 from groundtrip.data.channel import Channel
 from groundtrip.rig.scenario import Scenario
 from groundtrip.sim.physics.simulator import Simulator
+from groundtrip.sim.robots.effectors import JAW_TIP, OTHER_TIP, TOOL
 from groundtrip.sim.robots.robot import Robot
 from groundtrip.sim.sensors.builtin import feature_name
 from groundtrip.sim.sensors.protocol import Sensor
@@ -18,6 +19,7 @@ from groundtrip.sim.twin import World
 
 _FOUND_AND_FORCE = 0b11  # The contact sensor's data fields.
 _NET_FORCE = 3  # Its reduction.
+_BODY, _SUBTREE = mujoco.mjtObj.mjOBJ_BODY, mujoco.mjtObj.mjOBJ_XBODY
 _POSE = ("x", "y", "z", "qw", "qx", "qy", "qz")
 
 
@@ -60,7 +62,7 @@ class _ItemTouches(Sensor):
     """What each item touches: each jaw, and all else as its `support`."""
 
     def __init__(self, robot: Robot, items: Sequence[ItemBody]) -> None:
-        touchers = {**_jaw_bodies(robot), "support": ""}
+        touchers = {**_jaws(robot), "support": None}
         self._shape = (len(items), len(touchers), 4)
         self._pairs = {
             f"item{slot}.{name}": (item.name, body)
@@ -73,9 +75,9 @@ class _ItemTouches(Sensor):
             if spec.sensor(f"label.{pair}"):
                 continue
             sensor = spec.add_sensor(name=f"label.{pair}", type=mujoco.mjtSensor.mjSENS_CONTACT)
-            sensor.reftype, sensor.refname = mujoco.mjtObj.mjOBJ_XBODY, item
+            sensor.reftype, sensor.refname = _SUBTREE, item
             if toucher:
-                sensor.objtype, sensor.objname = mujoco.mjtObj.mjOBJ_BODY, toucher
+                sensor.objtype, sensor.objname = toucher
             sensor.intprm[:3] = [_FOUND_AND_FORCE, _NET_FORCE, 1]
 
     def reset(self, simulator: Simulator, scenarios: Sequence[Scenario], worlds: Sequence[World]) -> None:
@@ -112,10 +114,17 @@ class ItemForces(_ItemTouches):
         return forces.reshape(len(forces), -1)
 
 
-def _jaw_bodies(robot: Robot) -> dict[str, str]:
+def _jaws(robot: Robot) -> dict[str, tuple[mujoco.mjtObj, str]]:
+    """A finger that moves counts with all its links. Where both do, the one called fixed is opposite `jaw_tip`."""
     model = robot.model
-    return {
-        arm.prefix + jaw: model.body(model.site(arm.prefix + site).bodyid[0]).name
-        for arm in robot.arms
-        for jaw, site in (("fixed_jaw", "tool"), ("moving_jaw", "jaw_tip"))
-    }
+    jaws = {}
+    for arm in robot.arms:
+        hand = model.site(arm.prefix + TOOL).bodyid[0]
+        jaws[arm.prefix + "fixed_jaw"] = (_BODY, model.body(hand).name)
+        fingers = {"fixed_jaw": OTHER_TIP, "moving_jaw": JAW_TIP} if arm.centring else {"moving_jaw": JAW_TIP}
+        for jaw, site in fingers.items():
+            link = model.site(arm.prefix + site).bodyid[0]
+            while model.body_weldid[model.body_parentid[link]] not in (0, model.body_weldid[hand]):
+                link = model.body_parentid[link]
+            jaws[arm.prefix + jaw] = (_SUBTREE, model.body(link).name)
+    return jaws

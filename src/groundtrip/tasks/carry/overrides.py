@@ -15,6 +15,7 @@ from groundtrip.rig.scenario import Item, Scenario
 from groundtrip.settings_file import BOOLEAN, TEXT, list_of, number, one_of, read_settings, whole
 from groundtrip.sim.twin import Twin
 from groundtrip.tasks.carry.pick_place import PickAndPlace
+from groundtrip.tasks.regions import corners_of
 
 Overrides = Mapping[str, Any]  # By dotted key, in JSON's types.
 DEFAULT_SECONDS = 12.0
@@ -105,6 +106,9 @@ def overridden(task: PickAndPlace, values: Overrides) -> PickAndPlace:
     def array(key: str) -> Array | None:
         return np.array(values[key], float) if key in values else None
 
+    def region(key: str) -> Array | None:
+        return corners_of(np.array(values[key], float)) if key in values else None
+
     return replace(
         task,
         examples=tuple(replace(e, items=tuple(map(changed, e.items))) for e in task.examples),
@@ -114,16 +118,9 @@ def overridden(task: PickAndPlace, values: Overrides) -> PickAndPlace:
         mass=values.get("object.mass", task.mass),
         tolerance=values.get("goal.tolerance", task.tolerance),
         container=array("container.size") if "container.size" in values else task.container,
-        start_region=_corners(array("start.region")),
-        goal_region=_corners(array("goal.region")),
+        start_region=region("start.region"),
+        goal_region=region("goal.region"),
         size_spread=values.get("object.size_spread", 0.0),
         belt=array("object.velocity"),
         distractors=values.get("distractors", 0),
     )
-
-
-def _corners(points: Array | None) -> Array | None:
-    """Two points are opposite corners of a rectangle."""
-    if points is None or len(points) != 2:
-        return points
-    return np.array([[x, y] for x in points[:, 0] for y in points[:, 1]])

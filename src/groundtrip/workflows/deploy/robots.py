@@ -19,7 +19,7 @@ from groundtrip.adapters.wiring import Wiring
 from groundtrip.errors import GroundtripError, Terminated
 from groundtrip.rig.playback import play_back
 from groundtrip.rig.scenario import Scenario
-from groundtrip.sim.task import Task
+from groundtrip.sim.task import Task, with_defaults
 from groundtrip.sim.twin import Twin
 from groundtrip.sim.twin_rig import TwinRig
 from groundtrip.standin.device import StandInDevice
@@ -56,7 +56,7 @@ class RobotSetup:
 
     @property
     def prompt(self) -> str:
-        return self.twin.measured.task
+        return with_defaults(self.task).text or self.twin.measured.task
 
     @contextmanager
     def connected(self, pictures: Path | None) -> Iterator[dict[str, Any]]:

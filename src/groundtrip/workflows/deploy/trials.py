@@ -15,6 +15,7 @@ from groundtrip.adapters.openpi import Remote
 from groundtrip.errors import GroundtripError
 from groundtrip.evaluate.trials import Evaluation, as_policies, check_sheet_replaceable, evaluate_policies
 from groundtrip.rig.protocols import Policy
+from groundtrip.sim.task import with_defaults
 from groundtrip.sim.twin_rig import TwinRig
 from groundtrip.workflows.deploy.journal import CLOCK, journal_of
 from groundtrip.workflows.deploy.robots import RobotSetup
@@ -33,7 +34,8 @@ def try_policies(
 ) -> dict[str, Any]:
     make_rig, task = rig_named(on, task_file)
     rig = make_rig()
-    prompt = rig.twin.measured.task if isinstance(rig, TwinRig) else getattr(rig, "wording", "")
+    wording = rig.twin.measured.task if isinstance(rig, TwinRig) else getattr(rig, "wording", "")
+    prompt = with_defaults(task).text or wording
     with policies_named(given) as policies:
         if out:
             check_sheet_replaceable(out)

@@ -41,7 +41,7 @@ from groundtrip.workflows.scenes import save_scene
 from groundtrip.workflows.tasks import BehaviorName, TaskFile
 from groundtrip.world.cameras.grounding import read_calibrations
 from groundtrip.world.examination import long_enough
-from groundtrip.world.fit import FitSettings, fit
+from groundtrip.world.fit import FitSettings, fit, ungrounded
 
 if TYPE_CHECKING:
     from groundtrip.policy.network import ChunkPolicy
@@ -86,6 +86,8 @@ def first_run(
     if recipe.has_scene and not inspection["run_supported"]:  # Before any long work, and in `inspect`'s own words.
         obstacles = [finding for finding in inspection["findings"] if finding["code"] == "run_unsupported"]
         raise GroundtripError(obstacles[0]["message"])
+    if recipe.task_file.description:
+        recipe.task_file.check(ungrounded(recording, robot, settings.fit.calibration), settings.behavior)
     return run_stages(folder, recipe, executor)
 
 
@@ -108,6 +110,7 @@ class FirstRun:
             replace(settings.videos, restyle={}),
             list(settings.videos.restyle),
             settings.restyle,
+            *([self.task_file.description] if self.task_file.description else []),
         ]
         self._robot = robot
         self._settings = settings

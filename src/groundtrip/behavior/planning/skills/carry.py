@@ -1,0 +1,137 @@
+"""Pick a free entity up, and set it down where a stage wants it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from groundtrip.arrays import Array, about_z
+from groundtrip.behavior.planning.hand import CAREFUL, TRAVELLING, UP, Hand, Motion, NoPlanError, unless
+from groundtrip.behavior.planning.skills.grasp import Grasp, grasps, let_go, take
+from groundtrip.tasks.entities import quaternion_of
+from groundtrip.tasks.goals import To
+from groundtrip.tasks.probe import ROBOT
+from groundtrip.tasks.stages import Stage
+
+LIFT = 0.025
+HOVER = 0.02
+DROPS = (0.001, 0.008, 0.02, 0.04)  # How far above its place a thing is let go, where the hand has no room lower.
+LEVEL = np.radians(10)
+MOST_GRASPS = 24
+
+
+@dataclass(frozen=True, eq=False)
+class _Hold:
+    """Where a part sits in the hand."""
+
+    centre: Array
+    tool_from_part: Array
+
+    @staticmethod
+    def of(hand: Hand, angles: Array, pose: tuple[Array, Array]) -> "_Hold":
+        tool, world_from_tool = hand.arm.poses(angles)
+        return _Hold(world_from_tool.T @ (pose[0] - tool), world_from_tool.T @ pose[1])
+
+    def pose(self, hand: Hand, angles: Array) -> tuple[Array, Array]:
+        tool, world_from_tool = hand.arm.poses(angles)
+        return tool + world_from_tool @ self.centre, world_from_tool @ self.tool_from_part
+
+
+def carry(hand: Hand, stage: Stage) -> Motion:
+    part = stage.part
+    resting = hand.pose_of(part)  # It is set down as level as this.
+    if not (hand.holding and hand.holding.name == part.name):
+        yield from take(hand, part, _grasp_for(hand, stage))
+    dropped = _has_slipped(hand, stage)
+    lift = hand.shifted(hand.angles, LIFT * UP, slack=0.015)
+    if lift is not None:
+        yield from unless(dropped, hand.move(lift, 2 * CAREFUL))
+    yield from unless(dropped, hand.wait())
+
+    hand.look()
+    hold = _Hold.of(hand, hand.measured, hand.pose_of(part))
+    way_down = _way_down(hand, stage, hand.angles, hold, resting)
+    if way_down is None:
+        raise NoPlanError("goal out of reach")
+    route = hand.route_to(way_down[0], lambda poses: _loaded_clearance(hand, stage, hold, poses))
+    yield from unless(dropped, hand.move(route, TRAVELLING))
+    yield from unless(dropped, hand.steady())
+    yield from hand.move(way_down[1:], CAREFUL)
+    yield from hand.wait()
+    if not _stays_in_the_air(hand, stage):
+        yield from let_go(hand, part)
+
+
+def _grasp_for(hand: Hand, stage: Stage) -> Grasp:
+    """The first grasp with which the arm can also set the part down."""
+    pose = hand.pose_of(stage.part)
+    failure = "no grasp within reach"
+    for _, grasp in zip(range(MOST_GRASPS), grasps(hand, stage.part), strict=False):
+        held = hand.with_jaw(grasp.closed, float(hand.arm.angle(grasp.width)))
+        if _way_down(hand, stage, held, _Hold.of(hand, held, pose), pose) is not None:
+            return grasp
+        failure = "goal out of reach"
+    raise NoPlanError(failure)
+
+
+def _has_slipped(hand: Hand, stage: Stage) -> Callable[[], bool]:
+    hold = _Hold.of(hand, hand.measured, hand.pose_of(stage.part))
+    return lambda: bool(np.linalg.norm(hold.pose(hand, hand.measured)[0] - hand.pose_of(stage.part)[0]) > 0.015)
+
+
+def _way_down(hand: Hand, stage: Stage, seed: Array, hold: _Hold, resting: tuple[Array, Array]) -> Array | None:
+    """(K, J) from above the goal down to it."""
+    assert stage.entity is not None
+    target = stage.place.target(hand.signals)[0] if stage.place else resting[0]
+    gap = float(hand.arm.angle(2 * hold.centre[2])) if not hand.arm.centring else hand.measured[hand.arm.gripper]
+    for drop in DROPS:
+        for world_from_part in _final_rotations(hand, stage, target, resting):
+            placed = hand.solve(seed, target + drop * UP, world_from_part @ hold.tool_from_part.T, hold.centre)
+            if placed is None or not _is_as_wanted(stage, hold.pose(hand, placed)[1], world_from_part):
+                continue
+            way_up = hand.shifted(placed, HOVER * UP, steps=2)
+            if way_up is None:
+                continue
+            way = np.vstack([way_up[::-1], placed])
+            if hand.clearance(hand.with_jaw(way, max(gap, seed[hand.arm.gripper])), [stage.entity.name]) > 0.001:
+                return way
+    return None
+
+
+def _final_rotations(hand: Hand, stage: Stage, target: Array, resting: tuple[Array, Array]) -> list[Array]:
+    """Where the heading is free, the part first turns with the arm, which leaves the wrist as it is."""
+    sweep = hand.arm.azimuth(target) - hand.arm.azimuth(resting[0])
+    if stage.alignment is None or not stage.part.symmetry:
+        return [about_z(sweep + turn) @ resting[1] for turn in np.radians([0, 45, -45, 90, -90])]
+    now = hand.pose_of(stage.part)[1]
+    since = np.arctan2(now[1, 0], now[0, 0]) - np.arctan2(resting[1][1, 0], resting[1][0, 0])
+    turns = since + stage.alignment.turn(hand.signals)[0] + 2 * np.pi * np.arange(-2, 3) / stage.part.symmetry
+    return [about_z(turn) @ resting[1] for turn in sorted(turns, key=lambda turn: abs(turn - sweep))]
+
+
+def _is_as_wanted(stage: Stage, reached: Array, wanted: Array) -> bool:
+    error = Rotation.from_matrix(reached @ wanted.T).as_rotvec()
+    if stage.alignment and stage.part.symmetry and abs(error[2]) > stage.alignment.within / 2:
+        return False
+    return bool(np.linalg.norm(error[:2]) < LEVEL)
+
+
+def _loaded_clearance(hand: Hand, stage: Stage, hold: _Hold, poses: Array) -> float:
+    """Of the robot together with what it holds."""
+    assert stage.entity is not None
+    least = np.inf
+    for angles in poses:
+        centre, world_from_part = hold.pose(hand, angles)
+        hand.probe.set_part_pose(stage.entity, stage.part, np.append(centre, quaternion_of(world_from_part)))
+        hand.probe.set_robot(angles)
+        least = min(least, hand.probe.clearance((ROBOT, stage.entity.name)))
+    return least
+
+
+def _stays_in_the_air(hand: Hand, stage: Stage) -> bool:
+    """Whether the goal is a point with nothing under it."""
+    if not (isinstance(stage.place, To) and len(stage.place.point) == 3 and stage.entity):
+        return False
+    hand.look()
+    return hand.probe.clearance([stage.entity.name], ignored=[ROBOT]) > stage.place.within / 2

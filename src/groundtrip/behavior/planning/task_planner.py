@@ -1,0 +1,115 @@
+"""The planner for a task file's stages. It reads the true scene, and plans each stage from where the last left it."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+
+from groundtrip.arrays import Array
+from groundtrip.behavior.limits import Limits
+from groundtrip.behavior.planning.feedforward import lean, next_heading
+from groundtrip.behavior.planning.hand import Hand, Motion, NoPlanError, Pace, SurpriseError
+from groundtrip.behavior.planning.skills.carry import carry
+from groundtrip.behavior.planning.skills.grasp import let_go
+from groundtrip.behavior.planning.skills.joints import work_joint
+from groundtrip.behavior.planning.skills.push import push
+from groundtrip.data.episode import STATE
+from groundtrip.errors import GroundtripError
+from groundtrip.rig.protocols import Observation
+from groundtrip.rig.scenario import Scenario
+from groundtrip.sim.sensors.labels import signal_channel
+from groundtrip.sim.twin import Twin
+from groundtrip.tasks.goals import Velocity
+from groundtrip.tasks.staged import StagedTask
+from groundtrip.tasks.stages import Stage
+
+TRIES = 3  # At one stage.
+RAMP_S = 0.3  # Over which the commands begin to lean.
+_UNENDED = 10**9
+
+
+class TaskPlanner:
+    """A policy that grasps, pushes and works joints. It needs a rig with the task's signals, so it only makes demos."""
+
+    def __init__(self, twin: Twin, task: StagedTask, speed: float = 1.0, limits: Limits | None = None) -> None:
+        for number, stage in enumerate(task.stages):
+            if stage.entity is None or any(isinstance(goal, Velocity) for goal in stage.goals):
+                raise GroundtripError(
+                    f"The planner moves entities to places, and cannot do stage {number + 1} of the task, which moves "
+                    "the base or sets a velocity. Try a policy of your own on it with `groundtrip evaluate`."
+                )
+        self._twin = twin
+        self._task = task
+        self._pace = Pace(speed, limits or Limits())
+        self.needs: Mapping[str, Sequence[str]] = {}
+        self.gave_up: dict[int, str] = {}  # Why, by trial.
+
+    def paced(self, twin: Twin, speed: float, limits: Limits) -> "TaskPlanner":
+        return TaskPlanner(twin, self._task, speed, limits)
+
+    def reset(self, scenarios: Sequence[Scenario]) -> None:
+        probe = self._task.probe()
+        self._signals = list(probe.signals())
+        self._hands = [Hand(self._twin, probe, scenario.start, self._pace) for scenario in scenarios]
+        self._motions = [self._stages(hand, scenario) for hand, scenario in zip(self._hands, scenarios, strict=True)]
+        self._biases = np.array([self._twin.bias(scenario.seed) for scenario in scenarios])
+        self._headings = np.zeros_like(self._biases)
+        self._range = self._twin.command_range([])
+        self._lengths = np.full(len(scenarios), _UNENDED)
+        self._frame = 0
+        self.gave_up = {}
+
+    def lengths(self) -> Array:
+        return self._lengths
+
+    def act(self, observation: Observation) -> Array:
+        if any(signal_channel(name) not in observation for name in self._signals):
+            raise GroundtripError("The planner reads the task's signals. Run it on TwinRig(twin, task, signals=True).")
+        before = np.array([hand.angles for hand in self._hands])
+        for n in np.flatnonzero(self._lengths == _UNENDED).tolist():
+            self._advance(n, observation)
+        wanted = np.array([hand.angles for hand in self._hands])
+
+        self._headings = next_heading(self._headings, wanted - before)
+        offsets = lean(self._twin, wanted, self._twin.robot.holding_torques(wanted), self._headings)
+        offsets += np.array([hand.trim for hand in self._hands]) - self._biases
+        self._frame += 1
+        commands = wanted + offsets * min(self._frame / (RAMP_S * self._twin.fps), 1.0)
+        low, high = self._range.T
+        return np.clip(commands, np.minimum(low, wanted), np.maximum(high, wanted))[:, None]
+
+    def _advance(self, trial: int, observation: Observation) -> None:
+        hand = self._hands[trial]
+        hand.measured = observation[STATE][trial]
+        hand.signals = {name: observation[signal_channel(name)][trial, None] for name in self._signals}
+        try:
+            hand.angles = next(self._motions[trial])
+        except StopIteration:
+            self._lengths[trial] = self._frame
+        except NoPlanError as reason:
+            self._lengths[trial] = self._frame
+            self.gave_up[trial] = str(reason)
+
+    def _stages(self, hand: Hand, scenario: Scenario) -> Motion:
+        yield from hand.wait()
+        for stage, item in zip(self._task.stages, scenario.items, strict=True):
+            if hand.holding and (hand.holding.name != stage.part.name or _skill_for(stage) is not carry):
+                yield from let_go(hand, hand.holding)
+            if not hand.holding:
+                hand.arm = self._twin.robot.arms[item.arm]
+            yield from _until_met(hand, stage)
+        yield from hand.wait()
+
+
+def _skill_for(stage: Stage) -> Callable[[Hand, Stage], Motion]:
+    return work_joint if stage.joint else push if stage.by == "push" else carry
+
+
+def _until_met(hand: Hand, stage: Stage) -> Motion:
+    for _ in range(TRIES):
+        if stage.shortfall(hand.signals).max() <= 0.8:
+            return
+        try:
+            yield from _skill_for(stage)(hand, stage)
+        except SurpriseError:
+            yield from let_go(hand, stage.part)
+        yield from hand.wait()

@@ -1,0 +1,54 @@
+"""Count what became of the attempts, and keep a few to look at."""
+
+from collections import Counter, defaultdict
+from dataclasses import replace
+from typing import Any
+
+from groundtrip.behavior.attempts import Attempt
+
+KEPT = "kept"
+KEPT_EXAMPLES = 3
+FAILED_EXAMPLES = 2  # Of each kind of failure.
+MOST_EXAMPLES = 15
+
+
+class Tally:
+    def __init__(self, wanted: int) -> None:
+        self.results: Counter[str] = Counter()  # `KEPT`, and each failure.
+        self.examples: list[Attempt] = []
+        self._wanted = wanted
+        self._by_source: dict[int, Counter[str]] = defaultdict(Counter)
+        self._speeds: Counter[float] = Counter()
+        self._frames = 0
+        self._disturbed = 0
+
+    @property
+    def kept(self) -> int:
+        return self.results[KEPT]
+
+    def add(self, attempt: Attempt) -> None:
+        result = attempt.failure or KEPT
+        self.results[result] += 1
+        self._frames += attempt.frames
+        if attempt.source is not None:
+            self._by_source[attempt.source][result] += 1
+        if result == KEPT:
+            self._speeds[attempt.speed] += 1
+            self._disturbed += attempt.disturbed
+        shown = KEPT_EXAMPLES if result == KEPT else FAILED_EXAMPLES
+        if self.results[result] <= shown and (result == KEPT or len(self.examples) < MOST_EXAMPLES):
+            self.examples.append(replace(attempt, episode=None))
+
+    def summary(self) -> dict[str, Any]:
+        attempts = self.results.total()
+        return {
+            "attempts": attempts,
+            "kept": self.kept,
+            "wanted": self._wanted,
+            "yield": self.kept / attempts,
+            "failures": {result: count for result, count in self.results.most_common() if result != KEPT},
+            "by_source": {source: dict(results) for source, results in sorted(self._by_source.items())},
+            "kept_by_speed": dict(self._speeds),
+            "kept_disturbed": self._disturbed,
+            "simulated_frames": self._frames,
+        }

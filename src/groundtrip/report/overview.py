@@ -1,0 +1,74 @@
+"""Draw one scenario from the side, with the robot, its items and their goals in view."""
+
+import mujoco
+import numpy as np
+from mujoco.batch import Batch
+from PIL import Image, ImageDraw
+
+from groundtrip.arrays import Array
+from groundtrip.rig.scenario import Scenario
+from groundtrip.sim.render.camera import Camera
+from groundtrip.sim.render.rasterizer import Lighting, Surfaces, render
+from groundtrip.sim.render.shapes import Triangles
+from groundtrip.sim.render.views import PALETTE
+from groundtrip.sim.robots.outlines import HULL_GROUP
+from groundtrip.sim.twin_rig import TwinRig
+from groundtrip.tasks.carry.pick_place import SHELF
+
+FLOOR = (237, 235, 227)
+GOAL = (115, 190, 140)
+PARKED = 1.9  # What a scenario does not use waits farther off than this.
+_SQUARE = np.array([[-1, -1, 0], [1, -1, 0], [1, 1, 0], [-1, 1, 0]])
+
+
+class Overview:
+    def __init__(self, rig: TwinRig, scenario: Scenario, size: tuple[int, int]) -> None:
+        model = rig.model
+        floor = rig.twin.table or 0.0
+        self._batch = Batch(model, 1, nthread=1)
+        rig.task.place(self._batch, [scenario])
+        self._positions = self._batch.bind("geom_xpos")[0]
+        self._rotations = self._batch.bind("geom_xmat")[0]
+        rig.twin.robot.set_pose(self._batch.bind("qpos")[0], scenario.start)
+        self.start = self._batch.bind("qpos")[0].copy()  # The model's positions as the scenario begins.
+        self._batch.forward()
+
+        names = [model.geom(geom).name for geom in range(model.ngeom)]
+        sizes = self._batch.expand("geom_size")[0].copy()
+        supports = [geom for geom, name in enumerate(names) if name.startswith(("stand", "shelf"))]
+        sizes[supports] = np.minimum(sizes[supports], [SHELF, SHELF, 0.01])
+        drawn = (model.geom_type != mujoco.mjtGeom.mjGEOM_PLANE) & (model.geom_group != HULL_GROUP)
+        drawn &= np.abs(self._positions).max(axis=1) < PARKED
+        self._shapes = Triangles.of(model, np.flatnonzero(drawn).tolist(), sizes, self._batch.expand("geom_type")[0])
+
+        self._camera = _camera(self._positions[drawn], scenario, floor, size)
+        colors = 255 * model.geom_rgba[:, :3].astype(float)
+        colors[[geom for geom in supports if names[geom].startswith("shelf")]] = GOAL
+        for slot, item in enumerate(scenario.items):
+            if item.color is not None:
+                colors[names.index(f"item{slot}")] = PALETTE[item.color]
+        self._surfaces = Surfaces(colors, _table_with_goals(self._camera, scenario, floor), floor)
+
+    def picture(self, qpos: Array) -> Array:
+        self._batch.bind("qpos")[0] = qpos
+        self._batch.forward()
+        return render(self._camera, self._shapes, self._positions, self._rotations, self._surfaces, Lighting()).color
+
+
+def _camera(geoms: Array, scenario: Scenario, floor: float, size: tuple[int, int]) -> Camera:
+    ends = [point for item in scenario.items for point in (item.position, item.goal)]
+    points = np.vstack([*ends, geoms, [0.0, 0.0, floor]])
+    low, high = points.min(axis=0), points.max(axis=0)
+    target = (low + high) / 2
+    extent = max((high - low).max(), 0.25)
+    return Camera.looking(target + extent * np.array([1.4, -2.2, 1.3]), target, 1.9 * size[1], size)
+
+
+def _table_with_goals(camera: Camera, scenario: Scenario, floor: float) -> Array:
+    table = Image.new("RGB", camera.size, FLOOR)
+    for item in scenario.items:
+        spot = item.goal - [0, 0, item.size[2] / 2]
+        if abs(spot[2] - floor) < 0.01 and not item.slides:
+            corners = spot + max(0.02, 0.6 * item.size[:2].max()) * _SQUARE
+            ImageDraw.Draw(table).polygon(camera.project(corners)[:, :2].ravel().tolist(), fill=GOAL)
+    return np.array(table)

@@ -1,0 +1,103 @@
+"""A task's scene held still, to ask where things are and what touches what."""
+
+from collections.abc import Collection, Sequence
+
+import mujoco
+import numpy as np
+
+from groundtrip.arrays import Array
+from groundtrip.sim.robots.outlines import subtree
+from groundtrip.sim.robots.robot import Robot
+from groundtrip.sim.task import Signals
+from groundtrip.sim.trace_log import signal_columns
+from groundtrip.tasks.entities import ROOT, Entity, Part, quaternion_of, rotations_of
+
+SIGHT = 0.012  # Distances are measured up to this far.
+ROBOT, TABLE = "the robot", "the table"
+
+
+def probe_model(spec: mujoco.MjSpec, robot: Robot) -> mujoco.MjModel:
+    """The scene, with contacts that begin a little before things touch."""
+    links = {robot.model.geom(geom).name for geom in range(robot.model.ngeom)}
+    for geom in spec.geoms:
+        if geom.name and geom.name not in links:
+            geom.margin = SIGHT
+    return spec.compile()
+
+
+def set_entity_pose(model: mujoco.MjModel, state: mujoco.MjData, entity: Entity, pose: Array) -> None:
+    """Write a position and a quaternion into `state`. A batch's fields take a pose for each simulation."""
+    root = model.body(entity.prefix + ROOT)
+    if entity.fixed:
+        state.mocap_pos[..., root.mocapid[0], :] = pose[..., :3]
+        state.mocap_quat[..., root.mocapid[0], :] = pose[..., 3:]
+    else:
+        first = model.jnt_qposadr[root.jntadr[0]]
+        state.qpos[..., first : first + 7] = pose
+
+
+class SceneProbe:
+    """It is not to be shared between threads."""
+
+    def __init__(self, model: mujoco.MjModel, robot: Robot, entities: Sequence[Entity]) -> None:
+        self._model = model
+        self._robot = robot
+        self._entities = entities
+        self._data = mujoco.MjData(model)
+        self._columns = signal_columns(model)
+        self._owners = np.where(model.geom_bodyid == 0, TABLE, ROBOT).astype(object)  # By geom.
+        for entity in entities:
+            bodies = subtree(model, model.body(entity.prefix + ROOT).id)
+            self._owners[np.isin(model.geom_bodyid, bodies)] = entity.name
+
+    def set_pose(self, entity: Entity, pose: Array) -> None:
+        set_entity_pose(self._model, self._data, entity, pose)
+
+    def set_part_pose(self, entity: Entity, part: Part, pose: Array) -> None:
+        """Move the entity so that one of its parts has that pose."""
+        signals = self.signals()
+        turn = rotations_of(pose[3:]) @ rotations_of(signals[f"{part.name}.orientation"][0]).T
+        offset = signals[f"{entity.name}.position"][0] - signals[f"{part.name}.position"][0]
+        world_from_entity = turn @ rotations_of(signals[f"{entity.name}.orientation"][0])
+        self.set_pose(entity, np.append(pose[:3] + turn @ offset, quaternion_of(world_from_entity)))
+
+    def set_joint(self, name: str, value: float) -> None:
+        """`name` is such as `cabinet/slide`."""
+        self._data.joint(f"entity.{name}").qpos = value
+
+    def set_robot(self, angles: Array) -> None:
+        self._robot.set_pose(self._data.qpos, angles)
+
+    def restore(self, signals: Signals) -> None:
+        """Put every entity as one row of signals shows it."""
+        for entity in self._entities:
+            pose = np.append(signals[f"{entity.name}.position"], signals[f"{entity.name}.orientation"])
+            self.set_pose(entity, pose)
+            for joint in entity.joints:
+                self.set_joint(f"{entity.name}/{joint}", signals[f"{entity.name}/{joint}.value"][0, 0])
+
+    def signals(self) -> Signals:
+        """One row. Only positions, orientations and joints' values are filled in."""
+        mujoco.mj_kinematics(self._model, self._data)
+        mujoco.mj_comPos(self._model, self._data)
+        mujoco.mj_sensorPos(self._model, self._data)
+        return {name: self._data.sensordata[None, columns].copy() for name, columns in self._columns.items()}
+
+    def gaps(self) -> dict[frozenset[str], float]:
+        """The distance between each two things that are near each other: entities, `ROBOT` and `TABLE`."""
+        mujoco.mj_kinematics(self._model, self._data)
+        mujoco.mj_collision(self._model, self._data)
+        gaps: dict[frozenset[str], float] = {}
+        for owners, distance in zip(self._owners[self._data.contact.geom], self._data.contact.dist, strict=True):
+            pair = frozenset(owners)
+            gaps[pair] = min(gaps.get(pair, SIGHT), distance)
+        return gaps
+
+    def clearance(self, movers: Collection[str] = (ROBOT,), ignored: Collection[str] = ()) -> float:
+        """The least distance from any of `movers` to anything else that is not `ignored`."""
+        near = (
+            distance
+            for pair, distance in self.gaps().items()
+            if len(pair.intersection(movers)) == 1 and len(pair) == 2 and pair.isdisjoint(ignored)
+        )
+        return min(near, default=SIGHT)

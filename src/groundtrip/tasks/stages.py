@@ -1,0 +1,141 @@
+"""Look up the names in a stage, and give it its goals."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from difflib import get_close_matches
+
+import mujoco
+import numpy as np
+
+from groundtrip.arrays import Array
+from groundtrip.errors import GroundtripError
+from groundtrip.sim.robots.robot import Robot
+from groundtrip.sim.task import Signals
+from groundtrip.tasks.entities import Entity, Part
+from groundtrip.tasks.goals import PLACES, Aligned, Goal, Inside, JointAt, On, To, Velocity
+from groundtrip.tasks.task_file import BASE, StageEntry
+
+SLIDE_WITHIN, HINGE_WITHIN = 0.005, 0.09
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    by: str  # Advice to the behavior. It plays no part in success.
+    part: Part  # What is moved.
+    entity: Entity | None  # Whose part that is; None for the robot's base.
+    goals: tuple[Goal, ...]
+    others: tuple[Part, ...] = ()  # What else its goals read.
+
+    @property
+    def place(self) -> To | On | Inside | None:
+        return next((goal for goal in self.goals if isinstance(goal, PLACES)), None)
+
+    @property
+    def joint(self) -> JointAt | None:
+        return next((goal for goal in self.goals if isinstance(goal, JointAt)), None)
+
+    @property
+    def alignment(self) -> Aligned | None:
+        return next((goal for goal in self.goals if isinstance(goal, Aligned)), None)
+
+    def shortfall(self, signals: Signals) -> Array:
+        """(goals, N) each goal's distance in multiples of its tolerance. The stage is met where none exceeds 1."""
+        return np.array([goal.distance(signals) / goal.within for goal in self.goals])
+
+
+class StageReader:
+    def __init__(self, entities: Mapping[str, Entity], robot: Robot, table: float) -> None:
+        self._entities = entities
+        self._robot = robot
+        self._table = table
+
+    def stage(self, number: int, entry: StageEntry) -> Stage:
+        self._where = f"Stage {number} of the task"
+        self._others: list[Part] = []
+        entity = None if entry.move == BASE else self._entity(entry.move)
+        part = self._base() if entity is None else self._part(entry.move)
+        tolerance = {} if entry.within is None else {"within": entry.within}
+        goals: list[Goal] = []
+        if entry.joint is not None:
+            goals.append(self._joint_goal(entry, entry.joint, entity))
+        elif entry.to is not None:
+            goals.append(To(part, np.array(entry.to, float), self._table, on_table=entity is not None, **tolerance))
+        elif entry.on is not None:
+            goals.append(On(part, self._other(entry.on, entity), **tolerance))
+        elif entry.inside is not None:
+            goals.append(Inside(part, self._container(entry.inside, entity), **tolerance))
+        elif entry.velocity is not None:
+            goals.append(Velocity(part, np.array(entry.velocity, float), **tolerance))
+        if entry.aligned is not None:
+            reference = self._other(entry.aligned, entity) if isinstance(entry.aligned, str) else float(entry.aligned)
+            goals.append(Aligned(part, reference, **({} if goals else tolerance)))
+        if entity and entity.fixed and entry.joint is None:
+            raise GroundtripError(
+                f"{self._where} moves {entry.move}, but {entity.name} is fixed. Set fixed = false, or name a joint."
+            )
+        return Stage(entry.by, part, entity, tuple(goals), tuple(self._others))
+
+    def _entity(self, name: str) -> Entity:
+        entity = name.partition("/")[0]
+        if entity not in self._entities:
+            raise self._unknown(entity, "entity", list(self._entities))
+        return self._entities[entity]
+
+    def _part(self, name: str) -> Part:
+        entity = self._entity(name)
+        part = name.partition("/")[2]
+        if part and part not in entity.part_names:
+            raise self._unknown(name, "body, geom or site", [f"{entity.name}/{own}" for own in entity.part_names])
+        return entity.part(part)
+
+    def _other(self, name: str, moved: Entity | None) -> Part:
+        if self._entity(name) is moved:
+            raise GroundtripError(f"{self._where} measures {name} against itself. Name another entity.")
+        self._others.append(self._part(name))
+        return self._others[-1]
+
+    def _container(self, name: str, moved: Entity | None) -> Part:
+        container = self._other(name, moved)
+        if container.seat > container.half_size[2] - 0.002:
+            raise GroundtripError(
+                f"{self._where} puts something inside {name}, which is not hollow. "
+                "Give it the shape bin, or a model with a floor and walls of separate geoms; or use on."
+            )
+        return container
+
+    def _base(self) -> Part:
+        if self._robot.free_base is None:
+            raise GroundtripError(f"{self._where} moves the base, but this robot's is fixed. Move an entity.")
+        model = self._robot.model
+        body = model.body(model.joint(self._robot.free_base).bodyid[0]).name
+        return Part(BASE, body, np.zeros(3), np.zeros((1, 3)))
+
+    def _joint_goal(self, entry: StageEntry, name: str, moved: Entity | None) -> JointAt:
+        entity = self._entity(name)
+        own_name = name.partition("/")[2]
+        if own_name not in entity.joints:
+            raise self._unknown(name, "hinge or slide", [f"{entity.name}/{joint}" for joint in entity.joints])
+        if entity is not moved or not entity.moves_with(entry.move.partition("/")[2], own_name):
+            parts = [f"{entity.name}/{part}" for part in entity.part_names if entity.moves_with(part, own_name)]
+            raise GroundtripError(
+                f"{self._where} works {name} by {entry.move}, which that joint does not move. "
+                f"Set move to {' or '.join(parts[:8]) or 'a part that it does, named in the model'}."
+            )
+        assert entry.to is not None
+        [value] = entry.to
+        joint = entity.model.joint(own_name)
+        slides = joint.type[0] == mujoco.mjtJoint.mjJNT_SLIDE
+        low, high = joint.range if joint.limited[0] else (-2.0, 2.0) if slides else (-2 * np.pi, 2 * np.pi)
+        within = entry.within or (SLIDE_WITHIN if slides else HINGE_WITHIN)
+        if not low - within / 2 <= value <= high + within / 2:
+            raise GroundtripError(
+                f"{self._where} moves {name} to {value:g}, which is out of its reach. "
+                f"Give {'meters' if slides else 'radians'} from {low:.3g} to {high:.3g}."
+            )
+        return JointAt(name, value, within)
+
+    def _unknown(self, name: str, kind: str, known: list[str]) -> GroundtripError:
+        nearest = get_close_matches(name, known, 1)
+        hint = f"Did you mean {nearest[0]!r}? " if nearest else ""
+        remedy = f"Choose from {', '.join(known[:20])}" if known else "Add one"
+        return GroundtripError(f"{self._where} names {name!r:.60}, which is no {kind}. {hint}{remedy}.")
