@@ -78,5 +78,36 @@ def recordings():
         refused("info.json nested 100,000 deep", "inspect", root, saying="Cannot read")
 
 
+def counts():
+    with tempfile.TemporaryDirectory() as scratch:
+        absent = Path(scratch) / "absent"
+        out = ("--out", Path(scratch) / "out")
+        for flag, command in (
+            ("--count", ("generate", absent, "--twin", absent, *out)),
+            ("--budget", ("generate", absent, "--twin", absent, *out)),
+            ("--steps", ("train", "--real", absent, *out)),
+            ("--trials", ("evaluate", absent, "--on", "standin")),
+            ("--twin-trials", ("improve", absent, "--rollouts", absent, *out)),
+            ("--demos", ("demo", *out)),
+        ):
+            refused(f"{flag} of a billion", *command, flag, 10**9)
+        refused("--workers 513", "demo", *out, "--workers", 513, saying="512")
+
+
+def trial_sheets():
+    with tempfile.TemporaryDirectory() as scratch:
+        path = Path(scratch) / "trials.csv"
+        for name, rows in (
+            ("101 policies", (f"p{k},,1" for k in range(101))),
+            ("1,001 slices", (f"p,s{k},1" for k in range(1001))),
+            ("200,001 rows", ["p,,1"] * 200_000),
+        ):
+            path.write_text("\n".join(["policy,slice,success", *rows]))
+            refused(f"Sheet of {name}", "compare", path)
+        path.write_text("policy,success\na,1\nb,0\n")
+        refused("Sequential budget of 401", "compare", path, "--budget", 401, saying="400")
+        refused("Sheet of 51 MB", "compare", sparse_file(path, 51 * 2**20), saying="50 MB")
+
+
 if __name__ == "__main__":
-    main(recordings)
+    main(counts, trial_sheets, recordings)

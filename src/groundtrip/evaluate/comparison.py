@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
-from scipy import stats
+from scipy import special
 
 from groundtrip import progress, storage
 from groundtrip.data.episode import Finding
@@ -149,7 +149,8 @@ def _score(tallies: Sequence[Tally]) -> dict[str, Any]:
     score["failures"] = dict(Counter(tally.failure for tally in tallies if tally.failure))
     partial = [tally.score for tally in tallies if tally.score is not None and tally.trials == 1]
     if partial:
-        half = stats.t.ppf(1 - ALPHA / 2, len(partial) - 1) * stats.sem(partial) if len(partial) > 1 else np.nan
+        error = np.std(partial, ddof=1) / np.sqrt(len(partial)) if len(partial) > 1 else np.nan
+        half = special.stdtrit(len(partial) - 1, 1 - ALPHA / 2) * error
         mean = float(np.mean(partial))
         score["partial_score"] = {"mean": mean, "low": mean - half, "high": mean + half, "trials": len(partial)}
     return score

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from scipy import special, stats
+from scipy import special
 
 ALPHA = 0.05
 
@@ -39,17 +39,19 @@ def mcnemar(a: Sequence[bool], b: Sequence[bool]) -> float:
 def fisher(a: Mapping[str, Any], b: Mapping[str, Any]) -> float:
     """The exact two-sided p-value. Small tables are summed here, which is some thirty times faster than SciPy."""
     if min(a["trials"], b["trials"]) > 10_000:
+        from scipy import stats  # It takes a second to import.
+
         table = [[count["successes"], count["trials"] - count["successes"]] for count in (a, b)]
         return float(stats.fisher_exact(table).pvalue)
     successes = a["successes"] + b["successes"]
     possible = np.arange(max(0, successes - b["trials"]), min(successes, a["trials"]) + 1)
-    log_weights = _log_choose(a["trials"], possible) + _log_choose(b["trials"], successes - possible)
+    log_weights = log_choose(a["trials"], possible) + log_choose(b["trials"], successes - possible)
     weights = np.exp(log_weights - log_weights.max())
     observed = weights[a["successes"] - possible[0]]
     return float(weights[weights <= observed * (1 + 1e-7)].sum() / weights.sum())
 
 
-def _log_choose(n: int, k: np.ndarray) -> np.ndarray:
+def log_choose(n: int, k: np.ndarray) -> np.ndarray:
     return -np.log(n + 1) - special.betaln(k + 1, n - k + 1)
 
 

@@ -9,11 +9,10 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from scipy import stats
 
 from groundtrip.arrays import Array
 from groundtrip.errors import GroundtripError
-from groundtrip.stats.intervals import ALPHA
+from groundtrip.stats.intervals import ALPHA, log_choose
 
 MOST_TRIALS = 400
 
@@ -32,7 +31,8 @@ def false_verdicts(limit: float, budget: int) -> float:
             padded = np.pad(unstopped, ((1, 1), (0, 0)))
             unstopped = (padded[1:] + (counts / n)[:, None] * (padded[:-1] - padded[1:])).T
         unstopped *= np.abs(z_score(counts[:, None], counts, n)) < limit
-    chances = stats.binom.pmf(counts, budget, np.sin(np.linspace(0.002, np.pi / 4, 200))[:, None] ** 2)
+    rates = np.sin(np.linspace(0.002, np.pi / 4, 200))[:, None] ** 2
+    chances = np.exp(log_choose(budget, counts) + counts * np.log(rates) + (budget - counts) * np.log1p(-rates))
     return float(1 - ((chances @ unstopped) * chances).sum(axis=1).min())
 
 

@@ -24,6 +24,8 @@ def grids(path: Path) -> dict[str, list[list[list[str]]]]:
     if path.suffix.lower() in (".xlsx", ".xlsm"):
         return {title: [rows] for title, rows in _worksheets(path)}
     lines = io.StringIO(decoded(path).removesuffix("\n") + "\n").readlines()
+    if len(lines) > MOST_ROWS:
+        raise _too_long(path)
     try:
         return {path.stem: [_bounded(path, _records(lines, separator)) for separator in SEPARATORS]}
     except csv.Error as error:
@@ -35,7 +37,7 @@ def _records(lines: Sequence[str], separator: str) -> Iterator[list[str]]:
     start = 0
     while start < len(lines):
         record, length = _record_at(lines, start, separator)
-        spans_lines = length > 1 or "".join(record[-1:]).endswith("\n")
+        spans_lines = '"' in lines[start] and (length > 1 or record[-1].endswith("\n"))
         if spans_lines and _swallows_rows(lines[start : start + length], separator):
             record, length = _without_stray_quote(lines[start], separator), 1
         yield record
@@ -44,6 +46,8 @@ def _records(lines: Sequence[str], separator: str) -> Iterator[list[str]]:
 
 def _record_at(lines: Sequence[str], start: int, separator: str) -> tuple[list[str], int]:
     """Its cells, and the number of lines that it takes."""
+    if '"' not in lines[start]:
+        return lines[start].split(separator) if lines[start] != "\n" else [], 1
     following = map(lines.__getitem__, range(start, min(start + MOST_LINES_IN_A_CELL, len(lines))))
     reader = csv.reader(following, delimiter=separator, skipinitialspace=True)
     return next(reader), reader.line_num
@@ -92,11 +96,13 @@ def _worksheets(path: Path) -> Iterator[tuple[str, list[list[str]]]]:
 
 
 def _bounded(path: Path, rows: Iterator[Sequence[object]]) -> list[list[str]]:
-    found: list[list[str]] = []
+    grid: list[list[str]] = []
     for row in rows:
-        if len(found) == MOST_ROWS:
-            raise GroundtripError(
-                f"{path} passes the limit of {MOST_ROWS:,} rows. Give counts in place of single trials."
-            )
-        found.append(["" if cell is None else " ".join(str(cell).split()) for cell in row[:MOST_COLUMNS]])
-    return found
+        if len(grid) == MOST_ROWS:
+            raise _too_long(path)
+        grid.append(["" if cell is None else " ".join(str(cell).split()) for cell in row[:MOST_COLUMNS]])
+    return grid
+
+
+def _too_long(path: Path) -> GroundtripError:
+    return GroundtripError(f"{path} passes the limit of {MOST_ROWS:,} rows. Give counts in place of single trials.")
