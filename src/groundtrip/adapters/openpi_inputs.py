@@ -45,8 +45,8 @@ def without_letterbox(picture: Array) -> Array:
     height, width = picture.shape[:2]
     if height != width or not picture.any():
         return picture
-    top, bottom = _bars(picture.any(axis=(1, 2)))
-    left, right = _bars(picture.any(axis=(0, 2)))
+    top, bottom = _bars(picture.max(axis=(1, 2)) > 0)
+    left, right = _bars(picture.max(axis=(0, 2)) > 0)
     if top >= left:
         return picture[top : height - bottom]
     return picture[:, left : width - right]
@@ -54,7 +54,8 @@ def without_letterbox(picture: Array) -> Array:
 
 def _bars(lit: Array) -> tuple[int, int]:
     """The first bar is as wide as the second, or one pixel narrower. Any further black belongs to the picture."""
-    before, after = int(lit.argmax()), int(lit[::-1].argmax())
+    before = int(lit.argmax())
+    after = int(lit[::-1].argmax())
     first = min(before, after)
     return first, min(after, first + 1) if first else 0
 

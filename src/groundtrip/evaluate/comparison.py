@@ -98,7 +98,7 @@ def _spelled_alike(tallies: Sequence[Tally], label: str, findings: list[Finding]
     spellings = defaultdict(list)
     for spelling in dict.fromkeys(getattr(tally, label) for tally in tallies):
         spellings[_spelling_key(spelling)].append(spelling)
-    corrections = {}
+    corrections: dict[str, dict[str, Any]] = {}
     for first, *others in spellings.values():
         corrections |= {other: {label: first} for other in others}
         if others:

@@ -1,6 +1,6 @@
 """Connect to the robot that a TOML file names, and leave it safely whatever happens."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -61,17 +61,33 @@ class RobotSetup:
     @contextmanager
     def connected(self, pictures: Path | None) -> Iterator[dict[str, Any]]:
         """The preflight's results. LeRobot lets an arm go limp as it disconnects, so it is first put back or held."""
-        with signals_raise():
-            with self._released_on_failure(release_after_failed_connection):
-                self._connect()
-            with self._released_on_failure(power_off), self._held_on_failure():
-                checked = self._preflight(pictures)
-                rest = self.rig.state
-                yield checked
-                if self.rig.commanded:
-                    self.rig.go_slowly(rest)
+        with signals_raise(), self._powered(), self._held_on_failure():
+            checked = self._preflight(pictures)
+            rest = self.rig.state
+            yield checked
+            if self.rig.commanded:
+                self.rig.go_slowly(rest)
+
+    @contextmanager
+    def _powered(self) -> Iterator[None]:
+        """Motors that stay on after a failure are reported beside its cause, and not in its place."""
+        release = release_after_failed_connection
+        try:
+            self._connect()
+            release = power_off
+            yield
+        except BaseException:
+            with uninterrupted():
+                try:
+                    release(self.rig.device)
+                except StillPowered as powered:
+                    self.console.say(f"\n{powered}")
+            raise
+        else:
             with uninterrupted():
                 power_off(self.rig.device)
+        finally:
+            self.rig.close_videos()
 
     def _connect(self) -> None:
         try:
@@ -98,21 +114,6 @@ class RobotSetup:
                 with suppress(GroundtripError, KeyboardInterrupt, OSError):
                     self.console.ask("\nStopped. Support the arm, since it may go limp; then press Enter.")
             raise
-
-    @contextmanager
-    def _released_on_failure(self, release: Callable[[Device], None]) -> Iterator[None]:
-        """Motors that stay on are reported beside the failure's own cause, and not in its place."""
-        try:
-            yield
-        except BaseException:
-            with uninterrupted():
-                try:
-                    release(self.rig.device)
-                except StillPowered as powered:
-                    self.console.say(f"\n{powered}")
-            raise
-        finally:
-            self.rig.close_videos()
 
     def warn(self) -> None:
         if self.guards.paced:
