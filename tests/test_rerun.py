@@ -13,6 +13,7 @@ from groundtrip import progress, storage
 from groundtrip.data.formats.lerobot.writer import write_lerobot
 from groundtrip.data.units import JointMap
 from groundtrip.report import pages
+from groundtrip.sim.sensors.objects import FIELDS
 from groundtrip.workflows.runs import stages
 
 BRIEF = replace(RUN_SETTINGS, training=replace(RUN_SETTINGS.training, steps=5))
@@ -128,3 +129,18 @@ def test_a_run_is_refused_in_the_words_of_inspect(stored):
         gt.run(reaching, "out")
     assert str(refusal.value) in [finding["message"] for finding in gt.inspect(reaching)["findings"]]
     assert not Path("out").exists()
+
+
+def test_training_takes_the_items_from_the_scene(stored):
+    demos, twin, scene = gt.read("demos"), gt.Twin.load("run"), gt.Scene.load("run/scene")
+
+    def mean_input(shift):
+        moved = tuple(
+            replace(demo, carries=(replace(carry, item=replace(carry.item, goal=carry.item.goal + shift)),))
+            for demo in scene.demos
+            for carry in demo.carries
+        )
+        policy = gt.train(demos, (), BRIEF.training, twin=twin, scene=replace(scene, demos=moved))
+        return policy.network.mean[2 * len(demos.names) + FIELDS.index("goal_x")].item()
+
+    assert mean_input([0.02, 0, 0]) - mean_input(0) == pytest.approx(0.02, abs=1e-4)

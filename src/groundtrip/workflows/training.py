@@ -15,6 +15,7 @@ from groundtrip.policy.settings import Training
 from groundtrip.policy.train import action_error, train_network
 from groundtrip.reconstruct.carries import find_demos, with_objects
 from groundtrip.reconstruct.replay import reconstruct_scene
+from groundtrip.reconstruct.scene import Scene
 from groundtrip.sim.sensors.objects import FIELDS
 from groundtrip.sim.task import Task
 from groundtrip.sim.twin import Twin
@@ -35,11 +36,12 @@ def train(
     twin: Twin | None = None,
     slots: int | None = None,
     task: Task | None = None,
+    scene: Scene | None = None,
 ) -> ChunkPolicy:
     """Co-train on real and generated demos, or train on either alone.
 
-    Real demos carry no object positions, so they get those that their grasps imply in `twin`: by default the one
-    that generated `sim`. `slots` is how many objects the policy reads, where `sim` does not say.
+    Real demos carry no object positions, so they get those of `scene`, or else those that their grasps imply in
+    `twin`: by default the one that generated `sim`. `slots` is how many objects the policy reads, if `sim` is silent.
     If all the recordings have video from some cameras, the policy reads those, and the objects only guide its training.
     Where the settings ask to choose the real share, that is done on `task`, by default the one that `real` shows.
     """
@@ -52,6 +54,7 @@ def train(
         for generated in sim:
             twin_of([generated]).check_leak(real, generated.ancestors)
         real = twin.converted(real)
+        scene = scene.of(real, twin) if scene else None
     return co_train(
         real,
         [twin.converted(generated) for generated in sim],
@@ -59,6 +62,7 @@ def train(
         twin=twin,
         slots=slots,
         task=task,
+        scene=scene,
     )
 
 
@@ -70,18 +74,20 @@ def co_train(
     twin: Twin,
     slots: int | None = None,
     task: Task | None = None,
+    scene: Scene | None = None,
 ) -> ChunkPolicy:
     """`train`, for recordings that are known not to leak what the twin holds out."""
     report: dict[str, Any] = {}
     if settings.choose_share and real and sim:
-        choice = choose_real_share(real, sim, settings, twin, task or reconstruct_scene(real, twin).task(twin))
+        task = task or (scene or reconstruct_scene(real, twin)).task(twin)
+        choice = choose_real_share(real, sim, settings, twin, task, scene)
         settings = replace(settings, real_share=choice["real_share"])
         report["shares_tried"] = choice["tried"]
 
     if sim and OBJECTS in sim[0].extra_names:
         slots = len(sim[0].extra_names[OBJECTS]) // len(FIELDS)
     sim_episodes = [episode for recording in sim for episode in with_objects_of(recording, twin, slots)]
-    real_episodes = with_objects_of(real, twin, slots) if real else []
+    real_episodes = with_objects_of(real, twin, slots, scene) if real else []
     cameras = _shared_cameras([*sim, real] if real else sim, twin)
     saw = {"real": real.provenance() if real else None, "sim": [recording.provenance() for recording in sim]}
     policy = train_network(real_episodes, sim_episodes, twin.joint_map, twin.fps, settings, saw, cameras)
@@ -105,7 +111,7 @@ def _shared_cameras(recordings: Sequence[Recording], twin: Twin) -> list[str]:
 
 
 def choose_real_share(
-    real: Recording, sim: Sequence[Recording], settings: Training, twin: Twin, task: Task
+    real: Recording, sim: Sequence[Recording], settings: Training, twin: Twin, task: Task, scene: Scene | None = None
 ) -> dict[str, Any]:
     """Of the shares whose brief training does about best in the twin, the one that best predicts held-out real demos.
 
@@ -116,12 +122,12 @@ def choose_real_share(
     train_split, test_split, _ = split(real, 0.2)
     test_indices = {episode.index for episode in test_split.episodes}
     sim = [_without_followers_of(recording, test_indices) for recording in sim]
-    test_episodes = with_objects_of(test_split, twin, task.slots)
+    test_episodes = with_objects_of(test_split, twin, task.slots, scene)
     brief = replace(settings, steps=math.ceil(settings.steps / 3), choose_share=False, fine_tune=0.0)
     make_rig = partial(TwinRig, twin, task)
     rows = []
     for share in SHARES:
-        policy = co_train(train_split, sim, replace(brief, real_share=share), twin=twin)
+        policy = co_train(train_split, sim, replace(brief, real_share=share), twin=twin, scene=scene)
         trials = evaluate_policies({"": policy}, make_rig, task, Evaluation(SHARE_TRIALS, seed=2**32))
         success = trials.summary()["policies"][""]["successes"] / SHARE_TRIALS
         error = action_error(policy, test_episodes)
@@ -138,13 +144,18 @@ def _without_followers_of(sim: Recording, real_indices: set[int]) -> Recording:
     return replace(sim, episodes=others or sim.episodes)
 
 
-def with_objects_of(recording: Recording, twin: Twin, slots: int | None) -> list[Episode]:
-    """The episodes in the twin's angles, with the object channel: as recorded, or else as their grasps imply it."""
+def with_objects_of(recording: Recording, twin: Twin, slots: int | None, scene: Scene | None = None) -> list[Episode]:
+    """The episodes in the twin's angles, with the object channel.
+
+    Where none was recorded, it follows the carries of `scene`, whose items were refined by replay and are those that
+    generated demos start from. Without a scene it follows what the grasps alone imply.
+    """
     episodes = twin.episodes_of(recording)
     if OBJECTS in recording.extra_names:
         return episodes
     by_index = {episode.index: episode for episode in episodes}
-    demos, _ = find_demos(twin, episodes)
+    demos = [demo for demo in scene.demos if demo.episode in by_index] if scene else []
+    demos = demos or find_demos(twin, episodes)[0]
     slots = slots or min(MAX_SLOTS, max(len(demo.carries) for demo in demos))
     usable = [demo for demo in demos if len(demo.carries) <= slots]
     if not usable:

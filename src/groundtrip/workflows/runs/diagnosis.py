@@ -167,7 +167,8 @@ def _attribute(
     if not run.control:
         more["notes"].append("The run has no real demos of the task, so behavior and steps were not looked into.")
         return [], {}
-    real, sim = (with_objects_of(one, twin, run.task.slots) for one in (run.real, run.sim))
+    real = with_objects_of(run.real, twin, run.task.slots, run.scene)
+    sim = with_objects_of(run.sim, twin, run.task.slots)
     if min(len(real), len(sim)) < 2:
         return [], {}
     attribution = Attribution(run.policy, run.control, real, sim)

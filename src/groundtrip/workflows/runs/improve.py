@@ -213,7 +213,10 @@ class Round:
 
     def train(self, grounding: Grounding, sim: Recording) -> tuple[Mapping[str, ChunkPolicy], Summary]:
         real = grounding.real if self.has_scene and not self._demos_stale else None
-        policies = {POLICY: co_train(real, [sim], self.training, twin=grounding.twin, slots=grounding.task.slots)}
+        slots = grounding.task.slots
+        policies = {
+            POLICY: co_train(real, [sim], self.training, twin=grounding.twin, slots=slots, scene=grounding.scene)
+        }
         if self._before.control:
             policies[REAL_ONLY_POLICY] = self._before.control
         return policies, training_summary(policies[POLICY])

@@ -145,7 +145,13 @@ class FirstRun:
             real = grounding.real if grounding.twin.views else grounding.real.without_cameras()
             simulated_for[REAL_ONLY_POLICY] = []
         train_with = partial(
-            co_train, real, settings=self.training, twin=grounding.twin, slots=grounding.task.slots, task=grounding.task
+            co_train,
+            real,
+            settings=self.training,
+            twin=grounding.twin,
+            slots=grounding.task.slots,
+            task=grounding.task,
+            scene=grounding.scene,
         )
         trained = ordered(train_with, list(simulated_for.values()), self._executor)
         policies = dict(zip(simulated_for, trained, strict=True))
