@@ -13,7 +13,11 @@ from groundtrip.rig.playback import Playback
 from groundtrip.tasks.carry.mishaps import Mishaps, disturbed
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
-RNG = np.random.default_rng(0)
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
 
 
 @pytest.fixture(scope="module")
@@ -35,10 +39,10 @@ def make(recording, twin, scene, human, tmp_path):
     return make
 
 
-def test_an_unchanged_scene_gives_back_the_source(human, recording, twin, scene):
+def test_an_unchanged_scene_gives_back_the_source(human, recording, twin, scene, rng):
     episodes = twin.episodes_of(recording)
     for demo in scene.sources():
-        plan = human.plan(demo.scenario, RNG, gt.Plan(np.empty(0), 0, 0, 0, demo.episode))
+        plan = human.plan(demo.scenario, rng, gt.Plan(np.empty(0), 0, 0, 0, demo.episode))
         assert plan.commands == pytest.approx(episodes[demo.episode].action, abs=1e-9)
 
 
@@ -75,10 +79,10 @@ def test_workers_change_nothing(make):
     assert [episode.digest() for episode in alone] == [episode.digest() for episode in together]
 
 
-def test_recovery_succeeds_where_the_plain_plan_fails(make, human, twin, scene):
+def test_recovery_succeeds_where_the_plain_plan_fails(make, human, twin, scene, rng):
     task = scene.task(twin)
-    scenarios = [disturbed(task.draw(RNG, 0.02), RNG, [5]) for _ in range(24)]
-    plans = [human.plan(scenario, RNG).commands for scenario in scenarios]
+    scenarios = [disturbed(task.draw(rng, 0.02), rng, [5]) for _ in range(24)]
+    plans = [human.plan(scenario, rng).commands for scenario in scenarios]
     rig, lengths = gt.TwinRig(twin, task), np.array([len(plan) for plan in plans])
     blind = rollout(rig, Playback(plans), scenarios, lengths.max(), lambda: lengths, mishaps=Mishaps(rig, scenarios))
     assert make(24, recovery=1.0, spread=0.02)[0]["yield"] > np.mean([done.outcome.success for done in blind]) + 0.25
@@ -126,12 +130,12 @@ def test_labels_balance_the_objects_weight(make, twin):
         assert episode.extras["label.forces"][frame, 2::3].sum() == pytest.approx(0.098, rel=0.45)
 
 
-def test_style_tells_the_planner_and_noise_from_the_operator(make, recording, twin, tmp_path):
+def test_style_tells_the_planner_and_noise_from_the_operator(make, recording, twin, tmp_path, rng):
     real, scores = gt.read(recording.path), {}
     for name, behavior in (("human", {}), ("planner", {"behavior": gt.Planner(twin)})):
         make(spread=0.02, **behavior)
         scores[name] = gt.style(gt.read(tmp_path / "sim"), real)
-    shaky = tuple(replace(e, action=e.action + RNG.normal(0, 0.3, e.action.shape)) for e in real.episodes)
+    shaky = tuple(replace(e, action=e.action + rng.normal(0, 0.3, e.action.shape)) for e in real.episodes)
     assert scores["planner"]["auc"] > max(0.95, scores["human"]["auc"] + 0.1)
     assert gt.style(replace(real, episodes=shaky), real, twin=twin)["auc"] > 0.9
     assert scores["planner"]["a"]["duration_s"] < scores["human"]["a"]["duration_s"] / 1.5
@@ -205,7 +209,9 @@ def test_the_drawer_example_works_with_everything(cli, refusal, dataset, tmp_pat
     assert "Name it again" in refusal("evaluate", tmp_path, "--on", tmp_path)
     ranked = cli("sensitivity", tmp_path, *task, "--trials", 6, "--spread", 0.01)["parameters"]
     assert ranked[0]["name"] == "joint zeros"
-    assert ranked[0]["tolerance"] < ranked[0]["largest_tried"] + 1e-9
+    assert 0.5 < ranked[0]["tolerance"] < 8  # Degrees. One moves the hand by about 4 mm.
+    assert next(row for row in ranked if row["name"] == "delay")["loss_at_uncertainty"] < 0.1
+    assert set(ranked[0]) >= {"name", "unit", "uncertainty", "tolerance", "largest_tried", "loss_at_uncertainty"}
 
 
 def test_an_object_on_the_containers_rim_has_not_arrived(make, scene, twin):

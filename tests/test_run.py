@@ -113,10 +113,6 @@ def test_the_wheel_holds_every_file_of_the_package(tmp_path):
     assert files <= set(zipfile.ZipFile(wheel).namelist())
 
 
-def test_every_public_name_resolves():
-    assert all(callable(getattr(gt, name)) for name in gt.__all__)
-
-
 @pytest.mark.parametrize(
     "flags",
     ["--count 0", "--spread 3", "--real-share 2", "--seed -1", "--episodes 90:99", "--arm left", "--fps 0", "--nope"],

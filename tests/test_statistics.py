@@ -93,6 +93,15 @@ def test_no_sheet_crashes_the_reader(tmp_path_factory, rows):
     assert all(0 <= wins <= trials for wins, trials in counts(found).values())
 
 
+@given(st.lists(st.tuples(st.sampled_from("ab"), st.booleans()), min_size=1, max_size=12), st.sampled_from(",;\t"))
+def test_every_sound_sheet_is_counted_rightly(tmp_path_factory, trials, delimiter):
+    path = tmp_path_factory.getbasetemp() / "sound.csv"
+    lines = [f"policy{delimiter}success", *(f"{policy}{delimiter}{int(won)}" for policy, won in trials)]
+    path.write_text("\n".join(lines))
+    outcomes = {policy: [won for name, won in trials if name == policy] for policy, _ in trials}
+    assert counts(gt.compare([path])) == {policy: (sum(wins), len(wins)) for policy, wins in outcomes.items()}
+
+
 def test_the_boundarys_error_is_that_of_counting_every_outcome():
     outcomes = np.array(list(itertools.product((0, 1), repeat=14))).reshape(-1, 2, 7)
     sums, wins = outcomes.cumsum(axis=2), outcomes.sum(axis=(1, 2))

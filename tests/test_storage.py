@@ -214,7 +214,7 @@ def test_the_python_api_does_not_replace_rollouts_either(stored):
 def test_a_robots_rollouts_outlive_its_sheet_and_session(refusal, stored, rig):
     shutil.rmtree("session/trials-session")
     Path("session/trials.csv").unlink()
-    assert "rollouts on a robot" in refusal("evaluate", "run/policy", "--on", rig, "--out", "session/trials.csv")
+    assert "rollouts of a robot" in refusal("evaluate", "run/policy", "--on", rig, "--out", "session/trials.csv")
 
 
 def test_a_policy_leaves_torchs_threads_as_they_were(stored):

@@ -1,7 +1,10 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
-from groundtrip.workflows.study import results
+import groundtrip as gt
+from groundtrip.workflows.study import lab, results
 
 TINY = """
 training_seeds = 1
@@ -27,6 +30,32 @@ def test_a_study_keeps_its_cells(cli, tmp_path):
     assert kept.stat().st_mtime_ns == made
 
 
+def test_a_grounded_cell_has_a_fitted_twin_and_a_hopeless_cell_is_left_out(stored, monkeypatch):
+    generate = lab.generate_demos
+
+    def hopeless_for_the_planner(*arguments):
+        if "planner" in arguments:
+            raise gt.GroundtripError("No attempt succeeded.")
+        return generate(*arguments)
+
+    monkeypatch.setattr(lab, "generate_demos", hopeless_for_the_planner)
+    settings = replace(gt.Study().with_file(stored / "study.toml"), conditions=("ungrounded", "world", "both"))
+    summary = gt.study("study", settings)
+    assert list(summary["conditions"]) == ["ungrounded", "both"]
+    assert summary["left_out"] == [
+        {"part": "conditions", "name": "world", "reason": "In world 0: No attempt succeeded."}
+    ]
+    assert "No attempt succeeded" in (stored / "study/report.html").read_text()
+    assert summary["worlds"]["0"]["generated"]["both"]["kept"] == 2
+
+    [demos] = map(gt.read, stored.glob("study/world-0/real-*"))
+    twins = [gt.Twin.load(folder) for folder in stored.glob("study/world-0/twin-*/twin")]
+    errors = {
+        twin.measured.servos_fitted: gt.replay(demos.only_episodes([0]), twin).summary()["rmse_deg"] for twin in twins
+    }
+    assert errors[True] < errors[False] / 3
+
+
 def test_effects_are_paired_contrasts():
     def cell(wins):
         return [[{"successes": np.arange(100) < wins, "slices": ["nominal", "faster belt"] * 50}]]
@@ -36,7 +65,9 @@ def test_effects_are_paired_contrasts():
     assert all(effect["all"]["low"] < effect["all"]["mean"] < effect["all"]["high"] for effect in found.values())
 
 
-@pytest.mark.parametrize("text", ["trials = 0", "[sweep]\nwidth = 2", "colour = 1", "trials ="])
+@pytest.mark.parametrize(
+    "text", ["trials = 0", "[sweep]\nwidth = 2", "colour = 1", "trials =", "sweep = 1", "[sweep]\nx = [1]", ""]
+)
 def test_a_bad_study_file_gets_one_message(refusal, tmp_path, text):
     (tmp_path / "study.toml").write_text(text)
     assert "study.toml" in refusal("study", tmp_path / "study.toml", "--out", tmp_path / "out")

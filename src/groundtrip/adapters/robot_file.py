@@ -4,39 +4,36 @@ import importlib
 import pkgutil
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
+from groundtrip import storage
 from groundtrip.adapters.device import Device
 from groundtrip.adapters.lerobot_policy import INSTALL
 from groundtrip.errors import GroundtripError
-from groundtrip.settings_file import TEXT, number, read_settings
+from groundtrip.settings_file import TEXT, Rule, number
 
-RULES = {
-    "run": TEXT,
-    "seconds": number(1, 600, "seconds"),
-    "max_speed_deg_s": number(5, 720, "degrees a second"),
-    "stale_s": number(0.05, 10, "seconds"),
-}
+_NAMES_A_TYPE: Rule = (
+    lambda table: isinstance(table, dict) and isinstance(table.get("type"), str),
+    'a [robot] table with type = "so101_follower" or the like',
+)
 
 
 @dataclass(frozen=True)
 class RobotFile:
-    run: Path  # Gives the units, the rate, the range of commands and the scenarios.
-    robot: Mapping[str, Any]
-    seconds: float | None = None
-    max_speed_deg_s: float = 240.0
-    stale_s: float = 0.5
+    run: Annotated[Path, TEXT]  # Gives the units, the rate, the range of commands and the scenarios.
+    robot: Annotated[Mapping[str, Any], _NAMES_A_TYPE]
+    seconds: Annotated[float | None, number(1, 600, "seconds")] = None
+    max_speed_deg_s: Annotated[float, number(5, 720, "degrees a second")] = 240.0
+    stale_s: Annotated[float, number(0.05, 10, "seconds")] = 0.5
 
     @staticmethod
     def read(path: Path) -> "RobotFile":
-        values = read_settings(path, RULES, open_tables=("robot",))
-        if "run" not in values or not isinstance(values.get("robot", {}).get("type"), str):
-            raise GroundtripError(
-                f'{path} needs run = "FOLDER", and a [robot] table with type = "so101_follower" or the like.'
-            )
-        return RobotFile(**{**values, "run": path.parent / Path(values["run"]).expanduser()})
+        if not {"run", "robot"} <= set(storage.read_toml(path)):
+            raise GroundtripError(f'{path} needs run = "FOLDER", and {_NAMES_A_TYPE[1]}.')
+        file = storage.read_typed(path, RobotFile)
+        return replace(file, run=path.parent / file.run.expanduser())
 
 
 def lerobot_device(table: Mapping[str, Any]) -> Device:

@@ -182,6 +182,8 @@ def study(result: Result, out: Path) -> Lines:
         for name, score in scores.items():
             shares = (f"{key} {one['successes'] / one['trials']:.0%}" for key, one in list(score["slices"].items())[:2])
             yield f"  {name:14} {rate_text(score):28} {', '.join(shares)}"
+    for cell in result["left_out"]:
+        yield f"Left out {cell['name']} of {cell['part']}. {cell['reason']}"
     for name, effect in result["effects"].items():
         points = (100 * effect["all"][key] for key in ("mean", "low", "high"))
         yield "{}: {:+.0f} points [{:+.0f}, {:+.0f}]".format(name.replace("_", " ").capitalize(), *points)

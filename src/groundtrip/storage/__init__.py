@@ -27,6 +27,7 @@ from groundtrip.storage.folders import (
     write_manifest,
 )
 from groundtrip.storage.keys import key_form, key_of
+from groundtrip.storage.typed import read_toml, read_typed
 
 __all__ = [
     "MANIFEST",
@@ -49,6 +50,8 @@ __all__ = [
     "plain",
     "read_arrays",
     "read_json",
+    "read_toml",
+    "read_typed",
     "remove",
     "require",
     "short_names",

@@ -15,6 +15,7 @@ from groundtrip.data.formats.video import check_videos
 from groundtrip.data.motor_calibration import recorded_calibration
 from groundtrip.data.units import JointMap, infer_joint_map
 from groundtrip.errors import GroundtripError
+from groundtrip.sim.measured import HeldOutSlice
 from groundtrip.sim.robots.models import robot_of
 from groundtrip.sim.robots.robot import Robot
 from groundtrip.sim.twin import Range, Twin, stock_servos
@@ -27,6 +28,8 @@ from groundtrip.world.replay import predict, rmse_deg, scored_joints
 from groundtrip.world.servos.lag_filter import fit_filter
 from groundtrip.world.servos.position_fit import fit_servos
 from groundtrip.world.servos.torque_fit import fit_torques
+
+_BULKY = ("example", "search", "usual_error", "home", "command_range", "episode_digests", "plain_servos")
 
 
 @dataclass(frozen=True)
@@ -54,57 +57,57 @@ def fit(recording: Recording, robot: Robot | None = None, settings: FitSettings 
     record = examine(recording, robot, joint_map) | {"saw": {**recording.provenance(), "settings": settings}}
     if settings.calibration:
         record["calibration"] = recorded_calibration(settings.calibration, recording.names)
-    if held := recording.held_out:
-        slice_ = {"by": recording.held_by, "episodes": [e.index for e in held], "digests": [e.digest() for e in held]}
-        record["held_out_slice"] = slice_
+    if recording.held_out:
+        indices = tuple(episode.index for episode in recording.held_out)
+        digests = tuple(episode.digest() for episode in recording.held_out)
+        record["held_out_slice"] = HeldOutSlice(recording.held_by, indices, digests)
     fit_dynamics = fit_servos if robot.command == "position" else fit_torques
-    located, given = (
-        CameraFit(robot, joint_map),
-        read_calibrations(settings.camera_calibration, recording, len(robot.arms)),
-    )
+    given_cameras = read_calibrations(settings.camera_calibration, recording, len(robot.arms))
+    cameras = CameraFit(robot, joint_map)
+
     with threadpool_limits(1):  # The matrices are small: more threads only spin.
         if recording.filmed and robot.arms:
             check_videos(recording)
-            located = locate(robot, joint_map, recording, given, settings.seed)
+            cameras = locate(robot, joint_map, recording, given_cameras, settings.seed)
             # The held-out fit takes only the joints' signs from the videos, which cover the held-out episodes too.
-            signs = np.sign(located.joint_map.scale / joint_map.scale)
+            signs = np.sign(cameras.joint_map.scale / joint_map.scale)
             joint_map = replace(joint_map, scale=signs * joint_map.scale, zero=signs * joint_map.zero)
             record["reversed_joints"] = [joint for joint, sign in zip(robot.joints, signs, strict=True) if sign < 0]
-        if settings.hold_out and record["servos_fitted"] and not recording.held_out:
-            seen, unseen, lead = split(recording, settings.hold_out)
-            stock = _geometry(seen, robot, joint_map, record)
-            trial = fit_dynamics(stock, stock.episodes_of(seen), settings.seed, "Fitting for the held-out score", False)
-            record |= _score(trial, replace(stock, table=None), seen, unseen, lead)
-        twin = _geometry(recording, located.robot, located.joint_map, record, located.zeros)
-        if record["servos_fitted"]:
-            twin = fit_dynamics(twin, twin.episodes_of(recording), settings.seed, "Fitting all episodes", True)
-            if recording.held_out:
-                stock = _geometry(recording, located.robot, located.joint_map, {}, located.zeros)
-                scores = _score(twin, replace(stock, table=None), recording, recording.only_held_out(), 0)
-                twin = replace(twin, record={**twin.record, **scores})
-        elif twin.table is None and not located.fixed:
+
+        stock = _stock_twin(recording, cameras.robot, cameras.joint_map, record, cameras.zeros)
+        has_commands = stock.measured.servos_fitted
+        if not has_commands and stock.table is None and not cameras.fixed:
             raise GroundtripError(f"{COPIED.message} There are no grasps to fit the geometry to either.")
+        scores = {}
+        if has_commands and settings.hold_out and not recording.held_out:
+            train_split, test_split, lead = split(recording, settings.hold_out)
+            trial_stock = _stock_twin(train_split, robot, joint_map, record)
+            episodes = trial_stock.episodes_of(train_split)
+            trial = fit_dynamics(trial_stock, episodes, settings.seed, "Fitting for the held-out score", False)
+            scores = _score(trial, trial_stock, train_split, test_split, lead)
+
+        twin = stock
+        if has_commands:
+            twin = fit_dynamics(stock, stock.episodes_of(recording), settings.seed, "Fitting all episodes", True)
+            if recording.held_out:
+                scores = _score(twin, stock, recording, recording.only_held_out(), 0)
         twin = with_tracking(twin, twin.episodes_of(recording))
-        if located.rows or located.riding:
-            twin = with_views(twin, located, recording, given, settings.seed)
-    twin = with_ranges(twin, settings.ranges)
-    return twin.with_report()
+        if cameras.rows or cameras.riding:
+            twin = with_views(twin, cameras, recording, given_cameras, settings.seed)
+    return with_ranges(twin, settings.ranges).with_report(**scores)
 
 
 def fit_summary(twin: Twin) -> dict[str, Any]:
-    """What the fit found, without the bulky parts that only other commands read."""
-    known = {
-        key: value
-        for key, value in twin.record.items()
-        if key not in ("example", "search", "usual_error", "home", "command_range", "episode_digests", "plain_servos")
-    }
+    """What the fit found, without the bulky parts."""
     return {
         "parameters": [],
         "cameras": [],
         "unknown_at_tool_mm": None,
-        **known,
+        **{key: value for key, value in twin.record.items() if key not in _BULKY},
         "table_height_m": twin.table,
-    } | storage.plain({"tracker": twin.sensor, "belt": twin.belt})
+        "tracker": storage.plain(twin.sensor),
+        "belt": storage.plain(twin.belt),
+    }
 
 
 def held_back(count: int, share: float) -> set[int]:
@@ -118,19 +121,19 @@ def split(recording: Recording, share: float) -> tuple[Recording, Recording, int
 
     That end is predicted from the episode's start, so the number of frames before it is returned too.
     """
-    episodes, cut = recording.episodes, 0
+    episodes = recording.episodes
     if len(episodes) == 1:
         cut = round(len(episodes[0]) * (1 - np.clip(share, 0.1, 0.6)))
-        seen, unseen = [episodes[0].cut(0, cut)], [episodes[0]]
-    else:
-        back = held_back(len(episodes), share)
-        seen, unseen = ([e for k, e in enumerate(episodes) if (k in back) == side] for side in (False, True))
-    return replace(recording, episodes=tuple(seen)), replace(recording, episodes=tuple(unseen)), cut
+        return replace(recording, episodes=(episodes[0].cut(0, cut),)), recording, cut
+    test_places = held_back(len(episodes), share)
+    train_split = tuple(episode for place, episode in enumerate(episodes) if place not in test_places)
+    test_split = tuple(episode for place, episode in enumerate(episodes) if place in test_places)
+    return replace(recording, episodes=train_split), replace(recording, episodes=test_split), 0
 
 
 def ungrounded(recording: Recording, robot: Robot | None = None, calibration: Path | None = None) -> Twin:
     """Stock servos, with the units, zeros and table that the recording shows. It takes no time to make."""
-    return _geometry(
+    return _stock_twin(
         recording,
         (robot or robot_of(recording)).pinned(),
         infer_joint_map(recording, calibration),
@@ -138,37 +141,33 @@ def ungrounded(recording: Recording, robot: Robot | None = None, calibration: Pa
     )
 
 
-def _geometry(
+def _stock_twin(
     recording: Recording,
     robot: Robot,
     joint_map: JointMap,
     record: Mapping[str, Any],
-    seen: Mapping[int, float] | None = None,
+    camera_zeros: Mapping[int, float] | None = None,
 ) -> Twin:
-    geometry, stock = ground_geometry(robot, joint_map, recording, seen), stock_servos(robot)
+    """The model's own servos, with the geometry that the recording shows."""
+    geometry = ground_geometry(robot, joint_map, recording, camera_zeros)
+    servos = stock_servos(robot)
+    record = {**record, **geometry.record}
+    twin = Twin(robot, geometry.joint_map, recording.fps, servos, servos[None], geometry.table, record=record)
     episodes = geometry.joint_map.episodes(recording)
-    home, commands = np.median([e.state[0] for e in episodes], axis=0), np.concatenate([e.action for e in episodes])
-    return Twin(
-        robot,
-        geometry.joint_map,
-        recording.fps,
-        stock,
-        stock[None],
-        geometry.table,
-        record={
-            **record,
-            **geometry.record,
-            "home": home,
-            "command_range": np.column_stack([commands.min(0), commands.max(0)]),
-        },
+    commands = np.concatenate([episode.action for episode in episodes])
+    return twin.with_measured(
+        home=np.median([episode.state[0] for episode in episodes], axis=0),
+        command_range=np.column_stack([commands.min(0), commands.max(0)]),
     )
 
 
-def _score(twin: Twin, stock: Twin, seen: Recording, unseen: Recording, lead: int) -> dict[str, Any]:
-    episodes, joints = twin.episodes_of(unseen), scored_joints(twin)
-    predictions = {"twin": predict(twin, episodes), "stock": predict(stock, episodes)}
+def _score(twin: Twin, stock: Twin, train_split: Recording, test_split: Recording, lead: int) -> dict[str, Any]:
+    """The errors on `test_split`, from frame `lead` on, of the twin and of its baselines."""
+    episodes = twin.episodes_of(test_split)
+    joints = scored_joints(twin)
+    predictions = {"twin": predict(twin, episodes), "stock": predict(replace(stock, table=None), episodes)}
     if twin.robot.command == "position":
-        baseline = fit_filter(twin.episodes_of(seen), twin.fps)
+        baseline = fit_filter(twin.episodes_of(train_split), twin.fps)
         predictions["filter"] = [baseline.predict(episode) for episode in episodes]
     predictions["export"] = play_plain(twin, episodes)
     predictions = {name: [rows[lead:] for rows in predicted] for name, predicted in predictions.items()}

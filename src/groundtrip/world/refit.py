@@ -2,12 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from groundtrip import storage
 from groundtrip.data.episode import OBJECTS, Episode
 from groundtrip.data.grasps import copies_state
 from groundtrip.sim.twin import Twin
@@ -20,22 +18,28 @@ from groundtrip.world.servos.position_fit import fit_servos
 
 def refit(twin: Twin, deployed: Sequence[Episode], earlier: Sequence[Episode], belt_changed: bool, seed: int) -> Twin:
     """`earlier` are recordings that still describe this world. A quarter of the rollouts is kept to score it."""
-    back = held_back(len(deployed), 0.25) if len(deployed) > 3 else set()
-    seen, unseen = ([e for k, e in enumerate(deployed) if (k in back) == side] for side in (False, True))
-    new = twin
-    record: dict[str, Any] = {"example": None, "rmse_deg": dict.fromkeys(("twin", "stock", "filter", "before"))}
+    test_places = held_back(len(deployed), 0.25) if len(deployed) > 3 else set()
+    train_split = [episode for place, episode in enumerate(deployed) if place not in test_places]
+    test_split = [episode for place, episode in enumerate(deployed) if place in test_places]
+    refitted = twin
+    errors = dict.fromkeys(("twin", "stock", "filter", "before"))
     if not copies_state(deployed):
-        earlier, record["servos_fitted"] = earlier if twin.record["servos_fitted"] else (), True
+        if not twin.measured.servos_fitted:
+            earlier = ()  # Their actions only copy their states.
         with threadpool_limits(1):
-            new = replace(fit_servos(twin.stock(), [*earlier, *seen], seed, "Refitting", True), table=twin.table)
-        record["usual_error"] = misfit(new, tracks_in(new, seen)).error
-        for name, model in {"twin": new, "before": twin, "stock": twin.stock()}.items() if unseen else ():
-            record["rmse_deg"][name] = rmse_deg(predict(model, unseen), unseen, twin.robot.scored)
+            refitted = fit_servos(twin.stock(), [*earlier, *train_split], seed, "Refitting", True)
+        refitted = replace(refitted, table=twin.table)
+        usual_error = misfit(refitted, tracks_in(refitted, train_split)).error
+        refitted = refitted.with_measured(servos_fitted=True, usual_error=usual_error)
+        if test_split:
+            for name, model in {"twin": refitted, "before": twin, "stock": twin.stock()}.items():
+                errors[name] = rmse_deg(predict(model, test_split), test_split, twin.robot.scored)
     if OBJECTS in deployed[0].extras:
         tracked = [episode for episode in (*earlier, *deployed) if OBJECTS in episode.extras]
-        noisy = twin.sensor and replace(twin.sensor, noise=tracker_noise(deployed))
-        new = replace(new, sensor=fit_sensor(new, tracked) or noisy)
+        with_new_noise = twin.sensor and replace(twin.sensor, noise=tracker_noise(deployed))
+        refitted = replace(refitted, sensor=fit_sensor(refitted, tracked) or with_new_noise)
     if twin.belt and belt_changed:  # Its direction is better known from before.
         speed = np.median(np.linalg.norm(belt_velocities(deployed, twin.fps), axis=1))
-        new = replace(new, belt=replace(twin.belt, velocity=speed * twin.belt.axes[0]))
-    return replace(new, record=storage.plain({**new.record, **record, "held_out_episodes": [e.index for e in unseen]}))
+        refitted = replace(refitted, belt=replace(twin.belt, velocity=speed * twin.belt.axes[0]))
+    held_out = [episode.index for episode in test_split]
+    return refitted.with_report(example=None, rmse_deg=errors, held_out_episodes=held_out)

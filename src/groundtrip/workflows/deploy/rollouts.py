@@ -13,11 +13,10 @@ from groundtrip.errors import GroundtripError
 from groundtrip.rig.protocols import Rig
 from groundtrip.rig.scenario import Outcome
 from groundtrip.sim.twin_rig import TwinRig
+from groundtrip.workflows.deploy.journal import CLOCK, journal_of
 
-CLOCK = "label.clock"  # Only the rollouts of a session on a robot have this feature.
 
-
-def rollout_folders(out: Path, names: Iterable[str]) -> dict[str, Path]:
+def rollout_folders(out: Path, names: Iterable[str], simulated: bool = False) -> dict[str, Path]:
     """Beside the trial sheet, one for each policy."""
     folders = {name: out.with_name(f"{out.stem}-rollouts") / re.sub(r"[/\\:?&]+|^\.", "-", name) for name in names}
     if len(set(folders.values())) < len(folders):
@@ -25,18 +24,17 @@ def rollout_folders(out: Path, names: Iterable[str]) -> dict[str, Path]:
     for folder in folders.values():
         storage.check_output(folder, "dataset", contents="rollouts")
         # A session writes its rollouts anew from its stored trials. Without those, they cannot be made again.
-        if _from_a_robot(folder) and not any(out.with_name(f"{out.stem}-session").glob("trial-*")):
-            raise _would_replace(folder)
+        if _from_a_robot(folder) and (simulated or not any(journal_of(out).glob("trial-*"))):
+            raise GroundtripError(
+                f"{folder} holds rollouts of a robot, which cannot be made again. Choose another --out."
+            )
     return folders
 
 
 def _from_a_robot(folder: Path) -> bool:
+    """Only a session's rollouts have a wall clock."""
     info = folder / "meta" / "info.json"
     return info.is_file() and CLOCK in storage.read_json(info).get("features", ())
-
-
-def _would_replace(folder: Path) -> GroundtripError:
-    return GroundtripError(f"{folder} holds rollouts on a robot, which cannot be made again. Choose another --out.")
 
 
 def identity(policy: str) -> str:
@@ -62,8 +60,6 @@ def save_rollouts(
     )
     first = next(episodes := iter(episodes))
     extras = (first.episode if isinstance(first, EpisodeWithVideo) else first).extras
-    if CLOCK not in extras and _from_a_robot(folder):
-        raise _would_replace(folder)
     names = {key: list(rig.channels.get(key, ["seconds"])) for key in extras}
     with storage.new_folder(folder, "dataset") as (staged, manifest):
         manifest |= write_lerobot(

@@ -17,7 +17,7 @@ from groundtrip.evaluate.trials import Evaluation, as_policies, check_sheet_repl
 from groundtrip.rig.protocols import Policy
 from groundtrip.sim.task import with_defaults
 from groundtrip.sim.twin_rig import TwinRig
-from groundtrip.workflows.deploy.journal import CLOCK, journal_of
+from groundtrip.workflows.deploy.journal import journal_of
 from groundtrip.workflows.deploy.robots import RobotSetup
 from groundtrip.workflows.deploy.rollouts import identity, rollout_folders, save_rollouts
 from groundtrip.workflows.deploy.session import dry_run, run_session
@@ -41,11 +41,7 @@ def try_policies(
             check_sheet_replaceable(out)
             if any(journal_of(out).glob("trial-*")):
                 raise GroundtripError(f"{journal_of(out)} holds trials on a robot for {out}. Choose another --out.")
-        datasets = rollout_folders(out, policies) if out else {}
-        for folder in filter(_made_on_a_robot, datasets.values()):
-            raise GroundtripError(
-                f"{folder} holds rollouts of a robot, which cannot be made again. Choose another --out."
-            )
+        datasets = rollout_folders(out, policies, simulated=True) if out else {}
         trials = evaluate_policies(as_policies(policies, rig, prompt), make_rig, task, settings, executor=executor)
     for (name, folder), text in zip(datasets.items(), given, strict=False):
         episodes = (rig.joint_map.recorded(rollout.episode) for rollout in trials.rollouts[name])
@@ -54,12 +50,6 @@ def try_policies(
     if out:
         trials.save(out)
     return {**trials.summary(), "spread_m": settings.spread, "rollouts": datasets}
-
-
-def _made_on_a_robot(dataset: Path) -> bool:
-    """Only a session's rollouts have a wall clock."""
-    info = dataset / "meta" / "info.json"
-    return info.is_file() and CLOCK in storage.read_json(info).get("features", {})
 
 
 def try_on_robot(

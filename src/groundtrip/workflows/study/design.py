@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
+from groundtrip import storage
 from groundtrip.errors import GroundtripError
 from groundtrip.policy.settings import Training
-from groundtrip.settings_file import list_of, number, one_of, read_settings, whole
+from groundtrip.settings_file import Rule, list_of, number, one_of, whole
 from groundtrip.workflows.tasks import BehaviorName
 
 # Whether the world is grounded, and whose behavior it is.
@@ -28,21 +29,35 @@ EXTRAS = ("sim_only", "other_mixing", "few_real", "second_question")
 NETWORK_WIDTH = 128
 FEW, MANY = 10, 100
 _SOME = range(0, 21)
-RULES = {
-    "world_seeds": list_of(range(1, 21), whole(0, 10**9 - 1)),
-    "training_seeds": whole(1, 20),
-    "real_demos": whole(5, 1000),
-    "sim_demos": whole(1, 100_000),
-    "trials": whole(2, 10_000),
-    "steps": whole(1, 10**6),
-    "real_share": number(0.01, 0.99),
-    "conditions": list_of(range(1, 6), one_of(*CONDITIONS)),
-    "extras": list_of(_SOME, one_of(*EXTRAS)),
-    "sweep.real_demos": list_of(_SOME, whole(5, 1000)),
-    "sweep.real_share": list_of(_SOME, number(0, 1)),
-    "sweep.width": list_of(_SOME, number(0, 30)),
-    "sweep.recipe": list_of(_SOME, one_of(*RECIPES)),
-}
+_TABLE: Rule = (lambda value: isinstance(value, dict), "a [sweep] table")
+
+
+@dataclass(frozen=True)
+class _SweepTable:
+    real_demos: Annotated[list[int] | None, list_of(_SOME, whole(5, 1000))] = None
+    real_share: Annotated[list[float] | None, list_of(_SOME, number(0, 1))] = None
+    width: Annotated[list[float] | None, list_of(_SOME, number(0, 30))] = None
+    recipe: Annotated[list[str] | None, list_of(_SOME, one_of(*RECIPES))] = None
+
+
+@dataclass(frozen=True)
+class _StudyFile:
+    """What a study's TOML file may set. Whatever it leaves out comes from the preset."""
+
+    world_seeds: Annotated[list[int] | None, list_of(range(1, 21), whole(0, 10**9 - 1))] = None
+    training_seeds: Annotated[int | None, whole(1, 20)] = None
+    real_demos: Annotated[int | None, whole(5, 1000)] = None
+    sim_demos: Annotated[int | None, whole(1, 100_000)] = None
+    trials: Annotated[int | None, whole(2, 10_000)] = None
+    steps: Annotated[int | None, whole(1, 10**6)] = None
+    real_share: Annotated[float | None, number(0.01, 0.99)] = None
+    conditions: Annotated[list[str] | None, list_of(range(1, 6), one_of(*CONDITIONS))] = None
+    extras: Annotated[list[str] | None, list_of(_SOME, one_of(*EXTRAS))] = None
+    sweep: Annotated[_SweepTable, _TABLE] = _SweepTable()
+
+
+def _given(table: _StudyFile | _SweepTable) -> dict[str, Any]:
+    return {name: value for name, value in vars(table).items() if value is not None}
 
 
 @dataclass(frozen=True)
@@ -56,6 +71,14 @@ class Cell:
     width: float = 1.0
     real_share: float | None = None  # None chooses it.
     recipe: str | None = None
+
+    def twin_part(self) -> "Cell":
+        """Only what its twin depends on."""
+        return Cell(self.real, grounded=self.grounded)
+
+    def demo_part(self) -> "Cell":
+        """Only what its generated demos depend on."""
+        return replace(self, real_share=None, recipe=None)
 
 
 @dataclass(frozen=True)
@@ -88,9 +111,11 @@ class Study:
         return small if quick else study
 
     def with_file(self, path: Path) -> "Study":
-        values = read_settings(path, RULES)
-        sweep = {key.removeprefix("sweep."): values.pop(key) for key in list(values) if key.startswith("sweep.")}
-        given: dict[str, Any] = {k: tuple(dict.fromkeys(v)) if isinstance(v, list) else v for k, v in values.items()}
+        values = _given(storage.read_typed(path, _StudyFile))
+        sweep = _given(values.pop("sweep"))
+        given: dict[str, Any] = {
+            name: tuple(dict.fromkeys(value)) if isinstance(value, list) else value for name, value in values.items()
+        }
         if "extras" in given and any((name == "second_question") != self.pixels for name in given["extras"]):
             raise GroundtripError(
                 f"{path} asks for extras of another study: second_question goes with --pixels, the rest without."

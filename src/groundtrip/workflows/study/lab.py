@@ -8,7 +8,7 @@ from typing import Any
 from groundtrip import storage
 from groundtrip.behavior.generate import Generation
 from groundtrip.behavior.videos import Videos
-from groundtrip.data.episode import Recording
+from groundtrip.data.episode import Episode, Recording
 from groundtrip.data.formats.lerobot.reader import read_lerobot
 from groundtrip.diagnose.style import describe
 from groundtrip.diagnose.two_sample import auc
@@ -28,9 +28,8 @@ from groundtrip.workflows.training import choose_real_share, train
 from groundtrip.world.fit import FitSettings, fit, ungrounded
 
 STYLE_TRIALS = 30
-REVISION = (
-    1  # Raise it with any change to the stand-in, the fit, generation or training, so that no old cell is reused.
-)
+# Raise it with any change to the stand-in, the fit, generation or training, so that no old cell is reused.
+REVISION = 1
 
 
 @dataclass(frozen=True)
@@ -47,11 +46,11 @@ class StudyCache:
         return self.root / f"world-{self.seed}" / f"{kind}-{key}"
 
     def record(self) -> Path:
-        if not (path := self._path("real", self.recorded)).exists():
+        path = self._path("real", self.recorded)
+        if not path.exists():
             with storage.new_folder(path, "dataset") as (staged, manifest):
-                manifest |= record_dataset(
-                    conveyor_stand_in(self.seed), self.recorded, self.seed, staged, self.study.pixels
-                )
+                rig = conveyor_stand_in(self.seed)
+                manifest |= record_dataset(rig, self.recorded, self.seed, staged, self.study.pixels)
         return path
 
     def real(self, cell: Cell) -> Recording:
@@ -59,7 +58,8 @@ class StudyCache:
 
     def ground(self, cell: Cell) -> Path:
         """A twin, with the scene reconstructed in it."""
-        if not (path := self._path("twin", cell.real, cell.grounded)).exists():
+        path = self._path("twin", cell.real, cell.grounded)
+        if not path.exists():
             real = self.real(cell)
             twin = fit(real, settings=FitSettings(hold_out=0)) if cell.grounded else self._first_attempt(real)
             if self.study.pixels and not twin.views:
@@ -78,68 +78,83 @@ class StudyCache:
         return replace(ungrounded(real), belt=layout, table=height, views=views)
 
     def _world(self, cell: Cell) -> tuple[Twin, Scene]:
-        with storage.opened(path := self.ground(cell), "study") as stored:
+        path = self.ground(cell)
+        with storage.opened(path, "study") as stored:
             return Twin.load(path / "twin"), Scene.from_json(stored["scene"])
 
     def generate(self, cell: Cell) -> Path:
-        if not (path := self._path("sim", cell.real, cell.sim, cell.grounded, cell.behavior, cell.width)).exists():
-            (twin, scene), settings = self._world(cell), Generation(cell.sim, budget=20 * cell.sim, width=cell.width)
-            choices = (cell.behavior, settings, Videos(), cell.grounded, None)
-            restyling = generate_demos(self.real(cell), twin, scene.task(twin), scene, path, *choices)["restyling"]
-            storage.write_json(path.with_suffix(".json"), restyling)
+        path = self._path("sim", cell.real, cell.sim, cell.grounded, cell.behavior, cell.width)
+        if not path.exists():
+            twin, scene = self._world(cell)
+            settings = Generation(cell.sim, budget=20 * cell.sim, width=cell.width)
+            restyle = cell.grounded
+            summary = generate_demos(
+                self.real(cell), twin, scene.task(twin), scene, path, cell.behavior, settings, Videos(), restyle, None
+            )
+            storage.write_json(path.with_suffix(".json"), summary["restyling"])
         return path
 
     def share(self, cell: Cell) -> dict[str, Any]:
         """Chosen once for a sim dataset, with the usual recipe."""
         if cell.real_share is not None:
             return {"real_share": cell.real_share}
-        training = self.study.training(cell := replace(cell, recipe=None), 0)
-        if not (path := self._path("share", cell, training).with_suffix(".json")).exists():
-            (twin, scene), sim = self._world(cell), read_lerobot(self.generate(cell))
+        cell = replace(cell, recipe=None)
+        training = self.study.training(cell, 0)
+        path = self._path("share", cell, training).with_suffix(".json")
+        if not path.exists():
+            twin, scene = self._world(cell)
+            sim = read_lerobot(self.generate(cell))
             storage.write_json(path, choose_real_share(self.real(cell), [sim], training, twin, scene.task(twin)))
         return storage.read_json(path)
 
     def trial(self, cell: Cell, seed: int) -> dict[str, Any]:
         """Train the cell's policy, and try it on the stand-in. All cells of a world get the same scenarios."""
-        training = replace(
-            self.study.training(cell, seed), real_share=self.share(cell)["real_share"], choose_share=False
-        )
-        inputs = (replace(cell, real_share=None, recipe=None), training, self.study.trials)
-        if (path := self._path("cell", *inputs).with_suffix(".json")).exists():
+        real_share = self.share(cell)["real_share"]
+        training = replace(self.study.training(cell, seed), real_share=real_share, choose_share=False)
+        path = self._path("cell", cell.demo_part(), training, self.study.trials).with_suffix(".json")
+        if path.exists():
             return storage.read_json(path)
-        real, sims = self.real(cell), [read_lerobot(self.generate(cell))] if cell.sim else []
-        policy = train(real if training.real_share else None, sims, training)
-        make_rig, shifts = partial(conveyor_stand_in, self.seed), (*SHIFTS, LIGHT) if self.study.pixels else SHIFTS
-        task, settings = replace(make_rig().trials, shifts=shifts), Evaluation(self.study.trials, seed=self.seed)
-        done = evaluate_policies({"": policy}, make_rig, task, settings).rollouts[""]
+        real = self.real(cell)
+        sim = [read_lerobot(self.generate(cell))] if cell.sim else []
+        policy = train(real if real_share else None, sim, training)
+        make_rig = partial(conveyor_stand_in, self.seed)
+        task = replace(make_rig().trials, shifts=(*SHIFTS, LIGHT) if self.study.pixels else SHIFTS)
+        settings = Evaluation(self.study.trials, seed=self.seed)
+        rollouts = evaluate_policies({"": policy}, make_rig, task, settings).rollouts[""]
         result: dict[str, Any] = {
             "real_share": policy.record["real_share"],
-            "slices": [one.scenario.slice for one in done],
-            "failures": [one.outcome.failure for one in done],
-            "successes": [one.outcome.success for one in done],
+            "slices": [rollout.scenario.slice for rollout in rollouts],
+            "failures": [rollout.outcome.failure for rollout in rollouts],
+            "successes": [rollout.outcome.success for rollout in rollouts],
             "cameras": policy.record["cameras"],
         }
         if seed == 0:
-            rough = ungrounded(real)
-            own = [
-                rough.joint_map.to_sim_episode(make_rig().joint_map.recorded(one.episode))
-                for one in done[:STYLE_TRIALS]
-            ]
-            result["style"] = {**describe(rough, own), "auc": auc(own, rough.episodes_of(real))}
+            rig_map = make_rig().joint_map
+            result["style"] = _style([rig_map.recorded(rollout.episode) for rollout in rollouts[:STYLE_TRIALS]], real)
         storage.write_json(path, result)
         return storage.read_json(path)
 
     def notes(self, cells: dict[str, Cell]) -> dict[str, Any]:
         """The operator's style, and each cell's yield, restyling and choice of share."""
         real = self.real(Cell(self.study.real_demos))
-        rough, simulated = ungrounded(real), {name: cell for name, cell in cells.items() if cell.sim}
-        generated = {}
-        for name, cell in simulated.items():
-            made, restyling = (
-                storage.read_json((path := self.generate(cell)) / storage.MANIFEST)["generate"],
-                path.with_suffix(".json"),
-            )
-            generated[name] = {key: made[key] for key in ("attempts", "kept", "wanted")}
-            generated[name]["restyling"] = storage.read_json(restyling).get(NAME) if restyling.exists() else None
-        shares = {name: self.share(cell) for name, cell in simulated.items()}
-        return {"operator": describe(rough, rough.episodes_of(real)), "generated": generated, "shares": shares}
+        geometry = ungrounded(real)
+        simulated = {name: cell for name, cell in cells.items() if cell.sim}
+        return {
+            "operator": describe(geometry, geometry.episodes_of(real)),
+            "generated": {name: _generation_notes(self.generate(cell)) for name, cell in simulated.items()},
+            "shares": {name: self.share(cell) for name, cell in simulated.items()},
+        }
+
+
+def _style(recorded: list[Episode], real: Recording) -> dict[str, Any]:
+    """How rollouts in the robot's units move, and how well a classifier tells them from the real demos."""
+    geometry = ungrounded(real)
+    episodes = [geometry.joint_map.to_sim_episode(episode) for episode in recorded]
+    return {**describe(geometry, episodes), "auc": auc(episodes, geometry.episodes_of(real))}
+
+
+def _generation_notes(dataset: Path) -> dict[str, Any]:
+    with storage.opened(dataset, "dataset") as manifest:
+        counts = {key: manifest["generate"][key] for key in ("attempts", "kept", "wanted")}
+    restyling = dataset.with_suffix(".json")
+    return {**counts, "restyling": storage.read_json(restyling).get(NAME) if restyling.exists() else None}
