@@ -19,7 +19,7 @@ from groundtrip.sim.render import opengl
 from groundtrip.sim.render.camera import Camera
 from groundtrip.sim.render.scene_renderer import SceneRenderer
 from groundtrip.sim.render.shapes import hull, simplified
-from groundtrip.sim.render.views import View
+from groundtrip.sim.render.views import PALETTE, View
 from groundtrip.standin.camera import NAME, SIZE
 from groundtrip.standin.recorder import record_dataset
 from groundtrip.world.cameras.evidence import overlap
@@ -130,9 +130,11 @@ def test_the_fit_finds_the_hidden_camera_and_a_reversed_joint(finished):
     assert twin.record["reversed_joints"] == ["shoulder_pan"]
     assert np.linalg.norm(view.camera.position - truth.truth.position) < 0.03
     assert np.degrees(Rotation.from_matrix(view.camera.rotation.T @ truth.truth.rotation).magnitude()) < 2.5
-    assert view.camera.latency == pytest.approx(truth.truth.latency, abs=1 / 30)
+    assert view.camera.latency == pytest.approx(truth.truth.latency, abs=0.2 / 30)
     assert twin.record["seen"] == {"object_m": pytest.approx(0.024, abs=0.007), "container_m": None}
-    assert np.corrcoef(view.colors["item"], (30, 200, 210))[0, 1] > 0.95
+    color, true_color = view.colors["item"], np.array([30, 200, 210])
+    assert color / color.sum() == pytest.approx(true_color / true_color.sum(), abs=0.04)
+    assert not np.array_equal(color, PALETTE[1])  # The twin's fallback, which happens to be the true color.
 
 
 def test_a_run_with_video_makes_videos_and_camera_policies(finished, filmed, cli):

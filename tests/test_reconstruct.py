@@ -6,7 +6,9 @@ import pytest
 import groundtrip as gt
 from groundtrip.arrays import about_z
 from groundtrip.reconstruct.replay import demo_job, replay_all
+from groundtrip.standin.recorder import record_demos
 from groundtrip.standin.rig import CUBE
+from groundtrip.world.fit import ungrounded
 
 
 def replays(twin, recording, scene, change):
@@ -15,11 +17,17 @@ def replays(twin, recording, scene, change):
     return replay_all(twin, jobs, None, "")
 
 
-def test_finds_the_stand_ins_cube_and_table(scene):
+def test_finds_the_stand_ins_cube(scene):
     found = scene.summary()
     assert found["reconstructed"] == found["replay_successes"] == 8
     assert found["object_width_m"] == pytest.approx(CUBE, abs=0.004)
-    assert found["table_height_m"] == pytest.approx(gt.stand_in(3).task.table, abs=0.015)
+
+
+def test_finds_a_high_and_a_low_table(recording):
+    truths = [gt.stand_in(seed).task.table for seed in (3, 7)]
+    assert truths[0] - truths[1] > 0.012
+    tables = [ungrounded(demos).table for demos in (recording, record_demos(gt.stand_in(7), 8))]
+    assert tables == pytest.approx(truths, abs=0.006)
 
 
 @pytest.mark.parametrize("heading", np.radians([0, 90, 180, 270]))
