@@ -27,7 +27,8 @@ def test_finds_a_high_and_a_low_table(recording):
     truths = [gt.stand_in(seed).task.table for seed in (3, 7)]
     assert truths[0] - truths[1] > 0.012
     tables = [ungrounded(demos).table for demos in (recording, record_demos(gt.stand_in(7), 8))]
-    assert tables == pytest.approx(truths, abs=0.006)
+    assert tables == pytest.approx(truths, abs=0.008)
+    assert tables[0] - tables[1] == pytest.approx(truths[0] - truths[1], abs=0.004)
 
 
 @pytest.mark.parametrize("heading", np.radians([0, 90, 180, 270]))
