@@ -40,16 +40,18 @@ class Attribution:
     def __init__(
         self, policy: ChunkPolicy, control: ChunkPolicy | None, real: Sequence[Episode], sim: Sequence[Episode]
     ) -> None:
-        self._policy, self._control, self._span = policy, control, max(1, round(SMOOTHING_S * policy.fps)) | 1
+        self._policy = policy
+        self._control = control
+        self._span = max(1, round(SMOOTHING_S * policy.fps)) | 1  # Odd, for the median filter.
         demos = {"real": real[: MOST_DEMOS["real"]], "sim": sim[: MOST_DEMOS["sim"]]}
-        layers = {side: [embeddings(policy, episode)[0][::2] for episode in own] for side, own in demos.items()}
-        moves = {side: [self._moves(_followed(episode, policy))[::2] for episode in own] for side, own in demos.items()}
+        layers = {side: [embeddings(policy, episode)[0][::2] for episode in demos[side]] for side in demos}
+        moves = {side: [self._moves(_followed(episode, policy))[::2] for episode in demos[side]] for side in demos}
         demo_steps = np.concatenate([*layers["real"], *layers["sim"]])
         components = min(COMPONENTS, *demo_steps.shape)
         self._pca = PCA(components, svd_solver="covariance_eigh").fit(demo_steps)
         self._scale = np.concatenate(moves["real"]).std(axis=0) + 1e-3
         self._scale *= np.sqrt(len(self._scale))
-        self.points = {side: self._embedded(np.concatenate(own)) for side, own in layers.items()}
+        self.points = {side: self._embedded(np.concatenate(layers[side])) for side in demos}
         self._covering = _Neighbors([self._embedded(rows) for rows in layers["real"]])
         self._like = {
             side: _Neighbors(
@@ -75,12 +77,11 @@ class Attribution:
 
         def like_sim(changes: Array) -> Array:
             rows = np.hstack([points, self._moves(changes) / self._scale])
-            real, sim = (np.log(own.distances(rows) / np.median(own.usual) + 1e-6) for own in self._like.values())
+            real, sim = (np.log(side.distances(rows) / np.median(side.usual) + 1e-6) for side in self._like.values())
             return uniform_filter1d(real - sim, self._span) > 0
 
-        inside = median_filter(self._covering.distances(points), self._span) <= np.quantile(
-            self._covering.usual, COVERED
-        )
+        distances = median_filter(self._covering.distances(points), self._span)
+        inside = distances <= np.quantile(self._covering.usual, COVERED)
         control = like_sim(embeddings(self._control, episode)[1]) if self._control else None
         return Steps(inside, like_sim(_followed(episode, self._policy)), control, points[:, :2])
 
@@ -111,55 +112,48 @@ def _followed(episode: Episode, policy: ChunkPolicy) -> Array:
 def summarize_steps(
     twin: Twin, episodes: Sequence[Episode], steps: Sequence[Steps], outcomes: Sequence[bool] | None
 ) -> dict[str, Any]:
-    inside = np.concatenate([one.inside for one in steps])
-    changes = [np.diff(one.inside.astype(int), prepend=1) for one in steps]
-    kinds = np.array(
-        ["never_left" if not own.any() else "returned" if own.sum() == 0 else "stayed_out" for own in changes]
-    )
-    won = np.zeros(len(steps), bool) if outcomes is None else np.array(outcomes)
-
-    def by_place(name: str) -> dict[str, float | None] | None:
-        if getattr(steps[0], name) is None:
-            return None
-        values = np.concatenate([getattr(one, name) for one in steps])
-        return {
-            place: float(values[own].mean()) if own.any() else None
-            for place, own in (("inside", inside), ("outside", ~inside))
-        }
-
-    grasps = [
-        (bool(one.inside[t]), tilt)
-        for one, episode in zip(steps, episodes, strict=True)
-        for t, tilt in grasp_tilts(twin, episode)
-    ]
+    inside = np.concatenate([rollout.inside for rollout in steps])
+    crossings = [np.diff(rollout.inside.astype(int), prepend=1) for rollout in steps]  # -1 going out, 1 coming back.
+    kinds = np.array([_kind(rollout) for rollout in crossings])
+    rollouts = {}
+    for kind in ("never_left", "returned", "stayed_out"):
+        successes = None if outcomes is None else int(np.array(outcomes)[kinds == kind].sum())
+        rollouts[kind] = {"trials": int((kinds == kind).sum()), "successes": successes}
+    tilts: dict[str, list[float]] = {"inside": [], "outside": []}
+    for rollout, episode in zip(steps, episodes, strict=True):
+        for frame, tilt in grasp_tilts(twin, episode):
+            tilts["inside" if rollout.inside[frame] else "outside"].append(tilt)
+    control = [rollout.control_like_sim for rollout in steps if rollout.control_like_sim is not None]
     return {
         "inside_share": float(inside.mean()),
-        "exits": int(sum((own < 0).sum() for own in changes)),
-        "returns": int(sum((own > 0).sum() for own in changes)),
-        "rollouts": {
-            kind: {
-                "trials": int((kinds == kind).sum()),
-                "successes": None if outcomes is None else int(won[kinds == kind].sum()),
-            }
-            for kind in ("never_left", "returned", "stayed_out")
-        },
-        "like_sim": by_place("like_sim"),
-        "control_like_sim": by_place("control_like_sim"),
-        "grasp_tilt_deg": {
-            place: float(np.median(own)) if (own := [tilt for within, tilt in grasps if within == side]) else None
-            for place, side in (("inside", True), ("outside", False))
-        },
-        "grasps": {
-            place: sum(within == side for within, _ in grasps) for place, side in (("inside", True), ("outside", False))
-        },
+        "exits": int((np.concatenate(crossings) < 0).sum()),
+        "returns": int((np.concatenate(crossings) > 0).sum()),
+        "rollouts": rollouts,
+        "like_sim": _mean_by_place([rollout.like_sim for rollout in steps], inside),
+        "control_like_sim": _mean_by_place(control, inside) if control else None,
+        "grasp_tilt_deg": {place: float(np.median(angles)) if angles else None for place, angles in tilts.items()},
+        "grasps": {place: len(angles) for place, angles in tilts.items()},
     }
+
+
+def _kind(crossings: Array) -> str:
+    if not crossings.any():
+        return "never_left"
+    return "returned" if crossings.sum() == 0 else "stayed_out"
+
+
+def _mean_by_place(per_rollout: Sequence[Array], inside: Array) -> dict[str, float | None]:
+    values = np.concatenate(per_rollout)
+    places = {"inside": inside, "outside": ~inside}
+    return {place: float(values[frames].mean()) if frames.any() else None for place, frames in places.items()}
 
 
 def grasp_tilts(twin: Twin, episode: Episode) -> list[tuple[int, float]]:
     """The frame of each carry's grasp, and the hand's tilt from the vertical then, in degrees."""
-    carries = (
-        (twin.robot.arms[n], event.grasp) for n, event in events_of(twin.robot, episode, False) if event.kind == "carry"
-    )
-    return [
-        (t, float(np.degrees(np.arccos(np.clip(-arm.poses(episode.state[t])[1][2, 0], -1, 1))))) for arm, t in carries
-    ]
+    tilts = []
+    for number, event in events_of(twin.robot, episode, False):
+        if event.kind == "carry":
+            _, world_from_tool = twin.robot.arms[number].poses(episode.state[event.grasp])
+            downward = np.clip(-world_from_tool[2, 0], -1, 1)
+            tilts.append((event.grasp, float(np.degrees(np.arccos(downward)))))
+    return tilts

@@ -17,15 +17,21 @@ from groundtrip.world.objects.tracking import belt_velocities, fit_sensor, track
 from groundtrip.world.servos.lags import misfit, tracks_in
 
 LATE_FRAMES = 0.5
-ERROR_FACTOR, ERROR_FLOOR = 2.0, np.radians(0.2)  # Policies move otherwise than demos, so some more error is normal.
+ERROR_FACTOR = 2.0  # Policies move otherwise than demos, so some more error is normal.
+ERROR_FLOOR = np.radians(0.2)
 BELT_SHARE = 0.12
-TRACKER_LATE_S, TRACKER_MOVED, TRACKER_NOISIER = 0.04, 0.005, 2.5
-CAMERA_LATE_FRAMES, CAMERA_BRIGHTER, CAMERA_SAME = 1.5, 0.15, 0.6
+TRACKER_LATE_S = 0.04
+TRACKER_MOVED = 0.005
+TRACKER_NOISIER = 2.5
+CAMERA_LATE_FRAMES = 1.5
+CAMERA_BRIGHTER = 0.15
+CAMERA_SAME = 0.6
 
 
 def motion_checks(twin: Twin, deployed: Sequence[Episode], fitted: Sequence[Episode]) -> Iterator[Check]:
     """A lag that all joints share is the loop's. What is left after it is the servos'."""
-    now, joints = misfit(twin, tracks_in(twin, deployed)), twin.robot.scored
+    now = misfit(twin, tracks_in(twin, deployed))
+    joints = twin.robot.scored
     usual = twin.measured.usual_error
     if usual is None:
         usual = misfit(twin, tracks_in(twin, fitted)).error
@@ -63,16 +69,17 @@ def tracker_checks(twin: Twin, deployed: Sequence[Episode]) -> Iterator[Check]:
     yield Check(
         "tracker noise", "perception", noise / (TRACKER_NOISIER * max(known.noise, 0.0004)), text, {"noise_m": noise}
     )
-    if not (found := fit_sensor(twin, deployed)):
+    fitted = fit_sensor(twin, deployed)
+    if not fitted:
         return
-    late = found.latency - known.latency
-    text = f"The tracker reports {1000 * found.latency:.0f} ms late, and the twin's {1000 * known.latency:.0f}."
+    late = fitted.latency - known.latency
+    text = f"The tracker reports {1000 * fitted.latency:.0f} ms late, and the twin's {1000 * known.latency:.0f}."
     yield Check(checks.TRACKER_LATENCY, "timing", abs(late) / TRACKER_LATE_S, text, {"later_ms": 1000 * late})
     places = np.concatenate([episode.extras[OBJECTS][::10, objects.XY] for episode in deployed])
-    shift = np.mean(found.reported(places) - known.reported(places), axis=0)
+    shift = np.mean(fitted.reported(places) - known.reported(places), axis=0)
     # With no tracker in the demos, the twin's own joint zeros are as much in doubt.
     doubt = (
-        np.hypot(known.offset_spread, found.offset_spread)
+        np.hypot(known.offset_spread, fitted.offset_spread)
         if twin.sensor
         else (twin.measured.unknown_at_tool_mm or 0) / 1000
     )
@@ -87,7 +94,8 @@ def camera_checks(twin: Twin, name: str, deployed: Sequence[Episode], demos: Seq
     """The latest demos stand for where the camera should be."""
     clips = [[read_frames(e, name, (160, 120)) for e in side] for side in (deployed[:5], demos[-5:])]
     now, then = (np.median([clip[0] for clip in side], axis=0) for side in clips)
-    same, brighter = sameness(now, then), float(now.mean() / max(then.mean(), 1) - 1)
+    same = sameness(now, then)
+    brighter = float(now.mean() / max(then.mean(), 1) - 1)
     text = f"{name} is {abs(brighter):.0%} {'brighter' if brighter > 0 else 'darker'} than in the demos."
     yield Check(f"{name} light", "perception", abs(brighter) / CAMERA_BRIGHTER, text)
     if any(view.name == name and view.camera.arm is None for view in twin.views):
@@ -100,7 +108,8 @@ def camera_checks(twin: Twin, name: str, deployed: Sequence[Episode], demos: Seq
 
 def _picture_lag(twin: Twin, clips: Sequence[Array], episodes: Sequence[Episode]) -> int:
     """Frames by which change in the pictures trails the tool's speed."""
-    lags, scores = np.arange(-5, 16), np.zeros(21)
+    lags = np.arange(-5, 16)
+    scores = np.zeros(len(lags))
     for clip, episode in zip(clips, episodes, strict=False):
         change = np.abs(np.diff(clip[:, ::2, ::2].astype(np.int16), axis=0)).mean(axis=(1, 2, 3))
         speed = np.sum(

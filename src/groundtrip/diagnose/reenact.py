@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from groundtrip.arrays import stream
+from groundtrip.arrays import Array, stream
 from groundtrip.data.episode import OBJECTS, Episode
 from groundtrip.diagnose.checks import BRITTLENESS, WIDTH, Check
 from groundtrip.rig.loop import Rollout, rollout
 from groundtrip.rig.protocols import Policy
-from groundtrip.rig.scenario import Scenario
+from groundtrip.rig.scenario import Item, Scenario
 from groundtrip.rig.translation import for_rig
 from groundtrip.sim.physics import servo
 from groundtrip.sim.sensors import objects
@@ -31,31 +31,36 @@ PENETRATION, FORCE = 0.004, 150.0
 
 def starts_of(twin: Twin, task: Task, episodes: Sequence[Episode]) -> list[Scenario]:
     """Each episode's scenario, as far as a tracker shows it. With none, they are drawn from the task."""
-    found, sensor = [], twin.sensor or TrackerModel()
+    scenarios = []
     for number, episode in enumerate(episodes):
-        like = replace(task.draw(stream(0, "reenact", number), 0.0), seed=number)
-        if OBJECTS not in episode.extras or episode.extras[OBJECTS].shape[1] != task.slots * len(objects.FIELDS):
-            found.append(like)
-            continue
-        items = []
-        for item, seen in zip(like.items, episode.extras[OBJECTS][0].reshape(task.slots, -1), strict=False):
-            velocity = (
-                np.append(np.linalg.solve(sensor.matrix, belt_velocities([episode], twin.fps)[0]), 0)
-                if twin.belt
-                else item.velocity
-            )
-            place = sensor.actual(seen[objects.XY]) + sensor.latency * velocity[:2]
-            size = np.append(item.size[:2] * seen[objects.WIDTH] / item.size[1], item.size[2])
-            color = (
-                int(np.argmin(np.linalg.norm(twin.belt.bins - seen[objects.GOAL], axis=1))) if twin.belt else item.color
-            )
-            position, goal = np.append(place, item.position[2]), np.append(seen[objects.GOAL], item.goal[2])
-            yaw = float(np.arctan2(*seen[objects.HEADING][::-1]) / 2)
-            items.append(
-                replace(item, position=position, goal=goal, size=size, yaw=yaw, velocity=velocity, color=color)
-            )
-        found.append(replace(with_defaults(task).with_items(like, items), start=episode.state[0], distractors=()))
-    return found
+        scenario = replace(task.draw(stream(0, "reenact", number), 0.0), seed=number)
+        if OBJECTS in episode.extras and episode.extras[OBJECTS].shape[1] == task.slots * len(objects.FIELDS):
+            readings = episode.extras[OBJECTS][0].reshape(task.slots, -1)
+            items = [
+                _as_tracked(item, reading, twin, episode)
+                for item, reading in zip(scenario.items, readings, strict=False)
+            ]
+            scenario = with_defaults(task).with_items(scenario, items)
+            scenario = replace(scenario, start=episode.state[0], distractors=())
+        scenarios.append(scenario)
+    return scenarios
+
+
+def _as_tracked(item: Item, reading: Array, twin: Twin, episode: Episode) -> Item:
+    """A drawn item, moved to where the tracker's first reading truly puts it."""
+    tracker = twin.sensor or TrackerModel()
+    if twin.belt:
+        belt_velocity = np.linalg.solve(tracker.matrix, belt_velocities([episode], twin.fps)[0])
+        nearest_bin = int(np.argmin(np.linalg.norm(twin.belt.bins - reading[objects.GOAL], axis=1)))
+        item = replace(item, velocity=np.append(belt_velocity, 0), color=nearest_bin)
+    place = tracker.actual(reading[objects.XY]) + tracker.latency * item.velocity[:2]
+    return replace(
+        item,
+        position=np.append(place, item.position[2]),
+        goal=np.append(reading[objects.GOAL], item.goal[2]),
+        size=np.append(item.size[:2] * reading[objects.WIDTH] / item.size[1], item.size[2]),
+        yaw=float(np.arctan2(*reading[objects.HEADING][::-1]) / 2),
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +79,7 @@ class Reenactment:
         """`width` is that of the worlds that the demos were generated in, over what the deployment bears out."""
         varied = self.run(self.twin.draw)
         usual, drawn = success(nominal), success(varied)
-        chance = mcnemar(*([done.outcome.success for done in side] for side in (nominal, varied)))
+        chance = mcnemar(*([trial.outcome.success for trial in side] for side in (nominal, varied)))
         strength = max(min((usual - drawn) / BRITTLE, np.log(chance + 1e-300) / np.log(0.01)), 0)
         text = f"It succeeds in {usual:.0%} of trials in the nominal twin, and {drawn:.0%} over the twin's own worlds."
         values: dict[str, Any] = {"nominal": usual, "drawn": drawn}
@@ -109,36 +114,41 @@ class Reenactment:
 
     def exploits(self, nominal: Sequence[Rollout]) -> list[str]:
         """Signs that successes lean on the simulator's flaws. `nominal` must have been run with labels."""
-        if not (won := [done for done in nominal if done.outcome.success]):
+        successes = [trial for trial in nominal if trial.outcome.success]
+        if not successes:
             return []
-        flags = []
-        forces = [np.linalg.norm(done.episode.extras["label.forces"].reshape(-1, 3), axis=1).max() for done in won]
-        for what, count in (
-            (
-                f"the fingers sink more than {1000 * PENETRATION:.0f} mm into the object",
-                sum(self._sinking(d) > PENETRATION for d in won),
-            ),
-            (f"the object feels more than {FORCE:.0f} N", sum(force > FORCE for force in forces)),
-        ):
-            flags += [f"In {count} of {len(won)} successes in the twin, {what}."] if count > len(won) / 4 else []
-        again = replace(self, scenarios=[done.scenario for done in won[:FINE_TRIALS]]).run(finer=2)
-        if success(again) < 0.7:
-            flags.append(f"Only {success(again):.0%} of its successes in the twin survive half the time step.")
+        sinking = sum(self._sinking(trial) > PENETRATION for trial in successes)
+        crushing = sum(_peak_force(trial) > FORCE for trial in successes)
+        counts = {
+            f"the fingers sink more than {1000 * PENETRATION:.0f} mm into the object": sinking,
+            f"the object feels more than {FORCE:.0f} N": crushing,
+        }
+        flags = [
+            f"In {count} of {len(successes)} successes in the twin, {flaw}."
+            for flaw, count in counts.items()
+            if count > len(successes) / 4
+        ]
+        repeated = replace(self, scenarios=[trial.scenario for trial in successes[:FINE_TRIALS]])
+        surviving = success(repeated.run(finer=2))
+        if surviving < 0.7:
+            flags.append(f"Only {surviving:.0%} of its successes in the twin survive half the time step.")
         return flags
 
-    def _sinking(self, done: Rollout) -> float:
+    def _sinking(self, trial: Rollout) -> float:
         """How far the jaws close past the first item's thinnest side, while both touch it."""
-        item = done.scenario.items[0]
-        arm, touching = (
-            self.twin.robot.arms[item.arm],
-            done.episode.extras["label.contacts"][:, 2 * item.arm :][:, :2].all(axis=1),
-        )
-        return (
-            float(item.size.min() - np.median(arm.gap(done.episode.state[touching, arm.gripper])))
-            if touching.any()
-            else 0.0
-        )
+        if not trial.scenario.items:
+            return 0.0
+        item = trial.scenario.items[0]
+        arm = self.twin.robot.arms[item.arm]
+        touching = trial.episode.extras["label.contacts"][:, 2 * item.arm : 2 * item.arm + 2].all(axis=1)
+        if not touching.any():
+            return 0.0
+        return float(item.size.min() - np.median(arm.gap(trial.episode.state[touching, arm.gripper])))
+
+
+def _peak_force(trial: Rollout) -> float:
+    return float(np.linalg.norm(trial.episode.extras["label.forces"].reshape(-1, 3), axis=1).max(initial=0))
 
 
 def success(rollouts: Sequence[Rollout]) -> float:
-    return float(np.mean([done.outcome.success for done in rollouts]))
+    return float(np.mean([trial.outcome.success for trial in rollouts]))

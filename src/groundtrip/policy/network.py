@@ -188,8 +188,12 @@ class ChunkPolicy:
         limits: Array,
         record: Mapping[str, Any],
     ) -> None:
-        self.network, self.joint_map, self.fps = network.eval(), joint_map, fps
-        self.limits, self.record, self._objects = limits, record, objects
+        self.network = network.eval()
+        self.joint_map = joint_map
+        self.fps = fps
+        self.limits = limits
+        self.record = record
+        self._objects = objects
         size = network.shape.picture_size
         cameras = [Channel.camera(name, size) for name in network.shape.cameras]
         self.inputs = [Channel.vector(STATE, joint_map.names, "rad"), *(cameras or [Channel.vector(OBJECTS, objects)])]
@@ -204,7 +208,8 @@ class ChunkPolicy:
         last = observation[STATE] if self._last is None else self._last
         shape = self.network.shape
         objects = last[:, :0] if shape.cameras else observation[OBJECTS]
-        earlier, self._earlier = objects if self._earlier is None else self._earlier, objects
+        earlier = objects if self._earlier is None else self._earlier
+        self._earlier = objects
         inputs = features(observation[STATE], last, objects, earlier if shape.motion else None)
         with one_thread(), torch.inference_mode():
             pictures = [torch.from_numpy(observation[camera]) for camera in shape.cameras]

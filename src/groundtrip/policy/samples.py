@@ -1,7 +1,7 @@
 """Episodes as the samples that a policy learns from."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -16,51 +16,79 @@ STILL = np.radians(0.15)  # A frame in which no joint or command moves farther t
 DRIFT = np.radians(1.0)
 
 
+@dataclass(frozen=True, eq=False)
+class _Piece:
+    """Frames of one episode that a chunk of commands may span."""
+
+    inputs: Array
+    commands: Array
+    last_commands: Array
+    cut_short: bool  # Whether a mishap ends it.
+
+
+def _pieces_of(episode: Episode, shape: NetworkShape) -> tuple[Array, list[_Piece]]:
+    """The frames that are worth learning from, and those frames split at each mishap."""
+    inputs, last_commands = inputs_of(episode, shape)
+    motion = np.hstack([episode.action - last_commands, np.gradient(episode.state, axis=0)])
+    frames = np.flatnonzero(np.abs(motion).max(axis=1) > STILL)
+    frames = np.append(frames[frames > 0], [len(episode) - 1] * 4)
+    # A chunk ends before a mishap, which nothing foretells, and the next begins with the reaction to it.
+    unaware = episode.extras.get(UNAWARE, np.zeros((len(episode), 1)))[:, 0] > 0
+    frames = frames[~unaware[frames]]
+    reactions = np.flatnonzero(np.diff(np.cumsum(unaware)[frames])) + 1
+    pieces = []
+    for part in np.split(frames, reactions):
+        cut_short = bool(len(part) and part[-1] < frames[-1])
+        pieces.append(_Piece(inputs[part], episode.action[part], last_commands[part], cut_short))
+    return frames, pieces
+
+
+def _joined(parts: Sequence[Array]) -> torch.Tensor:
+    return torch.from_numpy(np.concatenate(parts).astype(np.float32))
+
+
 class Samples:
     """Episodes without their pauses: a policy that sees no clock cannot tell when a pause should end."""
 
     def __init__(self, episodes: Sequence[Episode], shape: NetworkShape) -> None:
-        chunk, cameras = shape.chunk, shape.cameras
-        pictures: dict[str, list[Array]] = {camera: [] for camera in cameras}
-        shots, shot_count = [], 0
-        inputs, commands, lasts, ends, cut, count = [], [], [], [], [], 0
+        pieces: list[_Piece] = []
+        pictures: dict[str, list[Array]] = {camera: [] for camera in shape.cameras}
+        picture_rows = []  # For each sample, where its pictures are held, or -1.
+        picture_count = 0
         for episode in episodes:
-            rows, before = inputs_of(episode, shape)
-            moves = np.abs(np.hstack([episode.action - before, np.gradient(episode.state, axis=0)])).max(axis=1)
-            kept = np.flatnonzero(moves > STILL)
-            kept = np.append(kept[kept > 0], [len(episode) - 1] * 4)
-            # A chunk ends before a mishap, which nothing foretells, and the next begins with the reaction to it.
-            unaware = episode.extras.get(UNAWARE, np.zeros((len(episode), 1)))[:, 0] > 0
-            kept = kept[~unaware[kept]]
+            frames, episode_pieces = _pieces_of(episode, shape)
+            pieces += episode_pieces
             # Neighboring pictures are much alike, so only every other one is held in memory.
-            shown = np.unique(kept[kept % 2 == 0]) if cameras else kept[:0]
-            for camera in cameras if len(shown) else ():
-                pictures[camera].append(read_frames(episode, camera, shape.picture_size, shown.tolist()))
-            shots.append(np.where(kept % 2 == 0, shot_count + np.searchsorted(shown, kept), -1))
-            shot_count += len(shown)
-            for piece in np.split(kept, np.flatnonzero(np.diff(np.cumsum(unaware)[kept])) + 1):
-                inputs.append(rows[piece])
-                commands.append(episode.action[piece])
-                lasts.append(before[piece])
-                count += len(piece)
-                ends.append(np.full(len(piece), count - 1))
-                cut.append(np.full(len(piece), len(piece) > 0 and piece[-1] < kept[-1]))
-        self.inputs, self.commands, self.lasts = (
-            torch.from_numpy(np.concatenate(rows).astype(np.float32)) for rows in (inputs, commands, lasts)
-        )
-        self._ends, self._ahead = torch.from_numpy(np.concatenate(ends)), torch.arange(chunk)
+            is_even = frames % 2 == 0
+            pictured = np.unique(frames[is_even]) if shape.cameras else frames[:0]
+            if len(pictured):
+                for camera in shape.cameras:
+                    pictures[camera].append(read_frames(episode, camera, shape.picture_size, pictured.tolist()))
+            picture_rows.append(np.where(is_even, picture_count + np.searchsorted(pictured, frames), -1))
+            picture_count += len(pictured)
+
+        self.inputs = _joined([piece.inputs for piece in pieces])
+        self.commands = _joined([piece.commands for piece in pieces])
+        self.lasts = _joined([piece.last_commands for piece in pieces])
+        lengths = [len(piece.inputs) for piece in pieces]
+        piece_ends = np.repeat(np.cumsum(lengths) - 1, lengths)
+        cut_short = np.repeat([piece.cut_short for piece in pieces], lengths)
         # Samples whose chunk a mishap cuts short would teach a stop there. Undisturbed demos cover those states.
-        whole = ~np.concatenate(cut) | (np.arange(count) + chunk <= np.concatenate(ends))
-        self._shots = torch.from_numpy(np.concatenate(shots))
-        self._usable = torch.from_numpy(np.flatnonzero(whole & (np.concatenate(shots) >= 0 if cameras else True)))
-        self._pictures = [torch.from_numpy(np.concatenate(pictures.pop(camera))) for camera in cameras]
+        usable = ~cut_short | (np.arange(len(piece_ends)) + shape.chunk <= piece_ends)
+        if shape.cameras:
+            usable &= np.concatenate(picture_rows) >= 0
+        self._usable = torch.from_numpy(np.flatnonzero(usable))
+        self._ends = torch.from_numpy(piece_ends)
+        self._ahead = torch.arange(shape.chunk)
+        self._picture_rows = torch.from_numpy(np.concatenate(picture_rows))
+        self._pictures = [torch.from_numpy(np.concatenate(pictures.pop(camera))) for camera in shape.cameras]
 
     def draw(self, count: int, generator: torch.Generator) -> list[torch.Tensor]:
         """Inputs, the (count, chunk, J) changes of command that followed them, and each camera's pictures."""
         rows = self._usable[torch.randint(len(self._usable), (count,), generator=generator)]
         future = torch.minimum(rows[:, None] + self._ahead, self._ends[rows, None])
-        seen = [_jittered(pictures[self._shots[rows]], generator) for pictures in self._pictures]
-        return [self.inputs[rows], self.commands[future] - self.lasts[rows, None], *seen]
+        pictures = [_jittered(held[self._picture_rows[rows]], generator) for held in self._pictures]
+        return [self.inputs[rows], self.commands[future] - self.lasts[rows, None], *pictures]
 
 
 def drifted(
@@ -81,14 +109,16 @@ def _jittered(pictures: torch.Tensor, generator: torch.Generator) -> torch.Tenso
 
 def inputs_of(episode: Episode, shape: NetworkShape) -> tuple[Array, Array]:
     """What a network of that shape reads at each frame, and the command before that frame."""
-    before, objects = np.vstack([episode.state[:1], episode.action[:-1]]), episode.extras[OBJECTS]
+    before = np.vstack([episode.state[:1], episode.action[:-1]])
+    objects = episode.extras[OBJECTS]
     earlier = objects[np.maximum(np.arange(len(objects)) - shape.executed, 0)] if shape.motion else None
     return features(episode.state, before, objects, earlier), before
 
 
 def embeddings(policy: ChunkPolicy, episode: Episode) -> tuple[Array, Array]:
     """At each frame, the policy's last layer and the (chunk, J) changes of command that it would send."""
-    network, cameras = policy.network, policy.network.shape.cameras
+    network = policy.network
+    cameras = network.shape.cameras
     episode = replace(episode, extras={OBJECTS: episode.state[:, :0]}) if cameras else episode
     inputs = torch.from_numpy(inputs_of(episode, network.shape)[0])
     pictures = [torch.from_numpy(read_frames(episode, camera, network.shape.picture_size)) for camera in cameras]

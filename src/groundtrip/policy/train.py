@@ -1,7 +1,7 @@
 """Co-train a policy on real and simulated episodes."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,8 @@ from groundtrip.policy.threads import one_thread
 from groundtrip.sim.sensors.objects import FIELDS, XY, object_names
 
 FINE_RATE = 0.1  # Of the learning rate, while fine-tuning.
+WARM_UP_STEPS = 200
+NORMALIZING_BATCHES = 40
 
 
 def train_network(
@@ -40,7 +42,8 @@ def train_network(
     cameras: Sequence[str] = (),
 ) -> ChunkPolicy:
     """Episodes are in radians and carry the object channel. With one kind alone, every batch is of that kind."""
-    settings, episodes = settings or Training(), [*real, *sim]
+    settings = settings or Training()
+    episodes = [*real, *sim]
     widths = {episode.extras[OBJECTS].shape[1] if OBJECTS in episode.extras else 0 for episode in episodes}
     if len(widths) != 1 or 0 in widths:
         raise GroundtripError("Training needs episodes that all carry the same objects. Generate them from one scene.")
@@ -50,9 +53,13 @@ def train_network(
     settings = settings if mixed else replace(settings, domain_label=False, alignment=0.0, fine_tune=0.0)
     real_count = 0 if settings.fine_tune else real_count
     shape = _shape(episodes, len(joint_map.names), fps, settings, cameras)
-    reals = Samples(real, shape) if real_count or settings.fine_tune else None
-    sims = Samples(sim, shape) if real_count < size else None
-    network = _fitted(reals, sims, shape, settings, size, real_count)
+    batches = _Batches(
+        real=Samples(real, shape) if real_count or settings.fine_tune else None,
+        sim=Samples(sim, shape) if real_count < size else None,
+        size=size,
+        real_count=real_count,
+    )
+    network = _trained(batches, shape, settings)
 
     commands: Array = np.concatenate([episode.action for episode in episodes])
     record = {
@@ -85,55 +92,93 @@ def _shape(
     executed = min(chunk, max(1, round(settings.executed_seconds * fps)))
     starts = [episode.extras[OBJECTS][: round(fps / 2), XY] for episode in episodes]
     motion = not cameras and np.median([np.linalg.norm(rows[-1] - rows[0]) for rows in starts]) > 0.003
-    more = (tuple(cameras), bool(motion), settings.domain_label, settings.head)
-    return NetworkShape(0, joints, chunk, executed, settings.width, settings.depth, *more)
+    return NetworkShape(
+        inputs=0,
+        joints=joints,
+        chunk=chunk,
+        executed=executed,
+        width=settings.width,
+        depth=settings.depth,
+        cameras=tuple(cameras),
+        motion=bool(motion),
+        labelled=settings.domain_label,
+        head=settings.head,
+    )
+
+
+@dataclass(frozen=True)
+class _Batches:
+    real: Samples | None
+    sim: Samples | None
+    size: int
+    real_count: int  # In each batch, until fine-tuning begins.
+
+    def draw(self, real_count: int, size: int, generator: torch.Generator) -> list[torch.Tensor]:
+        """As `Samples.draw`, with the real samples first."""
+        counts = ((self.real, real_count), (self.sim, size - real_count))
+        parts = [samples.draw(count, generator) for samples, count in counts if samples and count]
+        return [torch.cat(column) for column in zip(*parts, strict=True)]
+
+    @property
+    def label(self) -> str:
+        kinds = [name for name, samples in (("real", self.real), ("simulated", self.sim)) if samples]
+        return f"Training on {' and '.join(kinds)} demos"
 
 
 @one_thread()
-def _fitted(
-    reals: Samples | None, sims: Samples | None, shape: NetworkShape, settings: Training, size: int, real_count: int
-) -> Network:
-    generator, place = torch.Generator().manual_seed(settings.seed), device() if shape.cameras else "cpu"
-
-    def batch(real: int, total: int) -> list[torch.Tensor]:
-        parts = (part.draw(count, generator) for part, count in ((reals, real), (sims, total - real)) if part and count)
-        return [torch.cat(column) for column in zip(*parts, strict=True)]
-
-    inputs, changes, *_ = batch(40 * real_count, 40 * size)
+def _trained(batches: _Batches, shape: NetworkShape, settings: Training) -> Network:
+    generator = torch.Generator().manual_seed(settings.seed)
+    place = device() if shape.cameras else "cpu"
+    inputs, changes, *_ = batches.draw(
+        NORMALIZING_BATCHES * batches.real_count, NORMALIZING_BATCHES * batches.size, generator
+    )
     network = Network(replace(shape, inputs=inputs.shape[1]))
-    judges = [nn.Sequential(nn.Linear(shape.width, 64), nn.SiLU(), nn.Linear(64, 1))] if settings.alignment else []
-    everything = nn.ModuleList([network, *judges])
-    initialize(everything, generator)
-    network.mean[:], network.deviation[:] = inputs.mean(0), inputs.std(0).clamp(min=0.01)
+    discriminator = None
+    if settings.alignment:
+        discriminator = nn.Sequential(nn.Linear(shape.width, 64), nn.SiLU(), nn.Linear(64, 1))
+    modules = nn.ModuleList([network, discriminator] if discriminator else [network])
+    initialize(modules, generator)
+    network.mean[:] = inputs.mean(0)
+    network.deviation[:] = inputs.std(0).clamp(min=0.01)
     network.reach[:] = changes.std(0).clamp(min=0.005)
-    optimizer = torch.optim.AdamW(
-        everything.to(place).parameters(), settings.learning_rate, weight_decay=0.01, fused=True
-    )
-    first = settings.steps - round(settings.fine_tune * settings.steps)
-    label = (
-        "Training on " + " and ".join(name for name, part in (("real", reals), ("simulated", sims)) if part) + " demos"
-    )
+    modules.to(place)
+    optimizer = torch.optim.AdamW(modules.parameters(), settings.learning_rate, weight_decay=0.01, fused=True)
+
+    fine_tuning_from = settings.steps - round(settings.fine_tune * settings.steps)
     for step in range(settings.steps):
-        real = real_count if step < first else size
-        share, top = (step / first, 1.0) if step < first else ((step - first) / (settings.steps - first), FINE_RATE)
-        rate = top * min((step + 1) / 200, 0.5 + 0.5 * np.cos(np.pi * share))
-        optimizer.param_groups[0]["lr"] = float(settings.learning_rate * rate)
-        inputs, changes, *pictures = batch(real, size)
-        inputs, changes, *pictures = (values.to(place) for values in (*drifted(inputs, changes, generator), *pictures))
-        is_real, perceived = (
-            (torch.arange(size, device=place) < real).float()[:, None],
-            network.first_layer(inputs, pictures),
-        )
-        loss = network.loss(network.hidden_layers(perceived, is_real), inputs, changes, generator)
-        for judge in judges:  # The judge learns to tell; the network gets its gradient reversed.
-            verdicts = judge((1 + settings.alignment) * perceived.detach() - settings.alignment * perceived)
-            loss = (
-                loss
-                + (nn.functional.softplus(-verdicts[:real]).mean() + nn.functional.softplus(verdicts[real:]).mean()) / 2
-            )
+        optimizer.param_groups[0]["lr"] = _learning_rate(step, fine_tuning_from, settings)
+        real_count = batches.real_count if step < fine_tuning_from else batches.size
+        inputs, changes, *pictures = batches.draw(real_count, batches.size, generator)
+        inputs, changes = drifted(inputs, changes, generator)
+        inputs, changes, *pictures = (values.to(place) for values in (inputs, changes, *pictures))
+        is_real = (torch.arange(batches.size, device=place) < real_count).float()[:, None]
+        encoded = network.first_layer(inputs, pictures)
+        loss = network.loss(network.hidden_layers(encoded, is_real), inputs, changes, generator)
+        if discriminator:
+            loss = loss + _adversarial_loss(discriminator, encoded, real_count, settings.alignment)
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
         if step % 100 == 0 or step + 1 == settings.steps:
-            progress.advance(label, step + 1, settings.steps)
+            progress.advance(batches.label, step + 1, settings.steps)
     return network.cpu()
+
+
+def _learning_rate(step: int, fine_tuning_from: int, settings: Training) -> float:
+    """A warm-up and a cosine decay, which fine-tuning begins again from a lower peak."""
+    if step < fine_tuning_from:
+        peak = 1.0
+        elapsed = step / fine_tuning_from
+    else:
+        peak = FINE_RATE
+        elapsed = (step - fine_tuning_from) / (settings.steps - fine_tuning_from)
+    factor = peak * min((step + 1) / WARM_UP_STEPS, 0.5 + 0.5 * np.cos(np.pi * elapsed))
+    return float(settings.learning_rate * factor)
+
+
+def _adversarial_loss(discriminator: nn.Module, encoded: torch.Tensor, real_count: int, weight: float) -> torch.Tensor:
+    """The discriminator learns to tell real from simulated, and the network gets that gradient reversed."""
+    logits = discriminator((1 + weight) * encoded.detach() - weight * encoded)
+    real_loss = nn.functional.softplus(-logits[:real_count]).mean()
+    sim_loss = nn.functional.softplus(logits[real_count:]).mean()
+    return (real_loss + sim_loss) / 2
