@@ -12,7 +12,7 @@ from groundtrip import storage
 from groundtrip.adapters.device import Device
 from groundtrip.adapters.lerobot_policy import INSTALL
 from groundtrip.errors import GroundtripError
-from groundtrip.settings_file import TEXT, Rule, number
+from groundtrip.storage.rules import TEXT, Rule, number
 
 _NAMES_A_TYPE: Rule = (
     lambda table: isinstance(table, dict) and isinstance(table.get("type"), str),

@@ -12,7 +12,7 @@ from PIL import ImageColor
 
 from groundtrip import storage
 from groundtrip.errors import GroundtripError
-from groundtrip.settings_file import BOOLEAN, TEXT, Rule, check_table, list_of, number, one_of
+from groundtrip.storage.rules import BOOLEAN, TEXT, Rule, check_table, list_of, number, one_of
 from groundtrip.tasks import entity_models
 from groundtrip.tasks.entities import Entity
 from groundtrip.tasks.regions import corners_of

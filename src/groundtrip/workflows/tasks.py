@@ -8,9 +8,9 @@ from typing import Any, Literal
 from groundtrip.behavior.planning.task_planner import TaskPlanner
 from groundtrip.errors import GroundtripError
 from groundtrip.reconstruct.scene import Scene
-from groundtrip.settings_file import read_tables
 from groundtrip.sim.task import Task
 from groundtrip.sim.twin import Twin
+from groundtrip.storage import read_toml
 from groundtrip.tasks.carry.conveyor import Conveyor
 from groundtrip.tasks.carry.overrides import (
     describes_whole_task,
@@ -42,7 +42,7 @@ class TaskFile:
             raise GroundtripError(f"The task file {path} does not exist. Pass a .toml or a .py file.")
         if path.suffix == ".py":
             return TaskFile(program=path)
-        tables = read_tables(path)
+        tables = read_toml(path)
         if tables.keys() & {"version", "entities", "stages"}:
             return TaskFile(description=describe_task(path, tables))
         return TaskFile(read_overrides(path))

@@ -12,8 +12,8 @@ from scipy.spatial import ConvexHull
 from groundtrip.arrays import Array
 from groundtrip.errors import GroundtripError
 from groundtrip.rig.scenario import Item, Scenario
-from groundtrip.settings_file import BOOLEAN, TEXT, list_of, number, one_of, read_settings, whole
 from groundtrip.sim.twin import Twin
+from groundtrip.storage.rules import BOOLEAN, TEXT, list_of, number, one_of, read_settings, whole
 from groundtrip.tasks.carry.pick_place import PickAndPlace
 from groundtrip.tasks.regions import corners_of
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from groundtrip import storage
 from groundtrip.errors import GroundtripError
 from groundtrip.policy.settings import Training
-from groundtrip.settings_file import Rule, list_of, number, one_of, whole
+from groundtrip.storage.rules import Rule, list_of, number, one_of, whole
 from groundtrip.workflows.tasks import BehaviorName
 
 # Whether the world is grounded, and whose behavior it is.

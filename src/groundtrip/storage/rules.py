@@ -1,14 +1,13 @@
-"""Read a TOML file that a user typed, against a table of what each key may hold."""
+"""What a key of a typed file may hold, for the fields that `read_typed` fills and for tables of keys."""
 
-import tomllib
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from groundtrip.errors import GroundtripError
+from groundtrip.storage.typed import read_toml
 
 Rule = tuple[Callable[[Any], bool], str]  # A check, and the words for what passes it.
-MOST_BYTES = 2**20
 
 BOOLEAN: Rule = (lambda value: isinstance(value, bool), "true or false")
 TEXT: Rule = (lambda value: isinstance(value, str) and bool(value), "text in quotes")
@@ -32,15 +31,6 @@ def list_of(counts: range, rule: Rule, wanted: str = "") -> Rule:
     return lambda value: isinstance(value, list) and len(value) in counts and all(map(rule[0], value)), wanted
 
 
-def read_tables(path: Path) -> dict[str, Any]:
-    try:
-        if path.stat().st_size > MOST_BYTES:
-            raise ValueError("it is larger than a megabyte")
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError, RecursionError) as error:
-        raise GroundtripError(f"Cannot read {path}: {error}. Pass a TOML file saved as UTF-8.") from error
-
-
 def check_table(
     path: Path, where: str, table: Mapping[str, Any], rules: Mapping[str, Rule], required: tuple[str, ...] = ()
 ) -> None:
@@ -56,14 +46,12 @@ def check_table(
             raise GroundtripError(f"{path} does not set {where}{key}. Give {rules[key][1]}.")
 
 
-def read_settings(path: Path, rules: Mapping[str, Rule], open_tables: tuple[str, ...] = ()) -> dict[str, Any]:
-    """The values by dotted key. Tables named in `open_tables` may hold anything, and stay whole."""
+def read_settings(path: Path, rules: Mapping[str, Rule]) -> dict[str, Any]:
+    """The values by dotted key."""
     values: dict[str, Any] = {}
-    for name, value in read_tables(path).items():
-        nested = isinstance(value, dict) and name not in open_tables
-        values |= {f"{name}.{key}": item for key, item in value.items()} if nested else {name: value}
+    for name, value in read_toml(path).items():
+        values |= {f"{name}.{key}": item for key, item in value.items()} if isinstance(value, dict) else {name: value}
     if not values:
         raise GroundtripError(f"{path} sets nothing. Set one of {', '.join(rules)}.")
-    closed = {key: value for key, value in values.items() if not (key in open_tables and isinstance(value, dict))}
-    check_table(path, "", closed, rules)
+    check_table(path, "", values, rules)
     return values
