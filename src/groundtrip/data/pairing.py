@@ -1,161 +1,148 @@
-"""Pair each command with the joint that it moves, in that joint's units."""
+"""Pair each command with the joint that it moves."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
-from groundtrip.data.episode import Finding, Recording
-from groundtrip.data.limits import MOST_CHANNELS
-from groundtrip.data.units import TICK, grippers, infer_units, joint_name
-from groundtrip.errors import GroundtripError
+from groundtrip.arrays import Array
+from groundtrip.data import names as naming
+from groundtrip.data.checks.commands import TOOL_POSES, VELOCITIES, looks_like_poses
+from groundtrip.data.checks.signals import pooled
+from groundtrip.data.episode import ACTION, STATE, Finding, Recording, UnusableRecording
+from groundtrip.data.units import joint_name
 
-RATES = (".vel", "_vel", ".velocity", "_velocity")
-RADIANS = {"radians": (1.0, 0.0), "degrees": (np.pi / 180, 0.0), "ticks": (TICK, -2047.5 * TICK)}  # Scale and zero.
-
-
-def declared_names(feature: Any, width: int) -> list[str]:
-    """Empty unless it names each column once."""
-    names = feature.get("names")
-    names = next(iter(names.values()), None) if isinstance(names, dict) else names
-    listed = [str(name) for name in names] if isinstance(names, list) else []
-    return listed if len(set(listed)) == len(listed) == width else []
+USE_A_MAPPING = "Say which channel is which joint in a file for --mapping; `groundtrip inspect` proposes one."
+UNNAMED = Finding(
+    "joints_unnamed",
+    "warning",
+    "The joints have no names, so they are taken in the model's order. If it differs, pass --mapping.",
+)
+Pairs = list[tuple[int, int]]  # Each joint's column in the state, and in the action.
 
 
-def paired(
-    state: Sequence[str], action: Sequence[str], states: int, actions: int
-) -> tuple[tuple[str, ...], list[int], list[int], list[Finding]]:
-    """The joints' names, and their columns in the state and in the action. Either list of names may be empty."""
-    if not 0 < max(states, actions) <= MOST_CHANNELS:
-        raise GroundtripError(f"The recording has {max(states, actions)} channels. Keep 1 to {MOST_CHANNELS} joints.")
-    columns = {joint_name(name): k for k, name in enumerate(action)}
-    shared = [k for k, name in enumerate(state) if joint_name(name) in columns]
-    if (
-        shared
-        and len(columns) == len(action)
-        and (states != actions or len(shared) == states or any(n.endswith(RATES) for n in action))
-    ):
-        names = tuple(state[k] for k in shared)
-        unpaired = [name for name in (*state, *action) if joint_name(name) not in map(joint_name, names)]
+def channel_names(recording: Recording) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Of the states and of the actions, numbered where the files name none."""
+    if recording.action_names is None or not recording.episodes:
+        return recording.names, recording.action_names or recording.names
+    states = recording.episodes[0].state.shape[1]
+    actions = recording.episodes[0].action.shape[1]
+    if states == actions:
+        fallback = recording.names or recording.action_names or naming.numbered(states)
+        return recording.names or fallback, recording.action_names or fallback
+    return recording.names or naming.numbered(states), recording.action_names or naming.numbered(actions)
+
+
+def paired(recording: Recording) -> Recording:
+    """By name; else in order, if there are as many commands as positions; else by their signals."""
+    state_names, action_names = channel_names(recording)
+    _refuse_by_name(recording, state_names, action_names)
+    if recording.action_names is None:
+        return recording
+    declared = bool(recording.names and recording.action_names)
+    pairs = pairs_by_name(state_names, action_names) if declared else []
+    same_width = len(state_names) == len(action_names)
+    findings = []
+    if same_width and len(pairs) < len(state_names) and not any(map(naming.is_velocity, action_names)):
+        pairs = []
+    if same_width and not pairs:
+        pairs = [(column, column) for column in range(len(state_names))]
+        findings += [] if recording.names or recording.action_names else [UNNAMED]
+    elif not pairs:
+        pairs = _pairs_by_signal(recording)
+        matches = ", ".join(f"{action_names[command]} to {state_names[state]}" for state, command in pairs)
+        message = f"The names do not pair commands with positions, so their signals did: {matches}."
+        findings.append(Finding("paired_by_signal", "warning", message))
+    unpaired = [name for k, name in enumerate(state_names) if k not in dict(pairs)]
+    unpaired += [name for k, name in enumerate(action_names) if k not in dict(pairs).values()]
+    if unpaired:
         message = (
-            f"{', '.join(unpaired)}: not both commanded and measured, so left out. Record both if they are joints."
+            f"{', '.join(unpaired)}: not both commanded and measured, so not taken for joints. "
+            "If some are joints, say so with --mapping."
         )
-        findings = [Finding("channels_unpaired", "warning", message)] if unpaired else []
-        return names, shared, [columns[joint_name(name)] for name in names], findings
-    if states != actions:
-        raise GroundtripError(
-            f"The dataset has {actions} action channels and {states} state channels, and their names do not pair them. "
-            "Name them in meta/info.json: Groundtrip needs one position command for each measured joint."
-        )
-    message = (
-        "The joints have no names, so they are taken in the model's order. Name them in meta/info.json if it differs."
-    )
-    findings = [] if state or action else [Finding("joints_unnamed", "warning", message)]
-    names = tuple(state or action or (f"motor_{number + 1}" for number in range(states)))
-    return names, list(range(states)), list(range(states)), findings
+        findings.append(Finding("channels_unpaired", "warning", message))
+    return with_joints(recording, [state_names[state] for state, _ in pairs], pairs).noting(*findings)
 
 
-def reconciled(recording: Recording) -> Recording:
-    """Without velocity channels, and with commands in the states' order and units, where the signals show others."""
-    if (rates := [name for name in recording.names if name.endswith(RATES)]) and len(rates) < len(recording.names):
-        message = f"{', '.join(rates)} is a velocity, and is left out. Groundtrip models position and torque commands."
-        recording = recording.only_channels([name for name in recording.names if name not in rates])
-        recording = _noted(recording, Finding("velocity_channel", "warning", message))
-    return (
-        _without_odd_episodes(_in_one_unit(_in_one_order(recording))) if recording.command == "position" else recording
-    )
+def with_joints(recording: Recording, joints: Sequence[str], pairs: Pairs) -> Recording:
+    """Only these columns stay commands and positions. The others become extras, such as `action.x.vel`."""
+    state_names, action_names = channel_names(recording)
+    states = [state for state, _ in pairs]
+    commands = [command for _, command in pairs]
+    other_states = {f"{STATE}.{name}": k for k, name in enumerate(state_names) if k not in states}
+    other_commands = {f"{ACTION}.{name}": k for k, name in enumerate(action_names) if k not in commands}
+    episodes = []
+    for episode in recording.episodes:
+        extras = {key: episode.state[:, [k]] for key, k in other_states.items()}
+        extras |= {key: episode.action[:, [k]] for key, k in other_commands.items()}
+        extras |= episode.extras
+        episodes.append(replace(episode, action=episode.action[:, commands], state=episode.state[:, states], extras=extras))
+    extra_names: dict[str, Sequence[str]] = {key: [state_names[k]] for key, k in other_states.items()}
+    extra_names |= {key: [action_names[k]] for key, k in other_commands.items()}
+    extra_names |= recording.extra_names
+    return replace(recording, episodes=tuple(episodes), names=tuple(joints), action_names=None, extra_names=extra_names)
 
 
-def _without_odd_episodes(recording: Recording) -> Recording:
-    """Those in which a joint sticks that follows in others, and those on quite another scale."""
-    arm = [j for j in range(len(recording.names)) if j not in grippers(recording.names)]
-    told, went = (
-        np.array([np.ptp(getattr(e, name), axis=0)[arm] for e in recording.episodes]) for name in ("action", "state")
-    )
-    asked = told > 0.3 * told.max(axis=0)
-    stuck = asked & (went < 0.02 * told) & (asked & (went > 0.5 * told)).any(axis=0)
-    sizes = np.array([np.abs(episode.state[:, arm]).max(initial=0) for episode in recording.episodes])
-    typical, lost = np.sort(sizes)[len(sizes) // 2], {}
-    for episode, own, size in zip(recording.episodes, stuck, sizes, strict=True):
-        if own.any():
-            lost[episode.index] = (
-                f"{recording.names[arm[int(own.argmax())]]} does not follow its command; check that motor"
-            )
-        elif 0 < size < 2 * np.pi < typical / 5 or 0 < typical < 2 * np.pi < size / 5:
-            lost[episode.index] = "its values are in other units than the rest; convert them"
-    if not (kept := tuple(episode for episode in recording.episodes if episode.index not in lost)):
-        return recording
-    notes = (Finding("damaged_episode", "warning", f"Episode {n} is left out: {why}.") for n, why in lost.items())
-    return replace(recording, episodes=kept, lost={**recording.lost, **lost}, findings=(*recording.findings, *notes))
+def pairs_by_name(state_names: Sequence[str], action_names: Sequence[str]) -> Pairs:
+    """The names as they are spelled, or without words such as `target`, whichever pairs more."""
+
+    def loosely(name: str) -> str:
+        return name if naming.is_velocity(name) or naming.is_torque(name) else naming.joint_key(name)
+
+    def pairs_under(key: Callable[[str], str]) -> Pairs:
+        commands = {key(name): column for column, name in enumerate(action_names)}
+        pairs = [(column, commands[key(name)]) for column, name in enumerate(state_names) if key(name) in commands]
+        unique = len(commands) == len(action_names) and len(set(dict(pairs).values())) == len(pairs)
+        return pairs if unique else []
+
+    return max(pairs_under(joint_name), pairs_under(loosely), key=len)
 
 
-def _noted(recording: Recording, finding: Finding) -> Recording:
-    return replace(recording, findings=(*recording.findings, finding))
-
-
-def _signals(recording: Recording) -> tuple[np.ndarray, np.ndarray]:
-    stride = 1 + recording.frames // 50_000
-    actions, states = (
-        np.concatenate([getattr(e, name)[::stride] for e in recording.episodes]) for name in ("action", "state")
-    )
-    return actions, states
-
-
-def _in_one_order(recording: Recording) -> Recording:
-    actions, states = (rows - rows.mean(axis=0) for rows in _signals(recording))
-    with np.errstate(all="ignore"):
-        match = np.nan_to_num(
-            states.T @ actions / np.outer(*(np.linalg.norm(rows, axis=0) for rows in (states, actions)))
-        )
-    joints, order = linear_sum_assignment(-match)
-    moved = joints != order
-    new, old = match[joints, order][moved], match.diagonal()[moved]
-    if not moved.any() or not (
-        (new > np.maximum(0.95, old + 0.04)).all() or (new.min() > 0.75 and (new - old).mean() > 0.3)
-    ):
-        return recording
-    message = (
-        f"{', '.join(np.array(recording.names)[moved])} follow other columns of the action than their own, and were "
-        "paired with those. Correct the names or the order in the dataset."
-    )
-    episodes = tuple(replace(episode, action=episode.action[:, order]) for episode in recording.episodes)
-    return _noted(replace(recording, episodes=episodes), Finding("actions_reordered", "warning", message))
-
-
-def _in_one_unit(recording: Recording) -> Recording:
-    """A joint that follows its command closely in shape, but at another scale, is commanded in other units."""
-    actions, states = _signals(recording)
-    jaws = np.isin(range(states.shape[1]), grippers(recording.names))
-    with np.errstate(all="ignore"):
-        ratios = states.std(axis=0) / actions.std(axis=0)
-        alike = (
-            ((actions - actions.mean(axis=0)) * (states - states.mean(axis=0))).mean(axis=0)
-            / actions.var(axis=0)
-            / ratios
-        )
-        factor = np.abs(np.log(ratios))
-    apart = ((alike > 0.9) & (factor > np.where(jaws, 1.2, 0.1))) | ((alike > 0.5) & (factor > 2.5))
-    if not apart.any():
-        return recording
-    swapped = replace(recording, units=None, episodes=tuple(replace(e, state=e.action) for e in recording.episodes))
-    own, theirs = infer_units(recording), infer_units(swapped)
-    if {own, theirs} <= set(RADIANS) and own != theirs:
-        scale, zero = RADIANS[theirs][0] / RADIANS[own][0], (RADIANS[theirs][1] - RADIANS[own][1]) / RADIANS[own][0]
-        changed = ~jaws | apart
-        if (np.abs(np.log(ratios[apart] / scale)) < 0.5).all():
-            episodes = (
-                replace(e, action=np.where(changed, e.action * scale + zero, e.action)) for e in recording.episodes
-            )
-            message = f"The actions are in {theirs} and the states in {own}. The actions were converted."
-            return _noted(replace(recording, episodes=tuple(episodes)), Finding("units_converted", "warning", message))
-    # A sluggish servo also moves less than it is told, so a small factor counts only between different encoder grids.
-    if (own != theirs and "unknown" not in (own, theirs)) or np.abs(np.log(ratios[apart])).max() > 1.2:
-        factors = ", ".join(f"{recording.names[j]} {ratios[j]:.3g}" for j in np.flatnonzero(apart))
+def _refuse_by_name(recording: Recording, state_names: Sequence[str], action_names: Sequence[str]) -> None:
+    """Channels that are named as something other than joint positions, or that are not there at all."""
+    if not state_names:
+        message = f"No joint positions were found among {list(recording.extra_names)[:24]}. Name them with --states."
+        raise UnusableRecording("no_positions", message, recording)
+    if not action_names:
         message = (
-            "Actions and states are in different units: joints move by these factors of their commands: "
-            f"{factors}. Convert one to the other's."
+            f"No commands were found among {list(recording.extra_names)[:24]}. Name them with --commands; or, if none "
+            'were recorded, give each joint command_is = "absent" in a file for --mapping.'
         )
-        return _noted(recording, Finding("units_differ", "error", message))
-    return recording
+        raise UnusableRecording("no_commands", message, recording)
+    if recording.command != "position":
+        return
+    arm = [name for name in action_names if not naming.is_gripper(name)]
+    poses = naming.tool_pose_channels(action_names)
+    if poses and len(poses) > len(arm) - 3:
+        raise UnusableRecording("tool_poses", TOOL_POSES.format(evidence=", ".join(poses)), recording)
+    if arm and all(naming.is_velocity(name) or naming.is_step(name) for name in arm):
+        raise UnusableRecording("actions_not_positions", VELOCITIES.format(evidence=", ".join(arm)), recording)
+    if arm and all(map(naming.is_torque, arm)):
+        message = f"The commands are torques ({', '.join(arm)}). Pass --command torque to fit a twin to them."
+        raise UnusableRecording("actions_not_positions", message, recording)
+
+
+def _pairs_by_signal(recording: Recording) -> Pairs:
+    """Each command with the one position that stays near it."""
+    actions, states = pooled(recording)
+    pairs = []
+    for command, targets in enumerate(actions.T):
+        distances = _distances(targets, states)
+        nearest, *others = np.argsort(distances)
+        if distances[nearest] < 0.6 and all(distances[other] > 1.5 * distances[nearest] for other in others):
+            pairs.append((int(nearest), command))
+    if len(dict(pairs)) == len(pairs) == min(actions.shape[1], states.shape[1]):
+        return sorted(pairs)
+    if evidence := looks_like_poses(actions):
+        raise UnusableRecording("tool_poses", TOOL_POSES.format(evidence=evidence), recording)
+    message = (
+        f"There are {actions.shape[1]} action channels and {states.shape[1]} state channels, and neither their names "
+        f"nor their signals pair them. {USE_A_MAPPING}"
+    )
+    raise UnusableRecording("channels_unpaired", message, recording)
+
+
+def _distances(targets: Array, states: Array) -> Array:
+    """From a command to each position, in standard deviations of the command."""
+    with np.errstate(all="ignore"):
+        return np.nan_to_num(np.abs(states - targets[:, None]).mean(axis=0) / targets.std(), nan=np.inf)

@@ -1,0 +1,114 @@
+"""Readings that cannot be true: blank cells, wild numbers and leaps there and back."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from groundtrip.arrays import Array
+from groundtrip.data.checks.signals import NOT_A_READING, arm_columns, longest_run, pooled
+from groundtrip.data.episode import OBJECTS, Episode, EpisodeFinding, Recording, UnusableRecording, episodes_text
+
+LONGEST_FILL = 3  # Frames. Across more, the motion is not known.
+MOST_FILLED = 0.05  # Of a channel's frames in one episode.
+Masks = tuple[Array, Array]  # The bad cells of an episode's action, and of its state.
+
+
+def without_blanks(recording: Recording) -> Recording:
+    """Fill in cells that hold no number, or one that is far beyond every other."""
+
+    def blanks(episode: Episode) -> Masks:
+        return ~(np.abs(episode.action) < NOT_A_READING), ~(np.abs(episode.state) < NOT_A_READING)
+
+    def wild(episode: Episode) -> Masks:
+        return _leaps(episode.action, 4 * action_size), _leaps(episode.state, 4 * state_size)
+
+    recording = _with_whole_tracker(_mended(recording, blanks, "hold no number"))
+    action_size, state_size = (np.quantile(np.abs(rows).max(axis=1), 0.98) for rows in pooled(recording))
+    if recording.command == "torque" or not action_size:  # A kick is a fair command.
+        action_size = np.inf
+    return _mended(recording, wild, "lie far beyond all others") if state_size else recording
+
+
+def without_leaps(recording: Recording) -> Recording:
+    """Fill in positions that leap a third of the arm's range and are back within two frames, as no joint can."""
+    arm = arm_columns(recording)
+    if not arm:
+        return recording
+    ranges = np.ptp(np.quantile(pooled(recording)[1], [0.01, 0.99], axis=0), axis=0)
+    least = 1.5 * np.maximum(ranges, ranges[arm].max())  # A gripper may be recorded as only open or shut.
+    least[arm] = ranges[arm].max() / 3
+
+    def leaps(episode: Episode) -> Masks:
+        return np.zeros(episode.action.shape, bool), _leaps(episode.state, least)
+
+    return _mended(recording, leaps, "leap away and back") if least.all() else recording
+
+
+def _leaps(values: Array, least: Array | float) -> Array:
+    """Cells that lie `least` from the median of five frames, and far beyond their channel's usual step."""
+    steps = np.abs(np.diff(values, axis=0))
+    if len(values) < 10 or not (steps > least).any():
+        return np.zeros(values.shape, bool)
+    windows = sliding_window_view(np.pad(values, ((2, 2), (0, 0)), mode="reflect"), 5, axis=0)
+    distances = np.abs(values - np.median(windows, axis=2))
+    return (distances > least) & (distances > 8 * np.quantile(steps, 0.85, axis=0))
+
+
+def _mended(recording: Recording, find: Callable[[Episode], Masks], fault: str) -> Recording:
+    episodes = []
+    lost: dict[int, str] = {}
+    filled: dict[int, Array] = {}
+    for episode in recording.episodes:
+        bad_actions, bad_states = find(episode)
+        bad = bad_actions | bad_states
+        if not bad.any():
+            episodes.append(episode)
+        elif hopeless := _hopeless(bad, recording.names):
+            lost[episode.index] = f"too many readings of {hopeless} {fault}"
+        else:
+            filled[episode.index] = bad.sum(axis=0)
+            action = _filled(episode.action, bad_actions)
+            episodes.append(replace(episode, action=action, state=_filled(episode.state, bad_states)))
+    if not episodes:
+        message = f"No episode is usable: {next(iter(lost.values()))}. Leave that channel out with --mapping."
+        raise UnusableRecording("no_episodes", message, recording)
+    recording = replace(recording, episodes=tuple(episodes)).without_episodes(lost)
+    if not filled:
+        return recording
+    counts = np.sum(list(filled.values()), axis=0)
+    joints = ", ".join(name for name, count in zip(recording.names, counts, strict=True) if count)
+    message = (
+        f"Readings of {joints} in {episodes_text(filled)} {fault} ({counts.sum()} in all). "
+        "They were filled in from the frames beside them."
+    )
+    return recording.noting(EpisodeFinding("glitches_filled", "warning", message, tuple(filled)))
+
+
+def _hopeless(bad: Array, names: Sequence[str]) -> str | None:
+    """The first channel that has too many bad cells to fill."""
+    for name, cells in zip(names, bad.T, strict=False):
+        too_many = cells.all() or cells.sum() > max(LONGEST_FILL, MOST_FILLED * len(cells))
+        if too_many or len(cells[longest_run(cells)]) > LONGEST_FILL:
+            return name
+    return None
+
+
+def _filled(values: Array, bad: Array) -> Array:
+    values = values.copy()
+    frames = np.arange(len(values))
+    for column in np.flatnonzero(bad.any(axis=0)):
+        good = ~bad[:, column]
+        values[~good, column] = np.interp(frames[~good], frames[good], values[good, column])
+    return values
+
+
+def _with_whole_tracker(recording: Recording) -> Recording:
+    """Other extras may have blanks, but policies learn from this one."""
+    tracked = [episode for episode in recording.episodes if OBJECTS in episode.extras]
+    lost = {e.index: f"its {OBJECTS} holds blanks" for e in tracked if not np.isfinite(e.extras[OBJECTS]).all()}
+    if len(lost) == len(recording.episodes):
+        message = f"In every episode, {OBJECTS} holds values that are not numbers. Fill them in, or remove the feature."
+        raise UnusableRecording("no_episodes", message, recording)
+    return recording.without_episodes(lost)
