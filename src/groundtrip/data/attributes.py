@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from groundtrip.data.episode import Recording
+from groundtrip.data.formats.files import visible
 from groundtrip.data.formats.tables import Table
 from groundtrip.errors import GroundtripError
 
@@ -38,10 +39,8 @@ def held_out(recording: Recording, text: str, sheet: Path | None = None) -> Reco
 
 def _from_sheet(path: Path, name: str) -> dict[int, str]:
     table = Table(path)
-    if (
-        not (index := next((column for column in table.names if column.lower() in INDEX), None))
-        or name not in table.names
-    ):
+    index = next((column for column in table.names if column.lower() in INDEX), None)
+    if not index or name not in table.names:
         raise GroundtripError(f"{path} needs the columns episode_index and {name}. It has {table.names[:16]}.")
     numbers = table.numbers(index).astype(int).tolist()
     if len(set(numbers)) < len(numbers):
@@ -61,7 +60,7 @@ def _from_dataset(root: Path, name: str) -> dict[int, str]:
         ]
         for pattern in ("meta/episodes/*/*.parquet", "data/*/*.parquet"):
             if not any(key in row for row in rows):
-                paths = [path for path in sorted(root.glob(pattern)) if key in pq.read_schema(path).names]
+                paths = [path for path in visible(root.glob(pattern)) if key in pq.read_schema(path).names]
                 rows = [row for path in paths for row in pq.read_table(path, columns=list({INDEX[0], key})).to_pylist()]
         pairs = {(int(row[INDEX[0]]), _text(row[key])) for row in rows if row.get(key) is not None}
     except (pa.ArrowException, OSError, ValueError, LookupError, TypeError, AttributeError) as error:

@@ -64,11 +64,15 @@ def paired(recording: Recording) -> Recording:
     return with_joints(recording, [state_names[state] for state, _ in pairs], pairs).noting(*findings)
 
 
-def with_joints(recording: Recording, joints: Sequence[str], pairs: Pairs) -> Recording:
-    """Only these columns stay commands and positions. The others become extras, such as `action.x.vel`."""
+def with_joints(recording: Recording, joints: Sequence[str], pairs: Sequence[tuple[int, int | None]]) -> Recording:
+    """Only these columns stay commands and positions. The others become extras, such as `action.x.vel`.
+
+    A joint that has no command gets a copy of its position.
+    """
     state_names, action_names = channel_names(recording)
     states = [state for state, _ in pairs]
     commands = [command for _, command in pairs]
+    sources = [len(action_names) + state if command is None else command for state, command in pairs]
     other_states = {f"{STATE}.{name}": k for k, name in enumerate(state_names) if k not in states}
     other_commands = {f"{ACTION}.{name}": k for k, name in enumerate(action_names) if k not in commands}
     episodes = []
@@ -76,7 +80,8 @@ def with_joints(recording: Recording, joints: Sequence[str], pairs: Pairs) -> Re
         extras = {key: episode.state[:, [k]] for key, k in other_states.items()}
         extras |= {key: episode.action[:, [k]] for key, k in other_commands.items()}
         extras |= episode.extras
-        episodes.append(replace(episode, action=episode.action[:, commands], state=episode.state[:, states], extras=extras))
+        action = np.hstack([episode.action, episode.state])[:, sources]
+        episodes.append(replace(episode, action=action, state=episode.state[:, states], extras=extras))
     extra_names: dict[str, Sequence[str]] = {key: [state_names[k]] for key, k in other_states.items()}
     extra_names |= {key: [action_names[k]] for key, k in other_commands.items()}
     extra_names |= recording.extra_names

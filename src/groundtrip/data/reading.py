@@ -3,16 +3,22 @@
 from dataclasses import replace
 from pathlib import Path
 
+from groundtrip import storage
 from groundtrip.data.attributes import held_out
+from groundtrip.data.checks.cleaning import checked, repaired
 from groundtrip.data.episode import Recording, parse_episodes
-from groundtrip.data.formats.bags import bag_files, read_bags
+from groundtrip.data.formats.columns import Columns
+from groundtrip.data.formats.files import in_natural_order
 from groundtrip.data.formats.hdf5 import hdf5_files, read_hdf5
-from groundtrip.data.formats.hub import download, hub_id
-from groundtrip.data.formats.lerobot.reader import read_lerobot
-from groundtrip.data.formats.logs import Columns, log_files, read_log
-from groundtrip.data.pairing import reconciled
+from groundtrip.data.formats.hub import located
+from groundtrip.data.formats.lerobot.reader import read_unpaired
+from groundtrip.data.formats.logs import log_files, read_log
+from groundtrip.data.formats.ros.bags import bag_files, read_bags
+from groundtrip.data.mapping import ChannelMapping, mapped, read_mapping
+from groundtrip.data.pairing import paired
 from groundtrip.data.units import UNITS
 from groundtrip.errors import GroundtripError
+from groundtrip.storage.codec import decode
 
 
 def read(
@@ -25,27 +31,52 @@ def read(
     columns: Columns | None = None,
     hold_out: str | None = None,
     attributes: Path | None = None,
+    mapping: Path | str | ChannelMapping | None = None,
 ) -> Recording:
     """A LeRobot dataset or its Hugging Face id; or logs, ROS bags or HDF5 files, alone or in a folder.
 
     `fps` and `units` override what it declares. `hold_out`, such as "site=lab2", sets episodes aside by an attribute
-    of the dataset, or of the CSV file `attributes`.
+    of the dataset, or of the CSV file `attributes`. `mapping` is a TOML file that says which channel is which joint.
     """
     if fps is not None and not 1 <= fps <= 10_000:
         raise GroundtripError(f"--fps is {fps}. Give the recording's frames a second, from 1 to 10000.")
     if units not in (None, *UNITS):
         raise GroundtripError(f"--units is {units!r}. Choose from {', '.join(UNITS)}.")
-    path, columns = download(name) if (name := hub_id(Path(path))) else Path(path), columns or Columns()
+    if isinstance(mapping, Path | str):
+        mapping = read_mapping(Path(mapping))
+    columns = columns or Columns()
+    recording = _as_stored(located(Path(path)), columns, fps, mapping)
+    recording = replace(recording, fps=fps or recording.fps, units=units or recording.units)
+    if columns != Columns():
+        recording = replace(recording, read_with={"columns": storage.plain(columns)})
+    recording = mapped(recording, mapping) if mapping else paired(recording)
+    recording = repaired(recording.only_arm(arm))
+    if episodes is not None:
+        recording = recording.only_episodes(parse_episodes(episodes))
+    recording = checked(recording)
+    return held_out(recording, hold_out, attributes) if hold_out else recording
+
+
+def read_again(path: Path, read_with: dict[str, object], fps: float, units: str) -> Recording:
+    """With the columns and the mapping of `Recording.read_with`."""
+    columns = decode(read_with.get("columns", {}), Columns)
+    mapping = decode(read_with["mapping"], ChannelMapping) if "mapping" in read_with else None
+    return read(path, fps=fps, units=units, columns=columns, mapping=mapping)
+
+
+def _as_stored(path: Path, columns: Columns, fps: float | None, mapping: ChannelMapping | None) -> Recording:
+    """Its actions and states, before they are paired."""
     if not path.exists():
         raise GroundtripError(f"{path} does not exist. Pass the folder of a LeRobot dataset, or a log.")
     if (path / "meta").is_dir() or (path / "data").is_dir():
-        recording = read_lerobot(path, fps)
-    elif bag_files(path):
-        recording = read_bags(path, columns)
-    elif hdf5_files(path):
-        recording = read_hdf5(path, columns, fps)
-    else:
-        recording = read_log(path, columns, fps) if log_files(path) else read_lerobot(path)
-    recording = reconciled(replace(recording, fps=fps or recording.fps, units=units or recording.units).only_arm(arm))
-    recording = recording if episodes is None else recording.only_episodes(parse_episodes(episodes))
-    return held_out(recording, hold_out, attributes) if hold_out else recording
+        return read_unpaired(path, columns, fps)
+    if bag_files(path):
+        return read_bags(path, columns)
+    if hdf5_files(path):
+        return read_hdf5(path, columns, fps)
+    if log_files(path):
+        return read_log(path, columns, fps, mapping)
+    inner = [folder for folder in in_natural_order(path) if (folder / "meta" / "info.json").is_file()]
+    if inner:
+        raise GroundtripError(f"{path} is a folder of datasets. Pass one of them, such as {inner[0]}.")
+    return read_unpaired(path, columns, fps)

@@ -1,5 +1,6 @@
 """Infer a recording's joint units, and convert between them and radians."""
 
+import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from groundtrip import storage
 from groundtrip.arrays import Array
-from groundtrip.data.episode import Episode, Finding, Recording
+from groundtrip.data.episode import Convention, Episode, Finding, Recording
 from groundtrip.data.limits import MOST_META_BYTES, check_size
 from groundtrip.errors import GroundtripError
 
@@ -16,10 +17,17 @@ SO_JOINTS = ("shoulder_pan", "shoulder_lift", "elbow_flex", "wrist_flex", "wrist
 TICK = 2 * np.pi / 4095
 # Ticks between the ends of a typical calibration sweep, for a joint whose encoder step cannot be seen.
 TYPICAL_SPANS = dict(zip(SO_JOINTS, (2600, 2400, 2220, 2330, 4095, 1450), strict=True))
+# An SO arm's joint as converters spell it, such as arm_shoulder_pan.pos or Left Elbow-Flex_position.
+SO_CHANNEL = re.compile(
+    rf"(?:(?:arm|follower|leader|main|observation|state|action)_)*((?:left_|right_)?)(?:arm_|follower_|leader_)?"
+    rf"({'|'.join(SO_JOINTS)})(?:_pos|_position)?"
+)
+REFUSED = ("units_differ", "actions_not_positions", "tool_poses")  # As errors, these findings stop every command.
 
 
 def joint_name(channel: str) -> str:
-    return channel.removesuffix(".pos").removeprefix("main_")
+    so_joint = SO_CHANNEL.fullmatch(re.sub(r"[\s./-]", "_", channel.lower()))
+    return so_joint[1] + so_joint[2] if so_joint else channel.removesuffix(".pos").removeprefix("main_")
 
 
 def grippers(names: tuple[str, ...]) -> list[int]:
@@ -57,8 +65,10 @@ class JointMap:
 
     def episodes(self, recording: Recording) -> list[Episode]:
         """The recording's episodes in radians, with the channels in this map's order."""
-        check_one_unit(recording := recording.only_channels(self.names))
-        if (units := infer_units(recording)) not in (self.units, "unknown"):
+        recording = recording.only_channels(self.names)
+        check_usable(recording)
+        units = infer_units(recording)
+        if units not in (self.units, "unknown"):
             raise GroundtripError(
                 f"{recording.path or 'The recording'} is in {units} units, but the twin or policy was made "
                 f"for {self.units}. Fit a twin to this dataset, or state its units with --units."
@@ -99,10 +109,13 @@ def infer_units(recording: Recording) -> str:
         return recording.units
     names = recording.names
     arm = [j for j, name in enumerate(names) if j not in grippers(names) and not name.endswith(".vel")]
-    if not arm:
-        return "unknown"
+    stated = {j: recording.conventions.get(names[j], Convention()).units for j in arm}
+    if all(stated.values()):
+        return max(UNITS, key=list(stated.values()).count) if arm else "unknown"
+    arm = [j for j in arm if not stated[j]]
     states = np.concatenate([episode.state[:, arm] for episode in recording.episodes])
-    steps = np.array([step for column in states.T if (step := grid_step(column))])
+    steps = np.array([grid_step(column) for column in states.T])
+    steps = steps[steps > 0]
     peak = np.quantile(np.abs(states).max(axis=1), 0.99)  # One bad reading must not decide.
     if peak > 400:
         return "ticks" if np.allclose(states, np.round(states)) else "unknown"
@@ -118,27 +131,59 @@ def infer_units(recording: Recording) -> str:
     return "normalized" if np.isclose(np.abs(actions).max(), 100, atol=1e-3) else "unknown"
 
 
-def check_one_unit(recording: Recording) -> None:
-    for finding in recording.findings:
-        if finding.code == "units_differ":
-            raise GroundtripError(finding.message)
+def refusals(recording: Recording) -> list[Finding]:
+    return [finding for finding in recording.findings if finding.code in REFUSED and finding.severity == "error"]
 
 
-def unit_findings(recording: Recording) -> list[Finding]:
-    units, states = infer_units(recording), np.concatenate([episode.state for episode in recording.episodes])
-    if units == "normalized" and (beyond := int((np.abs(states) > 100.001).sum())):
+def check_usable(recording: Recording) -> None:
+    """Refuse a recording whose commands are not positions in the units of its states."""
+    for finding in refusals(recording):
+        raise GroundtripError(finding.message)
+
+
+def unit_findings(recording: Recording, calibration: Path | None = None) -> list[Finding]:
+    units = infer_units(recording)
+    states = np.concatenate([episode.state for episode in recording.episodes])
+    steps = [grid_step(column) for column in states.T]
+    findings = []
+    beyond = int((np.abs(states) > 100.001).sum())
+    unwrapped = any(finding.code == "joint_wraps" for finding in recording.findings)
+    if units == "normalized" and beyond and not unwrapped and not recording.conventions:
         message = f"{beyond} readings lie beyond -100..100, the range of these units. Check the recording for glitches."
-        return [Finding("out_of_range", "warning", message)]
-    if not recording.units and units != "unknown" and not any(map(grid_step, states.T)):
+        findings.append(Finding("out_of_range", "warning", message))
+    elif not recording.units and units != "unknown" and not any(steps):
         message = f"The units were taken for {units} from the values' range alone. If they are not, pass --units."
-        return [Finding("units_guessed", "warning", message)]
-    return []
+        findings.append(Finding("units_guessed", "warning", message))
+    assumed = [
+        name
+        for name, step, full, travel in zip(recording.names, steps, _full_scales(recording, units), np.ptp(states, axis=0), strict=True)
+        if full and travel > 0.02 * full and not (step and _is_plausible(full / step))
+    ]
+    if assumed and not calibration and recording.origin != "twin":
+        message = (
+            f"No encoder step shows in {', '.join(assumed)}, so a typical span was assumed, and the scale may be off by "
+            "a tenth. Pass the follower's calibration file as --calibration."
+        )
+        findings.append(Finding("scale_assumed", "warning", message))
+    return findings
+
+
+def _full_scales(recording: Recording, units: str) -> list[int]:
+    """For each joint whose readings are a share of its calibrated span, the readings in that span. Otherwise 0."""
+    jaws = grippers(recording.names)
+    travel = np.ptp(np.concatenate([episode.action for episode in recording.episodes]), axis=0)
+    scales = []
+    for j, name in enumerate(recording.names):
+        stated = recording.conventions.get(name, Convention()).units
+        in_percent = j in jaws and not stated and units != "ticks" and travel[j] > 2 * np.pi
+        scales.append((100 if j in jaws else 200) if (stated or units) == "normalized" or in_percent else 0)
+    return scales
 
 
 def infer_joint_map(recording: Recording, calibration: Path | None = None) -> JointMap:
-    """Scales from the encoder's step or a calibration file, and zeros by LeRobot's conventions."""
+    """Scales from the encoder's step or a calibration file; signs and zeros from a mapping, or as LeRobot has them."""
+    check_usable(recording)
     units = infer_units(recording)
-    check_one_unit(recording)
     if units == "unknown":
         raise GroundtripError(
             "The joint values lie on no encoder grid, and their range fits several units. "
@@ -148,31 +193,43 @@ def infer_joint_map(recording: Recording, calibration: Path | None = None) -> Jo
     actions = np.concatenate([episode.action for episode in recording.episodes])
     steps = np.array([grid_step(column) for column in states.T])
     spans = _read_spans(calibration, recording.names) if calibration else {}
-    scale = np.full(len(steps), {"degrees": np.pi / 180, "ticks": TICK}.get(units, 1.0))
-    zero = np.full(len(steps), -2047.5 * TICK if units == "ticks" else 0.0)
-    for j, name in enumerate(recording.names):
-        is_gripper = j in grippers(recording.names)
-        if units == "normalized" or (is_gripper and np.ptp(actions[:, j]) > 2 * np.pi and units != "ticks"):
-            full = 100 if is_gripper else 200
-            scale[j] = _span(name, full / steps[j] if steps[j] else 0, spans.get(name), is_gripper) * TICK / full
-        if units == "degrees" and name == "main_shoulder_lift":  # Before June 2025, zero was the arm held level.
-            scale[j], zero[j] = -scale[j], np.pi / 2
-        if units == "degrees" and name == "main_elbow_flex":
+    scale = np.ones(len(steps))
+    zero = np.zeros(len(steps))
+    for j, (name, full) in enumerate(zip(recording.names, _full_scales(recording, units), strict=True)):
+        convention = recording.conventions.get(name, Convention())
+        joint_units = convention.units or units
+        scale[j] = {"degrees": np.pi / 180, "ticks": TICK}.get(joint_units, 1.0)
+        zero[j] = -2047.5 * TICK if joint_units == "ticks" else 0.0
+        if full:
+            shown_span = full / steps[j] if steps[j] else 0
+            scale[j] = _span(name, shown_span, spans.get(name), j in grippers(recording.names)) * TICK / full
+        if joint_units == "degrees" and name == "main_shoulder_lift":  # Before June 2025, zero was the arm held level.
+            scale[j] = -scale[j]
+            zero[j] = np.pi / 2
+        if joint_units == "degrees" and name == "main_elbow_flex":
             zero[j] = -np.pi / 2
+        if convention.zero is not None:
+            zero[j] = -scale[j] * convention.zero
+        scale[j] *= convention.sign
+        zero[j] *= convention.sign
     action_steps = np.array([grid_step(column) for column in actions.T])
     return JointMap(recording.names, units, scale, zero, steps, states[0], action_steps)
 
 
-def _span(name: str, seen: float, stated: float | None, is_gripper: bool) -> float:
-    plausible = 700 < seen < 4200
-    if stated and plausible and abs(stated - seen) > 0.01 * seen:
+def _is_plausible(span: float) -> bool:
+    return 700 < span < 4200
+
+
+def _span(name: str, shown: float, stated: float | None, is_gripper: bool) -> float:
+    plausible = _is_plausible(shown)
+    if stated and plausible and abs(stated - shown) > 0.01 * shown:
         raise GroundtripError(
             f"The calibration gives {name} a span of {stated:.0f} ticks, but the data was recorded with "
-            f"{seen:.0f}. The file is stale or another arm's: leave out --calibration."
+            f"{shown:.0f}. The file is stale or another arm's: leave out --calibration."
         )
     known = [span for joint, span in TYPICAL_SPANS.items() if joint_name(name).endswith(joint)]
     typical = known[0] if known else TYPICAL_SPANS["gripper" if is_gripper else "shoulder_lift"]
-    return stated or (seen if plausible else typical)
+    return stated or (shown if plausible else typical)
 
 
 def _read_spans(path: Path, names: tuple[str, ...]) -> dict[str, float]:
@@ -181,7 +238,7 @@ def _read_spans(path: Path, names: tuple[str, ...]) -> dict[str, float]:
     spans = {}
     for name in names:
         joint = joint_name(name)
-        motor = motors.get(joint) or motors.get(joint.removeprefix("left_").removeprefix("right_")) or {}
+        motor = motors.get(name.removesuffix(".pos")) or motors.get(joint) or motors.get(joint.removeprefix("left_").removeprefix("right_")) or {}
         try:
             spans[name] = float(motor["range_max"]) - float(motor["range_min"])
         except (KeyError, TypeError, ValueError):

@@ -13,10 +13,11 @@ TITLES = {
 
 def license_of(root: Path, info: dict[str, Any]) -> str | None:
     """From info.json, the dataset card's front matter, or a license file."""
-    if isinstance(stated := info.get("license"), str):
-        return stated[:100]
-    if found := re.match(r"---\n(?:(?!---).*\n)*?license: *['\"]?([^\n'\"]{1,100})", _start(root / "README.md")):
-        return found[1].strip()
+    if isinstance(info.get("license"), str):
+        return info["license"][:100]
+    card = re.match(r"---\n(?:(?!---).*\n)*?license: *['\"]?([^\n'\"]{1,100})", _start(root / "README.md"))
+    if card:
+        return card[1].strip()
     for path in sorted(root.glob("LICEN[CS]E*")):
         text = _start(path)
         return next((name for name, title in TITLES.items() if re.search(title, text)), f"see {path.name}")

@@ -4,12 +4,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from scipy.signal import savgol_coeffs
-from scipy.spatial.transform import Rotation
 
 from groundtrip.arrays import Array
 from groundtrip.data.episode import parse_episodes
-from groundtrip.data.formats.logs import clock_of, episode_rows, holds_commands, log_files, rate_of
+from groundtrip.data.formats.clocks import rate_of
+from groundtrip.data.formats.logs import clock_of, episode_rows, holds_commands, log_files
 from groundtrip.data.formats.tables import Table
 from groundtrip.errors import GroundtripError
 
@@ -41,6 +40,9 @@ class PoseTrack:
         """As given, or else from the first five frames."""
         if self.velocity is not None:
             return self.velocity
+        from scipy.signal import savgol_coeffs  # Every `fit` asks this module first, and scipy is slow to import.
+        from scipy.spatial.transform import Rotation
+
         turns = Rotation.from_quat(self.quaternions[:5], scalar_first=True)
         path = np.hstack([self.positions[:5], (turns[0].inv() * turns).as_rotvec()])
         return savgol_coeffs(5, 2, deriv=1, delta=1 / self.fps, pos=0, use="dot") @ path
@@ -48,7 +50,11 @@ class PoseTrack:
 
 def holds_poses(path: Path) -> bool:
     files = log_files(path) if path.exists() else []
-    return bool(files) and set(POSE) <= set((table := Table(files[0])).names) and not holds_commands(table)
+    try:
+        table = Table(files[0]) if files else None
+    except GroundtripError:
+        return False  # Reading it as a log names the fault.
+    return table is not None and set(POSE) <= set(table.names) and not holds_commands(table)
 
 
 def read_poses(

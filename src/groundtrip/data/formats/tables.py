@@ -2,6 +2,8 @@
 
 import csv
 import io
+import re
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -11,32 +13,29 @@ import pyarrow.csv as pacsv
 import pyarrow.parquet as pq
 
 from groundtrip.arrays import Array
-from groundtrip.data.limits import MOST_CHANNELS, MOST_TEXT_BYTES, SizeBudget, check_size
+from groundtrip.data.episode import Finding
+from groundtrip.data.formats.files import is_lfs_pointer, why_unreadable
+from groundtrip.data.limits import MOST_CHANNELS, MOST_TEXT_BYTES, OverLimit, SizeBudget, check_size
 from groundtrip.errors import GroundtripError
 
 SUFFIXES = (".csv", ".tsv", ".parquet")
+ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")
+SEPARATORS = ",;\t|"
+MOST_COLUMNS = 20 * MOST_CHANNELS
+HEADER_LINES = 50  # A header is looked for within these.
+NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,:eE+\- TZ]*")  # Or a time.
 
 
 def decoded(path: Path) -> str:
-    """A text file as editors and spreadsheets save it: UTF-8, UTF-16 with a mark, or Windows' Latin."""
+    """A text file as editors and spreadsheets save it: UTF-8, UTF-16 or Windows' Latin."""
+    import chardet
+
     raw = path.read_bytes()
-    for encoding in ("utf-16",) if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else ("utf-8-sig", "cp1252"):
-        try:
-            text = raw.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-        if "\0" not in text:
-            return text.replace("\r\n", "\n").replace("\r", "\n")
-    raise GroundtripError(f"{path} is not a text file. Save it as CSV in UTF-8.")
-
-
-def delimited(text: str) -> tuple[str, str]:
-    """The text from its header on, and its separator."""
-    text = text.lstrip("\n")
-    header, _, rest = text.partition("\n")
-    if header.lower().startswith("sep=") and len(header) == 5:  # Excel's hint.
-        return rest, header[4]
-    return text, max(",;\t|", key=lambda mark: len(next(csv.reader([header], delimiter=mark), [])))
+    encoding = chardet.detect(raw, max_bytes=len(raw) + 1, include_encodings=ENCODINGS)["encoding"]
+    try:
+        return io.TextIOWrapper(io.BytesIO(raw), encoding or "").read()
+    except (UnicodeError, LookupError) as error:
+        raise GroundtripError(f"{path} is not a text file that can be read. Save it as CSV in UTF-8.") from error
 
 
 class Table:
@@ -44,10 +43,15 @@ class Table:
 
     def __init__(self, path: Path, size_budget: SizeBudget | None = None) -> None:
         self.path = path
+        self.findings: list[Finding] = []
+        size_budget = size_budget or SizeBudget()
+        if is_lfs_pointer(path):
+            raise GroundtripError(why_unreadable(path, None))
         try:
-            table = (_read_parquet if path.suffix.lower() == ".parquet" else _read_csv)(
-                path, size_budget or SizeBudget()
-            )
+            if path.suffix.lower() == ".parquet":
+                table = _read_parquet(path, size_budget)
+            else:
+                table = _read_csv(path, size_budget, self.findings)
         except (pa.ArrowException, OSError, ValueError, csv.Error) as error:
             cause = " ".join(str(error).split())[:200]
             raise GroundtripError(f"Cannot read {path}: {cause}. Give every row the header's columns.") from error
@@ -55,17 +59,20 @@ class Table:
         for name, column in zip((name.strip() for name in table.column_names), table.columns, strict=True):
             if name in self._columns and name:
                 raise GroundtripError(f"{path} has two columns named {name!r}. Rename or remove one.")
-            widths = pc.unique(pc.list_value_length(column)).to_pylist() if _is_list(column.type) else []
-            if len(widths) == 1 and 0 < (widths[0] or 0) <= MOST_CHANNELS:
+            widths = pc.unique(pc.list_value_length(column)).drop_null().to_pylist() if _is_list(column.type) else []
+            if len(widths) == 1 and 0 < widths[0] <= MOST_CHANNELS:
                 self._columns |= {f"{name}.{k + 1}": pc.list_element(column, k) for k in range(widths[0])}
             else:
                 self._columns[name] = column
-        self.names, self.rows = list(self._columns), table.num_rows
+        self.names = list(self._columns)
+        self.rows = table.num_rows
+        self.numeric = [name for name, column in self._columns.items() if _is_number(column.type)]
 
     def labels(self, name: str) -> Array:
         return np.array([str(value).strip() for value in self._columns[name].to_pylist()])
 
-    def numbers(self, name: str) -> Array:
+    def numbers(self, name: str, blanks: bool = False) -> Array:
+        """With `blanks`, an empty cell is NaN. Otherwise it is refused."""
         column = self._columns[name]
         if pa.types.is_timestamp(column.type) and not column.null_count:
             stamps = column.to_numpy()
@@ -73,15 +80,21 @@ class Table:
         try:
             if pa.types.is_string(column.type):
                 column = pc.utf8_trim_whitespace(column)
+                column = pc.if_else(pc.equal(column, ""), None, column)
             values = column.cast(pa.float64(), safe=False).to_numpy()
         except pa.ArrowException as error:
             raise GroundtripError(f"Column {name!r} of {self.path} holds text ({error}). Give numbers only.") from error
-        if not (finite := np.isfinite(values)).all():
+        finite = np.isfinite(values)
+        if not blanks and not finite.all():
             raise GroundtripError(
                 f"Column {name!r} of {self.path} has no number in data row {np.argmin(finite) + 1}. "
                 "Fill or remove that row."
             )
         return values
+
+
+def _is_number(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_boolean(kind))
 
 
 def _is_list(kind: pa.DataType) -> bool:
@@ -94,16 +107,48 @@ def _read_parquet(path: Path, size_budget: SizeBudget) -> pa.Table:
         return file.read()
 
 
-def _read_csv(path: Path, size_budget: SizeBudget) -> pa.Table:
+def _read_csv(path: Path, size_budget: SizeBudget, findings: list[Finding]) -> pa.Table:
     check_size(path, MOST_TEXT_BYTES)
-    text, separator = delimited(decoded(path))
-    size_budget.spend(path, text.count(separator) + text.count("\n"))
-    if text.partition("\n")[0].count(separator) > 20 * MOST_CHANNELS:
-        raise ValueError(f"it has more than {20 * MOST_CHANNELS} columns")
-    text = "\n".join(line for line in text.split("\n") if line.strip(f" \t{separator}")) + "\n"
-    point = "," if separator != "," and "," in text.partition("\n")[2][:5000] else "."
+    lines = [line for line in decoded(path).split("\n") if line.strip(f' "{SEPARATORS}')]
+    if not lines:
+        raise ValueError("it is empty")
+    if max(map(lines[0].count, SEPARATORS)) > MOST_COLUMNS:
+        raise OverLimit(f"{path} has more columns than the limit of {MOST_COLUMNS}. Keep the joints' columns.")
+    header_line, separator = _header(lines[:HEADER_LINES])
+    header = lines[header_line].lstrip("#% ")
+    rows = [line for line in lines[header_line + 1 :] if line != lines[header_line] and not line.startswith("#")]
+    size_budget.spend(path, len(rows) * (header.count(separator) + 1))
+
+    def numbers_in(row: str) -> int:
+        return sum(bool(NUMBER.fullmatch(cell)) for cell in _cells(row, separator))
+
+    if len(rows) > 2 and not numbers_in(rows[0]) and numbers_in(rows[1]):  # A row of units.
+        del rows[0]
+    if len(rows) > 2 and numbers_in(rows[-1]) < min(numbers_in(rows[-2]), numbers_in(rows[0])):
+        is_whole = len(_cells(rows[-1], separator)) == len(_cells(header, separator))
+        if not is_whole or numbers_in(rows[-2]) >= 3:
+            message = f"The last line of {path} is cut short or is no row, and is left out: {rows.pop()!r:.60}."
+            findings.append(Finding("rows_left_out", "warning", message))
+    point = "," if separator != "," and any("," in row for row in rows[:100]) else "."
     return pacsv.read_csv(
-        io.BytesIO(text.encode()),
+        io.BytesIO("\n".join([header, *rows, ""]).encode()),
         parse_options=pacsv.ParseOptions(delimiter=separator, newlines_in_values=True),
         convert_options=pacsv.ConvertOptions(decimal_point=point),
     )
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    return [cell.strip() for cell in next(csv.reader([line], delimiter=separator), [])]
+
+
+def _header(lines: list[str]) -> tuple[int, str]:
+    """The line and the separator that give the most names, in as many cells as the rows below have."""
+    scores = {}
+    for separator in SEPARATORS:
+        rows = [_cells(line, separator) for line in lines]
+        usual_width = Counter(map(len, rows[len(rows) // 2 :])).most_common(1)[0][0]
+        for number, cells in enumerate(rows):
+            names = {cell for cell in cells if cell and not NUMBER.fullmatch(cell)}
+            fits = len(cells) == usual_width > 1 and 2 * len(names) >= len(cells)
+            scores[number, separator] = (fits, len(names), not lines[number].startswith("#"))
+    return max(scores, key=scores.__getitem__)

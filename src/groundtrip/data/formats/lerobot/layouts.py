@@ -26,7 +26,10 @@ class SharedFiles:
     VIDEO = "videos/{video_key}/chunk-{chunk_index:03d}/file-{file_index:03d}.mp4"
 
     def __init__(self, root: Path) -> None:
-        self._root, self._number, self._bytes, self._frames = root, 0, 0, 0
+        self._root = root
+        self._number = 0
+        self._bytes = 0
+        self._frames = 0
         self._writer: pq.ParquetWriter | None = None
         self._rows: list[Row] = []
 
@@ -39,14 +42,13 @@ class SharedFiles:
         self._writer.write_table(table)
         clip = {**_place(row["episode_index"]), "from_timestamp": 0.0, "to_timestamp": len(table) / fps}
         groups = {"data": _place(self._number), "meta/episodes": _place(self._number)}
-        groups |= {f"videos/{camera}": clip for camera in cameras} | {
-            f"stats/{key}": own for key, own in statistics.items()
-        }
-        row = {**row, "dataset_from_index": self._frames, "dataset_to_index": self._frames + len(table)}
-        self._rows.append(
-            row | {f"{group}/{key}": value for group, own in groups.items() for key, value in own.items()}
-        )
-        self._bytes, self._frames = self._bytes + table.nbytes, self._frames + len(table)
+        groups |= {f"videos/{camera}": clip for camera in cameras}
+        groups |= {f"stats/{feature}": values for feature, values in statistics.items()}
+        flattened = {f"{group}/{key}": value for group, values in groups.items() for key, value in values.items()}
+        span = {"dataset_from_index": self._frames, "dataset_to_index": self._frames + len(table)}
+        self._rows.append({**row, **span, **flattened})
+        self._bytes += table.nbytes
+        self._frames += len(table)
         if self._bytes > FILE_MEGABYTES * 2**20 or len(self._rows) == EPISODES_PER_FILE:
             self.close()
 
@@ -56,7 +58,9 @@ class SharedFiles:
             writer.close()
             path = self._root / self.DATA.format(**_place(self._number)).replace("data", "meta/episodes")
             pq.write_table(pa.Table.from_pylist(self._rows), _made(path))
-            self._rows, self._bytes, self._number = [], 0, self._number + 1
+            self._rows = []
+            self._bytes = 0
+            self._number += 1
 
     def finish(self, tasks: Sequence[str], episodes: int, cameras: int) -> Row:
         """Write the tasks, and return this version's own part of info.json."""

@@ -13,6 +13,7 @@ from groundtrip import storage
 from groundtrip.arrays import Array
 from groundtrip.data.episode import ACTION, STATE, Episode, Recording
 from groundtrip.data.formats.lerobot.layouts import FILES_PER_CHUNK, LAYOUTS, Layout
+from groundtrip.data.formats.lerobot.meta import MARKED_FEATURE, ORIGIN_MARK
 from groundtrip.data.formats.video import pixel_format
 from groundtrip.errors import GroundtripError
 
@@ -37,7 +38,9 @@ class _Statistics:
     """Exact moments and extremes of a feature; quantiles from an evenly thinned sample."""
 
     def __init__(self) -> None:
-        self.count, self.stride, self.sampled = 0, 1, 0
+        self.count = 0
+        self.stride = 1
+        self.sampled = 0
         self.total: Any = 0.0
         self.squares: Any = 0.0
         self.low: Any = np.inf
@@ -51,13 +54,16 @@ class _Statistics:
         self.sampled += len(self.sample[-1])
         if self.sampled > 2 * QUANTILE_SAMPLE:
             self.sample = [np.concatenate(self.sample)[::2].copy()]
-            self.stride, self.sampled = 2 * self.stride, len(self.sample[0])
-        own = {"min": values.min(0), "max": values.max(0), "mean": values.mean(0), "std": values.std(0)}
+            self.stride *= 2
+            self.sampled = len(self.sample[0])
+        episode = {"min": values.min(0), "max": values.max(0), "mean": values.mean(0), "std": values.std(0)}
+        episode |= dict(zip(QUANTILES, np.quantile(values, list(QUANTILES.values()), axis=0), strict=True))
         self.count += len(values)
-        self.total += len(values) * own["mean"]
-        self.squares += len(values) * (own["mean"] ** 2 + own["std"] ** 2)
-        self.low, self.high = np.minimum(self.low, own["min"]), np.maximum(self.high, own["max"])
-        return {**{name: value.tolist() for name, value in own.items()}, "count": [len(values)]}
+        self.total += len(values) * episode["mean"]
+        self.squares += len(values) * (episode["mean"] ** 2 + episode["std"] ** 2)
+        self.low = np.minimum(self.low, episode["min"])
+        self.high = np.maximum(self.high, episode["max"])
+        return {**{name: value.tolist() for name, value in episode.items()}, "count": [len(values)]}
 
     def summary(self) -> dict[str, Any]:
         mean = self.total / self.count
@@ -73,14 +79,17 @@ def write_lerobot(
     like: Recording,
     extra_names: Mapping[str, Sequence[str]],
     version: Version = "v3.0",
+    real_episodes: int = 0,
 ) -> dict[str, Any]:
     """Write `episodes`, renumbered from 0, with the names, rate and task of `like`.
 
-    They must be in `like`'s units. Returns what LeRobot has no place for, to go into our manifest.
+    They must be in `like`'s units. In a mix, the first `real_episodes` are not marked as simulated.
+    Returns what LeRobot has no place for, to go into our manifest.
     """
     names = {ACTION: like.names, STATE: like.names, **extra_names}
     statistics = {key: _Statistics() for key in (*names, *SCALARS)}
-    fps, frames = round(like.fps), 0
+    fps = round(like.fps)
+    frames = 0
     sources: list[int | None] = []
     tasks: dict[str, int] = {}
     layout = LAYOUTS[version](root)
@@ -88,25 +97,24 @@ def write_lerobot(
     with closing(layout):
         for number, given in enumerate(episodes):
             episode = given.episode if isinstance(given, EpisodeWithVideo) else given
-            count, task = np.arange(len(episode)), episode.task or like.task
+            frame_numbers = np.arange(len(episode))
+            task = episode.task or like.task
             vectors = {ACTION: episode.action, STATE: episode.state, **episode.extras}
             columns: dict[str, Array] = {key: vectors[key].astype(np.float32) for key in names} | {
-                "timestamp": (count / fps).astype(np.float32),
-                "frame_index": count,
-                "episode_index": np.full_like(count, number),
-                "index": frames + count,
-                "task_index": np.full_like(count, tasks.setdefault(task, len(tasks))),
+                "timestamp": (frame_numbers / fps).astype(np.float32),
+                "frame_index": frame_numbers,
+                "episode_index": np.full_like(frame_numbers, number),
+                "index": frames + frame_numbers,
+                "task_index": np.full_like(frame_numbers, tasks.setdefault(task, len(tasks))),
             }
-            own = {key: statistics[key].add(values) for key, values in columns.items()}
-            own |= cameras.add(number, given) if isinstance(given, EpisodeWithVideo) else {}
+            episode_statistics = {key: statistics[key].add(values) for key, values in columns.items()}
+            if isinstance(given, EpisodeWithVideo):
+                episode_statistics |= cameras.add(number, given)
+            if like.origin in ("twin", "mixed"):
+                episode_statistics[MARKED_FEATURE][ORIGIN_MARK] = [int(number >= real_episodes)]
+            table = pa.table({key: _column(values) for key, values in columns.items()})
             row = {"episode_index": number, "tasks": [task], "length": len(episode)}
-            layout.add(
-                pa.table({key: _column(values) for key, values in columns.items()}),
-                row,
-                own,
-                list(cameras.statistics),
-                fps,
-            )
+            layout.add(table, row, episode_statistics, list(cameras.statistics), fps)
             frames += len(episode)
             sources.append(episode.source)
 
@@ -142,12 +150,15 @@ class _Cameras:
     """One video file for each episode and camera, so that workers can encode them apart."""
 
     def __init__(self, root: Path, layout: Layout) -> None:
-        self._root, self._layout, self._codec = root, layout, ""
+        self._root = root
+        self._layout = layout
+        self._codec = ""
         self.statistics: dict[str, _Statistics] = {}
 
     def add(self, number: int, filmed: EpisodeWithVideo) -> dict[str, Any]:
         """Store an episode's videos, and return their statistics."""
-        self._codec, own = filmed.codec, {}
+        self._codec = filmed.codec
+        episode_statistics = {}
         for camera, video in filmed.videos.items():
             if Path(camera).name != camera or camera == "..":
                 raise GroundtripError(f"The camera {camera!r} cannot name a folder. Rename it in the dataset.")
@@ -156,13 +167,12 @@ class _Cameras:
             for name, content in contents.items():
                 (self._root / name).parent.mkdir(parents=True, exist_ok=True)
                 (self._root / name).write_bytes(content)
-            own[camera] = _of_images(
-                self.statistics.setdefault(camera, _Statistics()).add(filmed.samples[camera].reshape(-1, 3) / 255)
-            )
-        return own
+            colors = filmed.samples[camera].reshape(-1, 3) / 255
+            episode_statistics[camera] = _of_images(self.statistics.setdefault(camera, _Statistics()).add(colors))
+        return episode_statistics
 
     def features(self, sizes: Mapping[str, tuple[int, int]], fps: int) -> dict[str, Any]:
-        found = {}
+        features = {}
         for camera in self.statistics:
             width, height = sizes[camera]
             details = {
@@ -177,13 +187,13 @@ class _Cameras:
                 "is_depth_map": False,
                 "has_audio": False,
             }
-            found[camera] = {
+            features[camera] = {
                 "dtype": "video",
                 "shape": [height, width, 3],
                 "names": ["height", "width", "channels"],
                 "info": info,
             }
-        return found
+        return features
 
 
 def _of_images(statistics: Mapping[str, Any]) -> dict[str, Any]:

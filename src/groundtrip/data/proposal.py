@@ -1,0 +1,136 @@
+"""Propose a mapping file from a recording's signals."""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from groundtrip.arrays import Array
+from groundtrip.data import names as naming
+from groundtrip.data.checks.commands import Response, response_of
+from groundtrip.data.checks.following import command_scales
+from groundtrip.data.checks.signals import DEGREES, correlation, pooled, sample_of
+from groundtrip.data.episode import Recording
+from groundtrip.data.pairing import channel_names, with_joints
+from groundtrip.data.units import infer_units, joint_name
+
+LEAST_MATCH = 0.6
+USUAL_FACTORS = (1.0, np.pi / 180, 180 / np.pi)
+HEADING = (
+    "# Save this as mapping.toml, check it, and pass --mapping mapping.toml.",
+    "# Signals do not show which way an arm's joint turns: set sign = -1 where it opposes the model's.",
+)
+
+
+def propose_mapping(recording: Recording, model_joints: Sequence[str]) -> str | None:
+    """The text of a mapping file, or None where the signals show no joints."""
+    state_names, action_names = channel_names(recording)
+    if not state_names or not recording.episodes:
+        return None
+    recording = sample_of(recording)
+    pairs = _pairs(recording, state_names, action_names)
+    if not pairs:
+        return None
+    recording = with_joints(recording, [state_names[state] for state, _ in pairs], pairs)
+    actions, states = pooled(recording)
+    jaw, jaw_sign = _gripper(recording.names, actions, states)
+    joints = _joint_names(recording.names, jaw, model_joints)
+    units = infer_units(replace(recording, names=tuple(joints), conventions={}))
+    scales = command_scales(actions, states, np.full(len(pairs), DEGREES.get(units, 1.0)))
+    finite = [replace(e, action=np.nan_to_num(e.action), state=np.nan_to_num(e.state)) for e in recording.episodes]
+    response = response_of(finite)
+
+    lines = {}
+    for column, (state, command) in enumerate(pairs):
+        values: dict[str, object] = {"state": state_names[state]}
+        if command is None:
+            values["command_is"] = "absent"
+        elif action_names[command] != state_names[state]:
+            values["command"] = action_names[command]
+        values["sign"] = jaw_sign if column == jaw else 1
+        if command is not None and response.by_velocity[column]:
+            values |= _velocity(response, column, recording.fps)
+        elif command is not None and column != jaw:
+            values |= _scale_and_offset(actions[:, column], states[:, column], scales[column], units)
+        inline = ", ".join(f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in values.items())
+        lines[joints[column]] = f"{_toml_key(joints[column])} = {{ {inline} }}"
+    order = model_joints if set(joints) == set(model_joints) else joints
+    stated_units = '# units = "degrees"' if units == "unknown" else f'units = "{units}"'
+    return "\n".join([*HEADING, stated_units, "[joints]", *(lines[joint] for joint in order)]) + "\n"
+
+
+def _pairs(
+    recording: Recording, state_names: Sequence[str], action_names: Sequence[str]
+) -> list[tuple[int, int | None]]:
+    """Each command with the position that goes with it, or whose speed does. Without commands, every position."""
+    from scipy.optimize import linear_sum_assignment
+
+    positions = [k for k, name in enumerate(state_names) if not (naming.is_velocity(name) or naming.is_torque(name))]
+    if recording.action_names is None:
+        return [(column, column) for column in positions]
+    actions, states = pooled(recording)
+    if not action_names or naming.tool_pose_channels(action_names):
+        poses = naming.tool_pose_channels(state_names)
+        return [(column, None) for column in positions if state_names[column] not in poses]
+    speeds = np.gradient(states, axis=0)
+    match = np.zeros((len(positions), len(action_names)))
+    for row, state in enumerate(positions):
+        follows = np.abs(correlation(states[:, [state]], actions))
+        same_name = [naming.joint_key(name) == naming.joint_key(state_names[state]) for name in action_names]
+        match[row] = np.maximum(follows, 0.9 * correlation(speeds[:, [state]], actions))
+        match[row] += np.array(same_name) * bool(recording.names and recording.action_names)
+    rows, commands = linear_sum_assignment(-match)
+    matched = zip(rows.tolist(), commands.tolist(), strict=True)
+    return [(positions[row], command) for row, command in matched if match[row, command] > LEAST_MATCH]
+
+
+def _gripper(names: Sequence[str], actions: Array, states: Array) -> tuple[int | None, int]:
+    """Its column and its sign. A gripper spends long at rest, and its command lies past it on the closing side."""
+    span = np.maximum(np.ptp(states, axis=0), 1e-12)
+    gaps = (states - actions)[1:] / span
+    resting = np.abs(np.diff(states, axis=0)) < 0.002 * span
+    pressed = resting & (np.abs(gaps) > 0.03) & (np.abs(gaps) < 1)
+    scores = np.abs((np.sign(gaps) * pressed).mean(axis=0)) + 0.3 * resting.mean(axis=0)
+    scores[(states.min(axis=0) < -0.1 * span) & (states.max(axis=0) > 0.1 * span)] *= 0.3  # It opens from about zero.
+    named = [column for column, name in enumerate(names) if naming.is_gripper(name)]
+    if len(named) > 1 or (not named and not pressed.any()):
+        return None, 1
+    jaw = named[0] if named else int(scores.argmax())
+    closes_upward = pressed[:, jaw].mean() > 0.02 and np.median(gaps[pressed[:, jaw], jaw]) < 0
+    return jaw, -1 if closes_upward else 1
+
+
+def _joint_names(channels: Sequence[str], jaw: int | None, model_joints: Sequence[str]) -> list[str]:
+    """The model's, if it has as many: the gripper by its signal, namesakes by name, and the rest in order."""
+    if len(channels) != len(model_joints):
+        return list(channels)
+    joints = {column: joint_name(name) for column, name in enumerate(channels) if joint_name(name) in model_joints}
+    model_jaws = [joint for joint in model_joints if naming.is_gripper(joint) and joint not in joints.values()]
+    if jaw is not None and jaw not in joints and model_jaws:
+        joints[jaw] = model_jaws[0]
+    unused = iter([joint for joint in model_joints if joint not in joints.values()])
+    return [joints.get(column) or next(unused) for column in range(len(channels))]
+
+
+def _velocity(response: Response, column: int, fps: float) -> dict[str, object]:
+    step = float(response.step_per_command[column])
+    for command_is, scale in (("velocity", step * fps), ("step", step)):
+        for factor in USUAL_FACTORS:
+            if 0.6 < scale / factor < 1.3:
+                return {"command_is": command_is} | ({} if factor == 1 else {"command_scale": round(factor, 7)})
+    return {"command_is": "velocity", "command_scale": float(f"{step * fps:.3g}")}
+
+
+def _scale_and_offset(actions: Array, states: Array, scale: float, units: str) -> dict[str, object]:
+    scale = float(np.sign(scale)) if abs(abs(scale) - 1) < 0.1 else float(f"{scale:.3g}")
+    offset = float(np.median(states - scale * actions))
+    values: dict[str, object] = {} if scale == 1 else {"command_scale": scale}
+    if abs(offset) * DEGREES.get(units, 1.0) > 5:
+        values["command_offset"] = float(f"{offset:.4g}")
+    return values
+
+
+def _toml_key(name: str) -> str:
+    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else json.dumps(name, ensure_ascii=False)
