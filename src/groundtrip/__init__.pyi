@@ -11,8 +11,8 @@ from .behavior.videos import Videos as Videos
 from .data.channel import Channel as Channel
 from .data.episode import Episode as Episode
 from .data.episode import Recording as Recording
-from .data.formats.columns import Columns as Columns
 from .data.formats.clocks import from_arrays as from_arrays
+from .data.formats.columns import Columns as Columns
 from .data.formats.poses import PoseTrack as PoseTrack
 from .data.formats.sheets import SheetColumns as SheetColumns
 from .data.reading import read as read

@@ -29,14 +29,19 @@ def inspect(
     dataset: Dataset, /, *, json: Json = False, reading: Reading = Reading(), hardware: Hardware = Hardware()
 ) -> None:
     """Say what a dataset holds, what is wrong with it, and whether run can use it."""
-    from groundtrip import inspect
+    from groundtrip.data.episode import UnusableRecording
 
-    recording = reading.read(dataset)
-    show(
-        inspect(recording, hardware.robot(recording) if hardware.model else None, hardware.calibration),
-        json,
-        text.inspect,
-    )
+    if hardware.model and not hardware.model.exists():
+        raise GroundtripError(f"Cannot read the model {hardware.model}: it does not exist. Pass an MJCF or URDF file.")
+    try:  # The simulator takes seconds to import, so input that cannot be read at all is refused first.
+        recording = reading.read(dataset)
+    except UnusableRecording as error:
+        from groundtrip.workflows.inspection import inspect_unusable
+
+        return show(inspect_unusable(error), json, text.inspect)
+    from groundtrip.workflows.inspection import inspect_on
+
+    show(inspect_on(recording, hardware.robot, hardware.calibration), json, text.inspect)
 
 
 def fit(

@@ -86,11 +86,11 @@ class Reading:
         Literal["degrees", "normalized", "radians", "ticks"] | None, flag("If they cannot be inferred.")
     ] = None
     time: Annotated[str | None, flag("A log's clock column.")] = None
-    commands: Annotated[str | None, flag("A log's command columns, like 'cmd.*' or a,b; or a topic, or an array.")] = (
+    commands: Annotated[str | None, flag("The commands' columns, features, topics or arrays, like 'cmd.*' or a,b.")] = (
         None
     )
-    states: Annotated[str | None, flag("Its measured positions, likewise.")] = None
-    command: Annotated[Literal["position", "torque"] | None, flag("What a log's commands are.")] = None
+    states: Annotated[str | None, flag("The measured positions, likewise.")] = None
+    command: Annotated[Literal["position", "torque"] | None, flag("What the commands are.")] = None
 
     hold_out: Annotated[
         str,
@@ -99,10 +99,13 @@ class Reading:
         ),
     ] = "0.25"
     attributes: Annotated[Path | None, flag("A CSV file of episode_index and attributes to hold out by.")] = None
+    mapping: Annotated[
+        Path | None, flag("A TOML file of which channel is which joint, with sign and units. inspect proposes one.")
+    ] = None
     no_cameras: Annotated[bool, flag("Ignore the videos, and work with object positions.")] = False
 
     def read(self, path: Path) -> "Recording":
-        from groundtrip.data.formats.logs import Columns
+        from groundtrip.data.formats.columns import Columns
         from groundtrip.data.reading import read
 
         columns = Columns(self.time, self.commands, self.states, self.command)
@@ -115,6 +118,7 @@ class Reading:
             columns=columns,
             hold_out=self.hold_out if "=" in self.hold_out else None,
             attributes=self.attributes,
+            mapping=self.mapping,
         )
         return recording.without_cameras() if self.no_cameras else recording
 

@@ -20,14 +20,33 @@ def findings(result: Result) -> Lines:
 
 
 def inspect(result: Result) -> Lines:
-    yield "{dataset}: {format}, {episodes} episodes, {frames} frames at {fps:g} fps".format(**result)
-    yield f"Channels ({result['units']} units): {', '.join(result['channels'])}"
-    yield from findings(result)
+    rate = f" at {result['fps']:g} fps" if result["fps"] else ""
+    size = ", {episodes} episodes, {frames} frames".format(**result) if result["episodes"] else ""
+    yield f"{result['dataset']}: {result['format']}{size}{rate}"
+    if result["episodes"] > 1:
+        yield "Episodes have {shortest} to {longest} frames.".format(**result["episode_frames"])
+    if result["channels"]:
+        yield f"Channels ({result['units']} units): {', '.join(result['channels'])}"
+    if result["commands"] != result["channels"]:
+        yield f"Commands: {', '.join(result['commands']) or 'none'}"
+    if result["features"]:
+        yield f"Other features: {', '.join(list(result['features'])[:40])}"
+    for camera in result["cameras"]:
+        pixels = result["picture_sizes"].get(camera)
+        yield f"Camera {camera}: " + ("{}x{}".format(*pixels) if pixels else "not used")
+    for task, count in list(result["tasks"].items())[:10]:
+        yield f"Task of {count} episodes: {task}"
+    by_message: dict[str, Result] = {}
+    for finding in result["findings"]:  # The cause of a refusal may be a finding of its own.
+        by_message.setdefault(finding["message"], finding)
+    yield from findings({"findings": by_message.values()})
     if result["run_supported"]:
         yield f"run supports this task: {result['demos_with_carries']} episodes carry an object."
     else:
         yield "run does not support this dataset as it is."
     yield from (f"  tip: {tip}" for tip in result["advice"])
+    if result["proposed_mapping"]:
+        yield f"\n{result['proposed_mapping']}"
 
 
 def fit(result: Result) -> Lines:
@@ -144,6 +163,7 @@ def mix(result: Result) -> Lines:
     yield "Wrote {real_episodes} real and {sim_episodes} simulated episodes, repeats included.".format(**result)
     yield f"  {result['real_share']:.1%} of the frames are real; kept {', '.join(result['features'])}"
     yield from (f"  dropped from {side}: {', '.join(keys)}" for side, keys in result["dropped"].items() if keys)
+    yield from findings(result)
 
 
 def train(result: Result) -> Lines:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from groundtrip.arrays import Array
+from groundtrip.data.checks.commands import response_of
 from groundtrip.data.episode import Episode, Finding
 from groundtrip.data.grasps import copies_state
 from groundtrip.data.units import SO_JOINTS, grippers
@@ -30,7 +31,8 @@ def stuck_joints(episodes: Sequence[Episode], slides: Array | bool = False) -> l
 def seized_joints(episodes: Sequence[Episode]) -> list[int]:
     """Joints that never move, though their torque command varies as much as any moving joint's."""
     torques, states = (np.concatenate([getattr(e, name) for e in episodes]) for name in ("action", "state"))
-    still, effort = np.ptp(states, axis=0) < np.radians(0.2), torques.std(axis=0)
+    still = np.ptp(states, axis=0) < np.radians(0.2)
+    effort = torques.std(axis=0)
     return np.flatnonzero(still & (effort > 0.5 * effort[~still].min(initial=np.inf))).tolist()
 
 
@@ -41,30 +43,19 @@ def audit(
         return [COPIED]
     if len(faulty) > max(len(names) / 2, 1):
         message = (
-            "Most joints do not follow their actions. Record absolute positions, not steps or velocities; "
-            "check the power."
+            "Most joints do not follow their actions. If those are steps, velocities or other channels' commands, "
+            "say so with --mapping. Otherwise check the power."
         )
         return [Finding("actions_not_positions", "error", message)]
-    findings = [
-        Finding(
-            "hardware_fault",
-            "error",
-            f"{names[j]} never follows its command. That is a hardware fault, not dynamics, so it is left out "
-            "of the score. Check the motor, its cable and its direction, then record again.",
-        )
-        for j in faulty
-    ]
+    findings = [_fault(episodes, names[joint], joint, positions) for joint in faulty]
     leads = np.degrees(np.median(np.concatenate([e.action - e.state for e in episodes]), axis=0))
-    for j in (
-        j
-        for j in np.flatnonzero(np.abs(leads) > 15).tolist()
-        if positions and j not in (*faulty, *grippers(tuple(names)))
-    ):
-        message = (
-            f"{names[j]} is commanded {abs(leads[j]):.0f}° from where it is throughout. "
-            "Calibrate leader and follower alike."
-        )
-        findings.append(Finding("zeros_differ", "error", message))
+    for joint in np.flatnonzero(np.abs(leads) > 15).tolist() if positions else ():
+        if joint not in (*faulty, *grippers(tuple(names))):
+            message = (
+                f"{names[joint]} is commanded {abs(leads[joint]):.0f}° from where it is throughout. "
+                "Calibrate leader and follower alike, or give it a command_offset in a file for --mapping."
+            )
+            findings.append(Finding("zeros_differ", "error", message))
     peak = np.degrees(np.median([np.abs(np.diff(e.state, axis=0)).max() for e in episodes])) * fps
     if peak > 320 and all(any(joint in name for name in names) for joint in SO_JOINTS):
         message = (
@@ -73,3 +64,25 @@ def audit(
         )
         findings.append(Finding("rate_suspect", "warning", message))
     return findings
+
+
+def _fault(episodes: Sequence[Episode], name: str, joint: int, positions: bool) -> Finding:
+    """Why a joint does not follow its command. Only the last cause is the hardware's."""
+    response = response_of(episodes)
+    if positions and response.follows[joint] < -0.8:
+        message = (
+            f"{name} moves against its command, so it is left out of the score. "
+            "Give it command_scale = -1 in a file for --mapping."
+        )
+        return Finding("command_reversed", "error", message)
+    if positions and response.by_velocity[joint]:
+        message = (
+            f"{name} is commanded by velocity, so it is left out of the score. "
+            'Give it command_is = "velocity" in a file for --mapping.'
+        )
+        return Finding("velocity_channel", "error", message)
+    message = (
+        f"{name} never follows its command. That is a hardware fault, not dynamics, so it is left out "
+        "of the score. Check the motor and its cable."
+    )
+    return Finding("hardware_fault", "error", message)

@@ -88,7 +88,9 @@ def mapped(recording: Recording, mapping: ChannelMapping) -> Recording:
     recording = with_joints(recording, list(mapping.joints), pairs)
     for episode in recording.episodes:  # `with_joints` has made new arrays.
         for column, channels in enumerate(mapping.joints.values()):
-            episode.action[:, column] = channels.targets(episode.action[:, column], episode.state[:, column], recording.fps)
+            episode.action[:, column] = channels.targets(
+                episode.action[:, column], episode.state[:, column], recording.fps
+            )
     conventions = {joint: Convention(c.sign, c.units, c.zero) for joint, c in mapping.joints.items()}
     recording = replace(
         recording,

@@ -156,13 +156,15 @@ def unit_findings(recording: Recording, calibration: Path | None = None) -> list
         findings.append(Finding("units_guessed", "warning", message))
     assumed = [
         name
-        for name, step, full, travel in zip(recording.names, steps, _full_scales(recording, units), np.ptp(states, axis=0), strict=True)
+        for name, step, full, travel in zip(
+            recording.names, steps, _full_scales(recording, units), np.ptp(states, axis=0), strict=True
+        )
         if full and travel > 0.02 * full and not (step and _is_plausible(full / step))
     ]
     if assumed and not calibration and recording.origin != "twin":
         message = (
-            f"No encoder step shows in {', '.join(assumed)}, so a typical span was assumed, and the scale may be off by "
-            "a tenth. Pass the follower's calibration file as --calibration."
+            f"No encoder step shows in {', '.join(assumed)}, so a typical span was assumed, and the scale may be "
+            "off by a tenth. Pass the follower's calibration file as --calibration."
         )
         findings.append(Finding("scale_assumed", "warning", message))
     return findings
@@ -238,7 +240,12 @@ def _read_spans(path: Path, names: tuple[str, ...]) -> dict[str, float]:
     spans = {}
     for name in names:
         joint = joint_name(name)
-        motor = motors.get(name.removesuffix(".pos")) or motors.get(joint) or motors.get(joint.removeprefix("left_").removeprefix("right_")) or {}
+        motor = (
+            motors.get(name.removesuffix(".pos"))
+            or motors.get(joint)
+            or motors.get(joint.removeprefix("left_").removeprefix("right_"))
+            or {}
+        )
         try:
             spans[name] = float(motor["range_max"]) - float(motor["range_min"])
         except (KeyError, TypeError, ValueError):

@@ -12,8 +12,8 @@ from groundtrip.behavior.planning.planner import Planner
 from groundtrip.behavior.planning.task_planner import TaskPlanner
 from groundtrip.behavior.retarget.human import Human
 from groundtrip.behavior.videos import Videos
+from groundtrip.data.checks.footage import check_videos
 from groundtrip.data.episode import Recording
-from groundtrip.data.formats.video import check_videos
 from groundtrip.reconstruct.scene import Scene
 from groundtrip.rig.protocols import Policy
 from groundtrip.sim.task import Task, unwrapped

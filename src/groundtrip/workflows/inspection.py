@@ -1,17 +1,21 @@
 """What a dataset holds, what is wrong with it, and whether `run` can use it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from groundtrip import storage
+from groundtrip.data import names as naming
 from groundtrip.data.audit import audit, seized_joints, stuck_joints
-from groundtrip.data.episode import Finding, Recording
-from groundtrip.data.formats.video import video_findings
+from groundtrip.data.checks.footage import video_findings
+from groundtrip.data.description import describe
+from groundtrip.data.episode import Episode, Finding, Recording, UnusableRecording
 from groundtrip.data.grasps import copies_state
-from groundtrip.data.units import infer_joint_map, infer_units, unit_findings
+from groundtrip.data.proposal import propose_mapping
+from groundtrip.data.units import SO_JOINTS, grippers, infer_joint_map, refusals, unit_findings
 from groundtrip.errors import GroundtripError
 from groundtrip.reconstruct.carries import MIN_WIDTH, find_demos
 from groundtrip.reconstruct.scene import Demo
@@ -19,54 +23,115 @@ from groundtrip.sim.robots.models import robot_of
 from groundtrip.sim.robots.robot import Robot
 from groundtrip.sim.twin import Twin
 from groundtrip.tasks.carry.pick_place import MAX_SLOTS
+from groundtrip.world.examination import examine, long_enough
 from groundtrip.world.fit import ungrounded
+from groundtrip.world.plausibility import geometry_findings
 
 HOW_TO_RECORD = (
-    "Record 10 to 50 demos of pick and place: open the gripper, squeeze a rigid object on the table past the point "
-    "of contact, carry it at least 3 cm, and let go before the episode ends."
+    "Without --task, run needs demos of pick and place: open the gripper, squeeze a rigid object on the table past "
+    "the point of contact, carry it at least 3 cm, and let go before the episode ends. 10 to 50 are enough."
 )
+MAPPING_MENDS = {
+    "actions_not_positions", "channels_unpaired", "command_reversed", "geometry_implausible", "joints_unnamed",
+    "mapping_unfit", "no_commands", "paired_by_signal", "scale_differs", "tool_poses", "units_differ", "zeros_differ",
+}  # fmt: skip
+
+
+@dataclass
+class _Verdict:
+    findings: list[Finding]
+    demos: list[Demo] = field(default_factory=list)
+    obstacle: str | None = None  # What `run` would refuse the recording with.
+    has_twin: bool = False  # Whether the joints could be put on a robot.
 
 
 def inspect(recording: Recording, robot: Robot | None = None, calibration: Path | None = None) -> dict[str, Any]:
-    findings, obstacle = [*recording.findings, *unit_findings(recording), *video_findings(recording)], None
-    demos: list[Demo] = []
-    skipped: dict[int, str] = {}
+    """What the recording holds, its findings, and whether `run` accepts it."""
+    return inspect_on(recording, lambda recording: robot or robot_of(recording), calibration)
+
+
+def inspect_on(
+    recording: Recording, robot_for: Callable[[Recording], Robot], calibration: Path | None
+) -> dict[str, Any]:
+    """As `inspect`, where a robot that does not fit the recording is a verdict and no error."""
+    verdict = _Verdict([*recording.findings, *unit_findings(recording, calibration)])
+    about_videos = video_findings(recording)
+    verdict.findings += about_videos
     try:
-        episodes = infer_joint_map(recording, calibration).episodes(recording)
-        findings += audit(
-            episodes,
-            recording.names,
-            recording.fps,
-            (stuck_joints if recording.command == "position" else seized_joints)(episodes),
-            recording.command == "position",
-        )
-        twin = ungrounded(recording, robot, calibration)
-        demos, skipped = find_demos(twin, twin.episodes_of(recording))
+        _check_as_run_does(recording, robot_for, calibration, about_videos, verdict)
     except GroundtripError as error:
-        obstacle = str(error)
-        findings.append(Finding("run_unsupported", "warning", obstacle))
-    findings += [
-        Finding("episode_skipped", "warning", f"Episode {n} has no carry: {why}.") for n, why in skipped.items()
-    ]
+        verdict.obstacle = str(error)
+    return _result(recording, verdict)
+
+
+def inspect_unusable(error: UnusableRecording) -> dict[str, Any]:
+    """The result of `inspect`, for a recording that `read` refuses."""
+    findings = [*error.recording.findings, Finding(error.code, "error", str(error))]
+    return _result(error.recording, _Verdict(findings, obstacle=str(error)))
+
+
+def _check_as_run_does(
+    recording: Recording,
+    robot_for: Callable[[Recording], Robot],
+    calibration: Path | None,
+    about_videos: Sequence[Finding],
+    verdict: _Verdict,
+) -> None:
+    """Everything that `run` may refuse before it fits. `verdict` keeps what was learned up to a refusal."""
+    joint_map = infer_joint_map(recording, calibration)
+    verdict.findings += _audit(recording, joint_map.episodes(recording))
+    robot = robot_for(recording)
+    twin = ungrounded(recording, robot, calibration)
+    verdict.has_twin = True
+    episodes = twin.episodes_of(recording)
+    verdict.findings += geometry_findings(twin, episodes) if not recording.filmed else []  # Videos correct the signs.
+    verdict.demos, skipped = find_demos(twin, episodes)
+    for index, reason in skipped.items():
+        verdict.findings.append(Finding("episode_skipped", "warning", f"Episode {index} has no carry: {reason}."))
+    for finding in about_videos:
+        if finding.severity == "error":
+            raise GroundtripError(finding.message)
+    fitted = long_enough(recording)
+    verdict.findings += fitted.findings[len(recording.findings) :]
+    examine(fitted, robot, joint_map)
+    if all(len(demo.carries) > MAX_SLOTS for demo in verdict.demos):
+        raise GroundtripError(f"Every demo carries more than {MAX_SLOTS} objects. Cut them into shorter episodes.")
+
+
+def _audit(recording: Recording, episodes: Sequence[Episode]) -> list[Finding]:
+    positions = recording.command == "position"
+    faulty = stuck_joints(episodes) if positions else seized_joints(episodes)
+    return audit(episodes, recording.names, recording.fps, faulty, positions)
+
+
+def _result(recording: Recording, verdict: _Verdict) -> dict[str, Any]:
+    findings = verdict.findings
+    if verdict.obstacle:
+        findings.append(Finding("run_unsupported", "warning", verdict.obstacle))
+    has_joints = bool(recording.names) and recording.action_names is None and not refusals(recording)
+    if verdict.demos:
+        advice = _advice(recording, verdict.demos)
+    else:
+        advice = [HOW_TO_RECORD if has_joints else "Inspect it again as the error says, to see what run makes of it."]
     return storage.plain(
         {
-            "dataset": recording.path,
-            "format": recording.format,
-            "robot_type": recording.robot_type,
-            "origin": recording.origin,
-            "license": recording.license,
-            "episodes": len(recording.episodes),
-            "frames": recording.frames,
-            "fps": recording.fps,
-            "units": infer_units(recording),
-            "channels": recording.names,
-            "cameras": recording.cameras,
+            **describe(recording),
             "findings": findings,
-            "run_supported": obstacle is None,
-            "demos_with_carries": len(demos),
-            "advice": _advice(recording, demos) if demos else [HOW_TO_RECORD],
+            "run_supported": verdict.obstacle is None,
+            "demos_with_carries": len(verdict.demos),
+            "advice": advice,
+            "proposed_mapping": propose_mapping(recording, SO_JOINTS) if _wants_mapping(recording, verdict) else None,
         }
     )
+
+
+def _wants_mapping(recording: Recording, verdict: _Verdict) -> bool:
+    codes = {finding.code for finding in verdict.findings}
+    if "mapping" in recording.read_with or recording.command != "position":
+        return "mapping_unfit" in codes
+    unknown_joints = naming.are_numbered(recording.names) and not grippers(recording.names)
+    like_built_in = len(recording.names) == len(SO_JOINTS)
+    return bool(codes & MAPPING_MENDS) or (like_built_in and (unknown_joints or not verdict.has_twin))
 
 
 def _advice(recording: Recording, demos: list[Demo]) -> list[str]:
@@ -96,6 +161,7 @@ def _advice(recording: Recording, demos: list[Demo]) -> list[str]:
 def twin_of(recordings: Sequence[Recording], model: Path | None = None) -> Twin:
     """The twin that one of these datasets was simulated in, or else the geometry that the first one shows."""
     for recording in recordings:
-        if storage.kind_of(folder := Path(recording.path) / "meta" / "twin") == "twin":
+        folder = Path(recording.path) / "meta" / "twin"
+        if storage.kind_of(folder) == "twin":
             return Twin.load(folder)
     return ungrounded(recordings[0], robot_of(recordings[0], model))

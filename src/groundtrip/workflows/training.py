@@ -6,8 +6,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from groundtrip.data.checks.footage import check_videos
 from groundtrip.data.episode import OBJECTS, Episode, Recording
-from groundtrip.data.formats.video import check_videos
 from groundtrip.errors import GroundtripError
 from groundtrip.evaluate.trials import Evaluation, evaluate_policies
 from groundtrip.policy.network import ChunkPolicy

@@ -10,8 +10,8 @@ from threadpoolctl import threadpool_limits
 
 from groundtrip import storage
 from groundtrip.data.audit import COPIED
+from groundtrip.data.checks.footage import check_videos
 from groundtrip.data.episode import Recording
-from groundtrip.data.formats.video import check_videos
 from groundtrip.data.motor_calibration import recorded_calibration
 from groundtrip.data.units import JointMap, infer_joint_map
 from groundtrip.errors import GroundtripError

@@ -205,8 +205,9 @@ def _swap_findings(recording: Recording, views: Mapping[str, Mapping[int, Array]
         odd = tuple(index for index, is_swapped in zip(indices, swapped, strict=True) if is_swapped)
         if odd:
             message = (
-                f"{first} and {second} have swapped views in {episodes_text(odd)}, as when cameras are plugged in "
-                f"again. Exchange those videos, leave them out with {recording.flag_without(odd)}, or pass --no-cameras."
+                f"{first} and {second} have swapped views in {episodes_text(odd)}, as when cameras are plugged "
+                f"in again. Exchange those videos, leave them out with {recording.flag_without(odd)}, "
+                "or pass --no-cameras."
             )
             yield EpisodeFinding("cameras_swapped", "error", message, odd)
 

@@ -15,7 +15,9 @@ from groundtrip.errors import GroundtripError
 
 LONGEST_GAP_S = 0.5  # A longer silence starts a new episode.
 SPLIT = Finding("split_at_gaps", "info", "Where rows are missing for half a second or more, a new episode begins.")
-BRIDGED = Finding("glitches_filled", "warning", "Some cells hold no number. They were filled in from the rows beside them.")
+BRIDGED = Finding(
+    "glitches_filled", "warning", "Some cells hold no number. They were filled in from the rows beside them."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +45,9 @@ def on_even_clock(takes: Sequence[Take]) -> tuple[list[Piece], float, tuple[Find
     seconds = sum(np.minimum(np.diff(take.clock), LONGEST_GAP_S).sum() for take in takes)
     SizeBudget().spend(Path("its even clock"), int(seconds * rate) * takes[0].state.shape[1])
     pieces, findings = [], []
-    uneven = Finding("uneven_clock", "info", f"The clock is uneven, so the log was resampled to {rate:.4g} frames a second.")
+    uneven = Finding(
+        "uneven_clock", "info", f"The clock is uneven, so the log was resampled to {rate:.4g} frames a second."
+    )
     for number, take in enumerate(takes):
         gaps = np.flatnonzero(np.diff(take.clock) > max(LONGEST_GAP_S, 3 / rate)) + 1
         for rows in np.split(np.arange(len(take.clock)), gaps):

@@ -37,6 +37,7 @@ def download(name: str) -> Path:
         return Path(snapshot_download(repository, repo_type="dataset", revision=revision or None, **places))  # type: ignore[call-overload]
     except Exception as error:  # The client's errors come from whichever HTTP library it uses.
         raise GroundtripError(
-            f"{name} is no folder here or in HF_LEROBOT_HOME, and cannot be fetched from Hugging Face ({type(error).__name__}). "
-            "Check its spelling and your connection; for a private dataset, run `hf auth login`."
+            f"{name} is no folder here or in HF_LEROBOT_HOME, and cannot be fetched from Hugging Face "
+            f"({type(error).__name__}). Check its spelling and your connection; for a private dataset, "
+            "run `hf auth login`."
         ) from error

@@ -77,7 +77,9 @@ def read_frames(
     return np.stack([pictures[frame] for frame in frames])
 
 
-def stream_frames(episode: Episode, camera: str, size: tuple[int, int] | None, frames: Sequence[int]) -> Iterator[Array]:
+def stream_frames(
+    episode: Episode, camera: str, size: tuple[int, int] | None, frames: Sequence[int]
+) -> Iterator[Array]:
     """The pictures of ascending frames, one at a time."""
     clip = episode.videos[camera]
     width, height = size or (None, None)

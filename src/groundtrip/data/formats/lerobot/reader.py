@@ -14,7 +14,16 @@ from groundtrip.data.formats.columns import Columns
 from groundtrip.data.formats.lerobot import features as named
 from groundtrip.data.formats.lerobot import meta
 from groundtrip.data.formats.lerobot.images import with_images
-from groundtrip.data.formats.lerobot.rows import CLOCK, TASK, DataFiles, Rows, data_files, joined, read_rows, usual_widths
+from groundtrip.data.formats.lerobot.rows import (
+    CLOCK,
+    TASK,
+    DataFiles,
+    Rows,
+    data_files,
+    joined,
+    read_rows,
+    usual_widths,
+)
 from groundtrip.data.formats.lerobot.videos import with_videos
 from groundtrip.data.formats.licenses import license_of
 from groundtrip.data.limits import check_channels

@@ -1,5 +1,6 @@
 """Find the video of each episode and camera in a LeRobot dataset. Only headers are read."""
 
+import itertools
 import re
 from collections import defaultdict
 from collections.abc import Mapping
@@ -42,7 +43,9 @@ def with_videos(recording: Recording, info: Mapping[str, Any], leads: Mapping[in
         clips, repairs = _believing_files(recording, camera, clips, leads)
         size, contradictions = _size(camera, info["features"][camera], clips)
         episodes = tuple(
-            replace(e, videos={**e.videos, camera: replace(clips[e.index], start=clips[e.index].start + leads[e.index])})
+            replace(
+                e, videos={**e.videos, camera: replace(clips[e.index], start=clips[e.index].start + leads[e.index])}
+            )
             for e in recording.episodes
         )
         recording = replace(recording, episodes=episodes, filmed={**recording.filmed, camera: size})
@@ -173,7 +176,7 @@ def _believing_files(
 
 
 def _are_apart(clips: list[Clip]) -> bool:
-    return all(clip.stop < later.start + 2 / clip.fps for clip, later in zip(clips, clips[1:], strict=False))
+    return all(clip.stop < later.start + 2 / clip.fps for clip, later in itertools.pairwise(clips))
 
 
 def _size(camera: str, feature: Mapping[str, Any], clips: Mapping[int, Clip]) -> tuple[tuple[int, int], list[Finding]]:

@@ -188,7 +188,7 @@ def _command_channels(topics: Sequence[Topic], state_names: list[str]) -> Channe
 
 
 def _state_table(states: Channels, followed: Sequence[int], offset: float | None) -> tuple[Array, Array]:
-    """The first commanded joint sets the pace. Others of its topic hold their last reading, and the rest interpolate."""
+    """The first commanded joint sets the pace. Others of its topic hold their last reading; the rest interpolate."""
     times = {topic.name: topic.times(offset) for topic, _ in states.values()}
     series = [topic.series("position", joint, times[topic.name]) for topic, joint in states.values()]
     clock = series[followed[0]][0]
