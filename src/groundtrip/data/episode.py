@@ -117,7 +117,9 @@ class Recording:
     declared: int = 0  # Episodes in the whole dataset, where only some were chosen.
     action_names: tuple[str, ...] | None = None  # Set only until `paired` has matched the actions with the joints.
     conventions: Mapping[str, Convention] = field(default_factory=dict)  # By joint, where a mapping file states one.
-    read_with: Mapping[str, Any] = field(default_factory=dict)  # The columns and the mapping, to read it again.
+    read_with: Mapping[str, Any] = field(
+        default_factory=dict
+    )  # The rate, columns and mapping stated, to read it again.
 
     @property
     def frames(self) -> int:

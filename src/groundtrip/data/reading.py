@@ -1,7 +1,9 @@
 """Open whatever the user calls a dataset."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from groundtrip import storage
 from groundtrip.data.attributes import held_out
@@ -47,8 +49,7 @@ def read(
     columns = columns or Columns()
     recording = _as_stored(located(Path(path)), columns, fps, mapping)
     recording = replace(recording, fps=fps or recording.fps, units=units or recording.units)
-    if columns != Columns():
-        recording = replace(recording, read_with={"columns": storage.plain(columns)})
+    recording = replace(recording, read_with={"fps": fps, "columns": storage.plain(columns)})
     recording = mapped(recording, mapping) if mapping else paired(recording)
     recording = repaired(recording.only_arm(arm))
     if episodes is not None:
@@ -57,11 +58,11 @@ def read(
     return held_out(recording, hold_out, attributes) if hold_out else recording
 
 
-def read_again(path: Path, read_with: dict[str, object], fps: float, units: str) -> Recording:
-    """With the columns and the mapping of `Recording.read_with`."""
+def read_again(path: Path, read_with: Mapping[str, Any], fps: float, units: str) -> Recording:
+    """As `Recording.read_with` says. `fps` serves where that says nothing of a rate."""
     columns = decode(read_with.get("columns", {}), Columns)
     mapping = decode(read_with["mapping"], ChannelMapping) if "mapping" in read_with else None
-    return read(path, fps=fps, units=units, columns=columns, mapping=mapping)
+    return read(path, fps=read_with.get("fps", fps), units=units, columns=columns, mapping=mapping)
 
 
 def _as_stored(path: Path, columns: Columns, fps: float | None, mapping: ChannelMapping | None) -> Recording:

@@ -10,7 +10,7 @@ from groundtrip.behavior.generate import Generation
 from groundtrip.data.episode import Recording
 from groundtrip.data.formats.lerobot.reader import read_lerobot
 from groundtrip.data.formats.sheets import SheetColumns, read_sheet
-from groundtrip.data.reading import read
+from groundtrip.data.reading import read_again
 from groundtrip.errors import GroundtripError
 from groundtrip.policy.network import ChunkPolicy
 from groundtrip.policy.settings import Training
@@ -56,12 +56,13 @@ class FinishedRun:
             stages = stages_in(manifest)
             if "train" not in stages:
                 raise GroundtripError(f"The run in {path} is not finished. Start its command again.")
-            units = stages["inspect"].summary["units"]
+            inspection = stages["inspect"].summary
+            units = inspection["units"]
             source = path / "dataset" if "record" in stages else Path(manifest["source"]["name"])
             rounds = storage.decode(manifest.get("rounds", []), list[dict[str, Any]])
             stored_task = storage.decode(manifest["task"], TaskFile)
         twin, task = twin_and_task(path, task_file)
-        real = _demos_of(twin, dataset or source, units)
+        real = _demos_of(twin, dataset or source, units, inspection.get("read_with", {}))
         with storage.opened(path / "sim", "dataset") as manifest:
             generation = storage.decode(manifest, GenerationChoices)
         with storage.opened(path / POLICY, "policy") as manifest:
@@ -97,11 +98,11 @@ class FinishedRun:
         return rollouts
 
 
-def _demos_of(twin: Twin, dataset: Path, units: str) -> Recording:
+def _demos_of(twin: Twin, dataset: Path, units: str, read_with: dict[str, Any]) -> Recording:
     """The episodes of `dataset` that the twin was fitted to."""
     if not dataset.exists():
         raise GroundtripError(f"The run's demos are no longer in {dataset}. Name their place with --dataset.")
-    real = read(dataset, fps=twin.fps, units=units).only_channels(twin.joint_map.names)
+    real = read_again(dataset, read_with, twin.fps, units).only_channels(twin.joint_map.names)
     fitted = set(twin.measured.episode_digests)
     episodes = tuple(episode for episode in real.episodes if episode.digest() in fitted)
     if not episodes:
