@@ -121,12 +121,14 @@ def test_a_fault_that_cannot_be_mended_is_an_error(cli, root, change, code):
     assert (code, "error") in [(f["code"], f["severity"]) for f in cli("inspect", root)["findings"]]
 
 
-def test_episodes_with_a_stuck_joint_or_other_units_are_left_out(root):
+def test_an_episode_with_a_stuck_joint_is_left_out_and_one_in_radians_is_converted(root):
     def spoil(rows, factors):
         return rows * np.repeat([np.ones(6), factors, np.full(6, np.pi / 180), np.ones(6)], 90, axis=0)
 
     rewrite(root, state=lambda s: spoil(s, [0, 1, 1, 1, 1, 1]), action=lambda a: spoil(a, np.ones(6)))
-    assert list(gt.read(root).lost) == [1, 2]
+    read = gt.read(root)
+    assert list(read.lost) == [1]
+    assert read.episodes[1].state == pytest.approx(CLEAN.episodes[2].state, abs=1e-3)
 
 
 def test_the_old_zero_and_names_map_to_the_model():

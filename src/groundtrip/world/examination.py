@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -34,7 +35,7 @@ def long_enough(recording: Recording) -> Recording:
     return replace(kept, findings=(*recording.findings, note)) if short else kept
 
 
-def examine(recording: Recording, robot: Robot, joint_map: JointMap) -> dict[str, Any]:
+def examine(recording: Recording, robot: Robot, joint_map: JointMap, calibration: Path | None = None) -> dict[str, Any]:
     """The beginning of the twin's record."""
     if (robot.command, len(robot.joints)) != (recording.command, len(recording.names)):
         raise GroundtripError(
@@ -50,7 +51,7 @@ def examine(recording: Recording, robot: Robot, joint_map: JointMap) -> dict[str
         )
     findings = [
         *recording.findings,
-        *unit_findings(recording),
+        *unit_findings(recording, calibration),
         *audit(episodes, recording.names, recording.fps, faulty, positions),
     ]
     if slides := ", ".join(robot.joints[j] for j in robot.scored if robot.slides[j]):

@@ -40,7 +40,7 @@ def command_scales(actions: Array, states: Array, degrees: Array) -> Array:
     """The factor by which each joint moves for its command, where that is clearly not 1. Elsewhere, 1.
 
     A servo that lags moves less than it is told, by as much as the two lose in correlation. One that meets a stop
-    stands still. Neither counts.
+    or an obstacle falls behind only in some frames. Neither counts.
     """
     scales = np.ones(states.shape[1])
     ends = np.quantile(states, [0.0, 1.0], axis=0)
@@ -52,9 +52,15 @@ def command_scales(actions: Array, states: Array, degrees: Array) -> Array:
         if abs(alike) < 0.9:
             continue
         ratio = state.std() / action.std()
-        if alike < 0 or ratio / abs(alike) < 1 / OTHER_SCALE or ratio * abs(alike) > OTHER_SCALE:
-            scales[column] = ratio * np.sign(alike)
+        is_other = ratio / alike < 1 / OTHER_SCALE or ratio * alike > OTHER_SCALE
+        scale = ratio * np.sign(alike)
+        if is_other and _deviation(state - scale * action) < 0.7 * _deviation(state - action):
+            scales[column] = scale
     return scales
+
+
+def _deviation(values: Array) -> float:
+    return float(np.median(np.abs(values - np.median(values))))
 
 
 def following_findings(recording: Recording) -> Iterator[Finding]:

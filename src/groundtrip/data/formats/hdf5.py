@@ -142,7 +142,7 @@ def _arrays(group: Any, depth: int = 0) -> dict[str, Any]:
     """By their paths. Links and virtual arrays may lead to other files, so none is followed."""
     import h5py
 
-    arrays = {}
+    arrays: dict[str, Any] = {}
     for name in group:
         if not isinstance(group.get(name, getlink=True), h5py.HardLink):
             continue
