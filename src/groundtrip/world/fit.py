@@ -24,6 +24,7 @@ from groundtrip.world.examination import examine, long_enough, with_ranges
 from groundtrip.world.export import play_plain
 from groundtrip.world.geometry import ground_geometry
 from groundtrip.world.objects.tracking import with_tracking
+from groundtrip.world.plausibility import geometry_findings, score_findings
 from groundtrip.world.replay import predict, rmse_deg, scored_joints
 from groundtrip.world.servos.lag_filter import fit_filter
 from groundtrip.world.servos.position_fit import fit_servos
@@ -54,7 +55,8 @@ def fit(recording: Recording, robot: Robot | None = None, settings: FitSettings 
     settings = settings or FitSettings()
     recording = long_enough(recording)
     joint_map = infer_joint_map(recording, settings.calibration)
-    record = examine(recording, robot, joint_map) | {"saw": {**recording.provenance(), "settings": settings}}
+    record = examine(recording, robot, joint_map, settings.calibration)
+    record["saw"] = {**recording.provenance(), "settings": settings}
     if settings.calibration:
         record["calibration"] = recorded_calibration(settings.calibration, recording.names)
     if recording.held_out:
@@ -67,7 +69,7 @@ def fit(recording: Recording, robot: Robot | None = None, settings: FitSettings 
 
     with threadpool_limits(1):  # The matrices are small: more threads only spin.
         if recording.filmed and robot.arms:
-            check_videos(recording)
+            record["findings"] += check_videos(recording)
             cameras = locate(robot, joint_map, recording, given_cameras, settings.seed)
             # The held-out fit takes only the joints' signs from the videos, which cover the held-out episodes too.
             signs = np.sign(cameras.joint_map.scale / joint_map.scale)
@@ -78,6 +80,7 @@ def fit(recording: Recording, robot: Robot | None = None, settings: FitSettings 
         has_commands = stock.measured.servos_fitted
         if not has_commands and stock.table is None and not cameras.fixed:
             raise GroundtripError(f"{COPIED.message} There are no grasps to fit the geometry to either.")
+        doubts = geometry_findings(stock, stock.episodes_of(recording))
         scores = {}
         if has_commands and settings.hold_out and not recording.held_out:
             train_split, test_split, lead = split(recording, settings.hold_out)
@@ -85,16 +88,19 @@ def fit(recording: Recording, robot: Robot | None = None, settings: FitSettings 
             episodes = trial_stock.episodes_of(train_split)
             trial = fit_dynamics(trial_stock, episodes, settings.seed, "Fitting for the held-out score", False)
             scores = _score(trial, trial_stock, train_split, test_split, lead)
+            doubts += score_findings(test_split.frames - lead, recording.fps)
 
         twin = stock
         if has_commands:
             twin = fit_dynamics(stock, stock.episodes_of(recording), settings.seed, "Fitting all episodes", True)
             if recording.held_out:
                 scores = _score(twin, stock, recording, recording.only_held_out(), 0)
+                doubts += score_findings(recording.only_held_out().frames, recording.fps)
         twin = with_tracking(twin, twin.episodes_of(recording))
         if cameras.rows or cameras.riding:
             twin = with_views(twin, cameras, recording, given_cameras, settings.seed)
-    return with_ranges(twin, settings.ranges).with_report(**scores)
+    twin = with_ranges(twin, settings.ranges)
+    return twin.with_report(**scores, findings=[*twin.record["findings"], *doubts])
 
 
 def fit_summary(twin: Twin) -> dict[str, Any]:
