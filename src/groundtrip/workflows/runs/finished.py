@@ -1,15 +1,17 @@
 """Open a finished run, and the rollouts of its deployment."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from groundtrip import storage
 from groundtrip.behavior.generate import Generation
+from groundtrip.behavior.videos import Videos
 from groundtrip.data.episode import Recording
 from groundtrip.data.formats.lerobot.reader import read_lerobot
 from groundtrip.data.formats.sheets import SheetColumns, read_sheet
+from groundtrip.data.formats.video import Codec
 from groundtrip.data.reading import read_again
 from groundtrip.errors import GroundtripError
 from groundtrip.policy.network import ChunkPolicy
@@ -25,12 +27,25 @@ from groundtrip.workflows.tasks import TaskFile
 
 
 @dataclass(frozen=True)
+class VideoChoices:
+    """The part of `Videos` that is stored. Unlike `Videos`, it can be opened where OpenGL does not work."""
+
+    codec: Codec = "h264"
+    variation: float = 1.0
+    masks: bool = False
+    opengl: bool = False
+
+    def settings(self) -> Videos:
+        return Videos(self.codec, self.variation, self.masks, opengl=self.opengl)
+
+
+@dataclass(frozen=True)
 class GenerationChoices:
     """What a generated dataset's manifest says about how it was made."""
 
     settings: Generation
     behavior: str
-    videos: Mapping[str, Any] = field(default_factory=dict)  # Decoding `Videos` may ask for OpenGL, so it waits.
+    videos: VideoChoices = VideoChoices()
 
 
 @dataclass(frozen=True, eq=False)

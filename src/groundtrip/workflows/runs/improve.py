@@ -12,7 +12,6 @@ import numpy as np
 from groundtrip import storage
 from groundtrip.behavior.aiming import FailureFocusedTask
 from groundtrip.behavior.generate import Generation
-from groundtrip.behavior.videos import Videos
 from groundtrip.data.episode import OBJECTS, Episode, Recording
 from groundtrip.diagnose import checks
 from groundtrip.diagnose.checks import Check
@@ -185,8 +184,6 @@ class Round:
         before = self._before
         starts = starts_of(grounding.twin, grounding.task, self._deployment.failures)
         imitate = self.has_scene and ("behavior" in self._verdict.causes or before.generation.behavior == "human")
-        with storage.opened(before.path / "sim", "dataset"):
-            videos = storage.decode(before.generation.videos, Videos)
         summary = generate_demos(
             self._motion_sources(grounding),
             grounding.twin,
@@ -195,7 +192,7 @@ class Round:
             out,
             "human" if imitate else "planner",
             self._generation,
-            videos,
+            before.generation.videos.settings(),
             bool(before.stages["generate"].summary["restyling"]),
             self._executor,
         )
