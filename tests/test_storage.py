@@ -130,6 +130,8 @@ def test_one_changed_bit_fails_the_checksum(stored):
         ("camera_twin", "ranges", {}, "friction"),
         ("camera_twin", "record.home", [1, 2], "home"),
         ("camera_twin", "views.0.camera.size", [0, 0], "images.front"),
+        ("conveyor", "sensor.offset_spread", -1, "tracker"),
+        ("conveyor", "belt.velocity", [0, 0], "belt"),
         ("run/policy", "shape.width", 10**7, "shape"),
         ("run/policy", "shape.executed", 0, "shape"),
         ("run/policy", "limits", [[1, 0]] * 6, "limits"),
@@ -140,7 +142,7 @@ def test_one_changed_bit_fails_the_checksum(stored):
     ],
 )
 def test_an_impossible_stored_value_is_named(stored, folder, key, value, cause):
-    kind = {"camera_twin": gt.Twin, "run/policy": gt.ChunkPolicy, "run/scene": gt.Scene}[folder]
+    kind = {"twin": gt.Twin, "policy": gt.ChunkPolicy, "scene": gt.Scene}[storage.kind_of(stored / folder)]
     edit_manifest(stored / folder, key, value)
     with pytest.raises(gt.GroundtripError, match=f"is damaged: .*{cause}"):
         kind.load(folder)

@@ -130,6 +130,7 @@ class Scene:
     def from_json(stored: dict[str, Any]) -> "Scene":
         scene = storage.decode(stored, Scene)
         storage.require(abs(scene.table) < 10, f"its table lies at {scene.table} m")
+        storage.require(isinstance(scene.record.get("stock", {}), dict), "its scores with stock servos are no table")
         for demo in scene.demos:
             _check_stored(demo)
         return scene
@@ -142,6 +143,7 @@ class Scene:
 
 def _check_stored(demo: Demo) -> None:
     storage.require(demo.start.ndim == 1 and np.isfinite(demo.start).all(), f"demo {demo.episode} has no start pose")
+    storage.require(demo.carries, f"demo {demo.episode} carries nothing")
     for carry in demo.carries:
         ordered = 0 <= carry.start <= carry.grasp <= carry.release <= demo.frames
         storage.require(ordered, f"a carry lies outside the frames of demo {demo.episode}")

@@ -348,10 +348,40 @@ def _check(twin: Twin) -> None:
         lowest = 0 if name in OBJECT_PRIORS else -_LARGEST
         storage.require(known and lowest <= span.low <= span.high <= _LARGEST, f"its range for {name} is impossible")
     for view in twin.views:
-        camera = view.camera
-        shaped = (camera.position.shape, camera.rotation.shape) == ((3,), (3, 3))
-        possible = shaped and np.isfinite(camera.pose).all() and camera.focal > 0
-        storage.require(possible and all(0 < side <= 2**14 for side in camera.size), f"{view.name} is impossible")
+        storage.require(_is_possible_view(view), f"its view of {view.name} is impossible")
+    storage.require(twin.sensor is None or _is_possible_tracker(twin.sensor), "its tracker is impossible")
+    storage.require(twin.belt is None or _is_possible_belt(twin.belt), "its belt is impossible")
+
+
+def _is_possible_view(view: View) -> bool:
+    camera = view.camera
+    vectors = (camera.position, view.gains)
+    return (
+        _are_finite(vectors, (3,))
+        and _are_finite([camera.rotation], (3, 3))
+        and camera.focal > 0
+        and all(0 < side <= 2**14 for side in camera.size)
+        and view.lighting.light.shape == (3,)
+        and not any(amount < 0 for amount in (view.blur, view.noise, view.exposure))
+    )
+
+
+def _is_possible_tracker(tracker: TrackerModel) -> bool:
+    amounts = (abs(tracker.latency), tracker.noise, tracker.offset_spread, tracker.latency_spread)
+    return (
+        _are_finite([tracker.offset, tracker.tool_offset], (2,))
+        and _are_finite([tracker.matrix], (2, 2))
+        and all(0 <= amount < 100 for amount in amounts)
+    )
+
+
+def _is_possible_belt(belt: BeltLayout) -> bool:
+    vectors = (belt.velocity, belt.widths, belt.heights, belt.yaws, *belt.lane, *belt.bins)
+    return _are_finite(vectors, (2,)) and len(belt.lane) == 2 and len(belt.bins) > 0 and bool(belt.velocity.any())
+
+
+def _are_finite(arrays: Sequence[Array], shape: tuple[int, ...]) -> bool:
+    return all(array.shape == shape and (np.abs(array) < _LARGEST).all() for array in arrays)
 
 
 def check_stored_map(joint_map: JointMap, fps: float, joints: int) -> None:
