@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Literal
 
 import numpy as np
@@ -36,45 +37,70 @@ def copies_state(episodes: Sequence[Episode]) -> bool:
     return False
 
 
-def empty_angle(episodes: Sequence[Episode], gripper: int) -> float:
-    """The angle at which the empty jaws meet."""
+def empty_angle(episodes: Sequence[Episode], gripper: int, scale: float = 1.0) -> float:
+    """The angle at which the empty jaws meet. `scale` is the gripper's units for each radian of a hinged jaw."""
     states = np.concatenate([episode.state[:, gripper] for episode in episodes])
     actions = np.concatenate([episode.action[:, gripper] for episode in episodes])
     lowest = float(np.quantile(states, 0.02))
     # A jaw that never closed empty stops at the object. Its command still reaches about the closed end.
-    return min(lowest, float(np.quantile(actions, 0.02)) + np.radians(2.0))
+    return min(lowest, float(np.quantile(actions, 0.02)) + scale * np.radians(2.0))
 
 
-def closings(episode: Episode, gripper: int, arm: Sequence[int], empty: float, copied: bool) -> list[Closing]:
-    """Every closing after an opening. Where actions are `copied` no stall can show, so none is asked for."""
-    command, jaw = episode.action[:, gripper], episode.state[:, gripper]
-    floor = command.min() - MIN_SWING
-    openings = find_peaks(np.concatenate([[floor], command, [floor]]), prominence=MIN_SWING)[0] - 1
-    peaks: list[int] = []
-    for peak in openings[command[openings] > command.min() + MIN_SWING]:
-        if not peaks or command[peaks[-1] : peak].min() < min(command[peaks[-1]], command[peak]) - MIN_SWING:
-            peaks.append(int(peak))
-    found = []
-    for start, stop in zip(peaks, [*peaks[1:], len(episode)], strict=False):
-        low = command[start:stop].min()
+def closings(
+    episode: Episode,
+    gripper: int,
+    arm: Sequence[int],
+    empty: float,
+    copied: bool,
+    *,
+    scale: float = 1.0,
+    measured: bool = False,
+) -> list[Closing]:
+    """Every closing after an opening. `scale` is the gripper's units for each radian of a hinged jaw.
+
+    Where actions are `copied`, no squeeze can show. A closing is then taken to hold something, unless the jaw is
+    known to be `measured`: such a jaw must come to rest short of its closed end.
+    """
+    command = episode.action[:, gripper] / scale
+    jaw = episode.state[:, gripper] / scale
+    openings = _openings(command)
+    events = []
+    for start, stop in pairwise([*openings, len(episode)]):
         released = stop < len(episode)
-        swing = (min(command[start], command[stop]) if released else command[start]) - low
-        shut = start + np.flatnonzero(command[start:stop] <= low + 0.25 * swing)
+        lowest = command[start:stop].min()
+        swing = (min(command[start], command[stop]) if released else command[start]) - lowest
+        shut = start + np.flatnonzero(command[start:stop] <= lowest + 0.25 * swing)
         if swing < MIN_SWING or len(shut) < 3:
             continue
         stall = float(np.median(jaw[shut[len(shut) // 3 :]]))
-        near = start + np.flatnonzero(jaw[start : stop + 1] <= stall + np.radians(1.5))
-        grasp, release = int(near[near >= shut[0]][0]), int(near[-1])
-        pressed = (jaw[shut] > command[shut] + MIN_SQUEEZE) & (np.abs(jaw[shut] - jaw[shut - 1]) < STALLED)
-        holds = copied or (stall > empty + MIN_STALL and pressed.sum() >= max(5, len(shut) / 3))
-        travel = np.abs(episode.state[release, arm] - episode.state[grasp, arm]).max()
-        if not holds:
-            found += [Closing(grasp, release, stall, "empty")] if released else []
+        near_stall = start + np.flatnonzero(jaw[start : stop + 1] <= stall + np.radians(1.5))
+        grasp = int(near_stall[near_stall >= shut[0]][0])
+        release = int(near_stall[-1])
+
+        stalled = np.abs(jaw[shut] - jaw[shut - 1]) < STALLED
+        if not copied:
+            stalled &= jaw[shut] > command[shut] + MIN_SQUEEZE
+        holds = stall > empty / scale + MIN_STALL and stalled.sum() >= max(5, len(shut) / 3)
+        if not holds and (measured or not copied):
+            if released:
+                events.append(Closing(grasp, release, stall * scale, "empty"))
         elif not released:
-            found.append(Closing(grasp, len(episode) - 1, stall, "unreleased"))
+            events.append(Closing(grasp, len(episode) - 1, stall * scale, "unreleased"))
         else:
-            found.append(Closing(grasp, release, stall, "carry" if travel > MIN_CARRY else "still"))
-    return found
+            travel = np.abs(episode.state[release, arm] - episode.state[grasp, arm]).max()
+            events.append(Closing(grasp, release, stall * scale, "carry" if travel > MIN_CARRY else "still"))
+    return events
+
+
+def _openings(command: Array) -> list[int]:
+    """The frames at which the command peaks, with a real closing between any two."""
+    floor = command.min() - MIN_SWING
+    peaks = find_peaks(np.concatenate([[floor], command, [floor]]), prominence=MIN_SWING)[0] - 1
+    openings: list[int] = []
+    for peak in peaks[command[peaks] > command.min() + MIN_SWING]:
+        if not openings or command[openings[-1] : peak].min() < min(command[openings[-1]], command[peak]) - MIN_SWING:
+            openings.append(int(peak))
+    return openings
 
 
 def blocked(episode: Episode, events: Sequence[Closing], margin: int) -> Array:

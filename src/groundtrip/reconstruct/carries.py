@@ -21,6 +21,7 @@ from groundtrip.tasks.carry.pick_place import MAX_TILT, SHELF
 
 MIN_WIDTH = 0.008  # Fingers flex and their tips meet first, so a thin object reads thinner than it is.
 UNSEEN_WIDTH = 0.025  # Assumed where the recorded jaw shows no stall.
+PAD_GIVE = 0.003  # Pads give under a squeeze. Without that, commands that copy a measured gap would grip nothing.
 DEPTH = 0.02  # Along the direction that the fingers do not measure.
 HEIGHTS = (0.016, 0.035)
 MAX_ASPECT = 1.75  # Height over width. What is gripped higher up than that stands on a raised surface.
@@ -86,9 +87,11 @@ def _item(arm: Arm, number: int, episode: Episode, event: Closing, start: int, t
     """A box that stands on the table between the closed fingers. Its goal is where they let go of it."""
     gap, table = float(arm.gap(event.stall)), twin.table or 0.0
     width = (twin.measured.seen.object_m or UNSEEN_WIDTH) if copied and gap < MIN_WIDTH else max(gap, MIN_WIDTH)
+    if copied and arm.centring:
+        width += PAD_GIVE
     positions, rotations = arm.poses(episode.state[event.grasp : event.release + 1])
     closing = rotations[0, :, 2]
-    pinch = positions[0] + closing * width / 2
+    pinch = positions[0] + rotations[0] @ arm.grip_point(width)
     height = float(np.clip(min(pinch[2] + GRIP_DEPTH - table, MAX_ASPECT * width), *HEIGHTS))
     centre = np.append(pinch[:2], max(pinch[2] + GRIP_DEPTH - height / 2, table + height / 2))
     size, yaw = np.array([max(width, DEPTH), width, height]), float(np.arctan2(-closing[0], closing[1]))
@@ -106,7 +109,7 @@ def _item(arm: Arm, number: int, episode: Episode, event: Closing, start: int, t
         goal[2], upright = table + height / 2, False
     # On the way down it stood between the open fingers, which then pushed it against the fixed one.
     descent = episode.state[start : event.grasp + 1, arm.gripper]
-    spare = max(float(arm.gap(descent.max())) - width, 0.0)
+    spare = 0.0 if arm.centring else max(float(arm.gap(descent.max())) - width, 0.0)
     centre = centre + about_z(yaw)[:, 1] * min(STAND_OFF * spare, 0.01)
     return Item(centre, goal, size, yaw, number, bool(upright))
 

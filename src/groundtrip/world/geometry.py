@@ -13,9 +13,12 @@ from groundtrip.data.units import JointMap
 from groundtrip.sim.robots.events import events_of
 from groundtrip.sim.robots.kinematics import Arm
 from groundtrip.sim.robots.robot import Robot
+from groundtrip.world.gripper_range import with_gripper_ranges
 
 ZERO_PRIOR = np.radians(3.0)  # How far from the model's zero a careful calibration sweep leaves a joint.
 SEEN_PRIOR = np.radians(1.5)  # Assumed of a zero that the arm's outline in a video has set.
+FACTORY_PRIOR = np.radians(0.1)  # The same for an arm that its maker calibrated.
+FACTORY_JOINTS = 6  # An arm with this many joints that reports radians is taken for such a one.
 GRASP_HEIGHT_NOISE = 0.004
 FINGERTIP = np.array([0.0052, 0.0, -0.003])  # The end of the fixed pad, in the tool frame.
 
@@ -34,45 +37,67 @@ def ground_geometry(
     seen = seen or {}
     if robot.command == "torque":  # A grasp shows as a command that the jaw does not reach.
         return Geometry(joint_map)
-    episodes = joint_map.episodes(recording)
-    shift = np.zeros(len(robot.joints))
-    for arm in robot.arms:
-        shift[arm.gripper] = arm.closed - empty_angle(episodes, arm.gripper)
-    joint_map = joint_map.shifted(shift)
+    joint_map = _with_jaws_closed(robot, with_gripper_ranges(robot, joint_map, recording), recording)
     episodes = joint_map.episodes(recording)
     copied = copies_state(episodes)
-    carries = [(e, n, c) for e in episodes for n, c in events_of(robot, e, copied) if c.kind == "carry"]
+    carries = [
+        (episode, number, event)
+        for episode in episodes
+        for number, event in events_of(robot, episode, copied)
+        if event.kind == "carry"
+    ]
     if not carries:
         return Geometry(joint_map)
 
-    zeros, unknown = {}, []
+    zeros, unknown_at_tool = {}, []
     for number, arm in enumerate(robot.arms):
-        grasps = np.array([e.state[c.grasp] for e, n, c in carries if n == number])
+        grasps = np.array([episode.state[event.grasp] for episode, owner, event in carries if owner == number])
         if not len(grasps):
             continue
+        by_hand = len(arm.joints) < FACTORY_JOINTS or joint_map.units != "radians"
+        prior = np.array([SEEN_PRIOR if j in seen else ZERO_PRIOR for j in arm.joints]) if by_hand else FACTORY_PRIOR
+        wrist = arm.joints[-1]
+        roll = _roll_zero(arm, grasps) if by_hand and wrist not in seen else 0.0
         shift = np.zeros(len(robot.joints))
-        shift[arm.joints[-1]] = roll = 0.0 if arm.joints[-1] in seen else _roll_zero(arm, grasps)
-        pinned, spread, at_tool = _zeros_from_table(
-            arm, grasps + shift, np.array([SEEN_PRIOR if j in seen else ZERO_PRIOR for j in arm.joints])
-        )
-        pinned[np.isin(arm.joints, list(seen))] = 0
-        shift[arm.joints] += pinned
+        shift[wrist] = roll
+        levelling, deviations, at_tool = _zeros_from_table(arm, grasps + shift, prior)
+        levelling[np.isin(arm.joints, list(seen))] = 0
+        shift[arm.joints] += levelling
         joint_map = joint_map.shifted(shift)
-        unknown.append(at_tool)
-        for j, sd in zip(arm.joints, spread, strict=True):
-            weak = sd < 0.8 * ZERO_PRIOR or (j == arm.joints[-1] and roll != 0)
-            status = "measured" if sd < 0.3 * ZERO_PRIOR else "weakly measured" if weak else "assumed"
+        unknown_at_tool.append(at_tool)
+        for j, deviation in zip(arm.joints, deviations, strict=True):
             zeros[robot.joints[j]] = {
                 "shift_deg": np.degrees(shift[j] + seen.get(j, 0.0)),
-                "sd_deg": np.degrees(sd),
-                "status": status,
+                "sd_deg": np.degrees(deviation),
+                "status": _status(deviation, j == wrist and roll != 0) if by_hand else "assumed",
             }
-    table = _table_height(robot, joint_map.episodes(recording), {e.index for e, _, _ in carries})
-    return Geometry(joint_map, table, {"joint_zeros": zeros, "unknown_at_tool_mm": 1000 * max(unknown)})
+    carrying = {episode.index for episode, _, _ in carries}
+    table = _table_height(robot, joint_map.episodes(recording), carrying)
+    return Geometry(joint_map, table, {"joint_zeros": zeros, "unknown_at_tool_mm": 1000 * max(unknown_at_tool)})
+
+
+def _with_jaws_closed(robot: Robot, joint_map: JointMap, recording: Recording) -> JointMap:
+    """The map with each single jaw's zero shifted, so that it is closed where the empty fingers meet."""
+    episodes = joint_map.episodes(recording)
+    shift = np.zeros(len(robot.joints))
+    for arm in robot.arms:
+        if not arm.centring:
+            shift[arm.gripper] = arm.closed - empty_angle(episodes, arm.gripper, arm.jaw_scale)
+    return joint_map.shifted(shift)
+
+
+def _status(deviation: float, levelled: bool) -> str:
+    if deviation < 0.3 * ZERO_PRIOR:
+        return "measured"
+    return "weakly measured" if deviation < 0.8 * ZERO_PRIOR or levelled else "assumed"
 
 
 def fingertip_heights(arm: Arm, angles: Array) -> Array:
+    """(T,) the height of the fixed fingertip or, where both fingers move, of the hand's lowest point."""
     positions, rotations = arm.poses(angles)
+    if arm.centring:
+        below = np.einsum("tpk,tk->tp", arm.outline(angles[:, arm.gripper]), rotations[:, 2])
+        return positions[:, 2] + below.min(axis=1)
     return (positions + rotations @ FINGERTIP)[..., 2]
 
 

@@ -108,6 +108,7 @@ class Human:
         positions, rotations = source.tools[old.arm]
         middle = (carry.grasp + carry.release) // 2
         widening = arm.angle(item.size[1]) - arm.angle(old.size[1])
+        regrip = arm.grip_point(item.size[1]) - arm.grip_point(old.size[1])
         anchors: dict[int, Array] = {}
         chased = bool(old.velocity.any())
 
@@ -116,7 +117,7 @@ class Human:
             for frame in (key, *others):
                 early = (frame - key) / source.fps if key == carry.grasp and frame < key and chased else 0.0
                 before_then, after_then = before + early * old.velocity, after + early * item.velocity
-                held = rotations[frame].T @ (before_then - positions[frame]) + [0, 0, (item.size[1] - old.size[1]) / 2]
+                held = rotations[frame].T @ (before_then - positions[frame]) + regrip
                 start = states[frame] + anchors.get(key, 0)
                 angles, miss = arm.solve(start, after_then, turn @ rotations[frame], held, self._range[arm.joints])
                 if frame == key:
