@@ -52,7 +52,7 @@ RANDOMIZABLE = (
     *(
         f"servo.{n}"
         for n in servo.PARAMETERS
-        if n not in (*servo.RESIDUAL, "low", "high", "centre", "early_lag", "early_for")
+        if n not in (*servo.RESIDUAL, "low", "high", "centre", "early_lag", "early_for", "stop_low", "stop_high")
     ),
 )
 
@@ -240,6 +240,7 @@ class Twin:
         model = self.robot.model
         joints = [model.joint(name).id for name in self.robot.joints]
         limits = np.where(model.jnt_limited[joints, None], model.jnt_range[joints], [-np.pi, np.pi])
+        limits = np.clip(limits, self.servos[servo.STOP_LOW, :, None], self.servos[servo.STOP_HIGH, :, None])
         grippers = [arm.gripper for arm in self.robot.arms]
         if self.joint_map.units in ("normalized", "degrees"):  # LeRobot's jaws take 0 to 100.
             limits[grippers, 0] = self.joint_map.zero[grippers]
@@ -259,6 +260,7 @@ class Twin:
         if width == 1:
             return self
         signed = [servo.ROW[name] for name in (*servo.RESIDUAL, "offset", "gain", "low", "high", "centre")]
+        signed += [servo.STOP_LOW, servo.STOP_HIGH]
         positive = (self.samples > 0).all(axis=0) & (self.servos > 0)
         positive[[*signed, servo.DELAY]] = False
         ratio = np.where(positive, self.samples / np.where(positive, self.servos, 1), 1)

@@ -28,6 +28,9 @@ def plain_xml(twin: Twin) -> str:
     for name, column in zip(twin.robot.joints, values.T, strict=True):
         joint, actuator, kp = spec.joint(name), spec.actuator(name), column[servo.KP]
         joint.damping[0], joint.armature, joint.frictionloss = column[[servo.DAMPING, servo.ARMATURE, servo.FRICTION]]
+        stops = column[[servo.STOP_LOW, servo.STOP_HIGH]]
+        if np.abs(stops).min() < servo.UNLIMITED:
+            joint.limited, joint.range = mujoco.mjtLimited.mjLIMITED_TRUE, stops
         actuator.gainprm[0] = kp * (1 + column[servo.GAIN])
         actuator.biasprm[:3] = [kp * column[servo.OFFSET], -kp * position, -column[servo.KV]]
         actuator.forcerange = [-column[servo.TORQUE], column[servo.TORQUE]]

@@ -1,9 +1,9 @@
 """The servo law: what stands between a command and MuJoCo's actuator.
 
 A command is clamped, shaped by speed and acceleration limits, passed through backlash, corrected by a
-learned residual and delayed. MuJoCo's actuator pulls toward the result, against friction that grows
-with torque and load. The functions work on `n` servos at once, a column each, so that the compiler can
-vectorize them; `values` is (len(PARAMETERS), n). They do without fastmath, whose last digits differ between freshly
+learned residual and delayed. MuJoCo's actuator pulls toward the result, within the motor's strength and against
+friction that grows with torque and load. The functions work on `n` servos at once, a column each, so that the compiler
+can vectorize them; `values` is (len(PARAMETERS), n). They do without fastmath, whose last digits differ between freshly
 compiled and cached code.
 """
 
@@ -39,11 +39,15 @@ PARAMETERS = {
     "early_lag": ("s", 0.0),
     "early_for": ("s", 1.0),
     **dict.fromkeys(RESIDUAL, ("", 0.0)),
+    "strength": ("N m", UNLIMITED),
+    "stop_low": ("rad", -UNLIMITED),
+    "stop_high": ("rad", UNLIMITED),
 }
 ROW = {name: row for row, name in enumerate(PARAMETERS)}
 (DELAY, LOW, HIGH, SPEED, ACCELERATION, BACKLASH, DEADBAND, CENTRE, OFFSET, GAIN) = range(10)
 (KP, KV, TORQUE, DAMPING, ARMATURE, FRICTION, FRICTION_MOTOR, FRICTION_LOAD, STICTION, NOISE) = range(10, 20)
 EARLY_LAG, EARLY_FOR, WEIGHTS = range(20, 23)
+STRENGTH, STOP_LOW, STOP_HIGH = (ROW[name] for name in ("strength", "stop_low", "stop_high"))
 _TARGET, _RATE, _PLAY, _FAST, _MEDIUM, _SLOW, _AGE = range(7)
 MAX_DELAY = 0.5
 
@@ -129,7 +133,11 @@ def drive(values: Array, angle: Array, speed: Array, load: Array, signal: Array,
     for i in range(len(signal)):
         error = signal[i] - angle[i]
         error -= min(max(error, -values[DEADBAND, i]), values[DEADBAND, i])
-        signal[i] = angle[i] + error
+        # Torque that the motor spends on its own damping never reaches the load, so its strength comes on top.
+        drag = (values[DAMPING, i] / max(1.0 - values[FRICTION_MOTOR, i], 0.1) + values[KV, i]) * speed[i]
+        least = (min(drag, 0.0) - values[STRENGTH, i]) / values[KP, i]
+        most = (max(drag, 0.0) + values[STRENGTH, i]) / values[KP, i]
+        signal[i] = angle[i] + min(max(error, least), most)
     for i in range(len(signal)):
         torque = min(abs(values[KP, i] * (signal[i] - angle[i]) - values[KV, i] * speed[i]), values[TORQUE, i])
         sliding = values[FRICTION, i] + values[FRICTION_LOAD, i] * abs(load[i])

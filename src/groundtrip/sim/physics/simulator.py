@@ -25,6 +25,7 @@ class Simulator:
         values = np.stack([world.servos for world in worlds], axis=1)
         values[servo.DELAY] = np.minimum(values[servo.DELAY], servo.MAX_DELAY)
         self._set_motors(values)
+        self._stops = np.stack([values[servo.STOP_LOW], values[servo.STOP_HIGH]], axis=-1)
         self._values = values.reshape(len(values), -1)
         self._noise = values[servo.NOISE]
         self._zeros = np.array([np.zeros(len(self._dofs)) if w.zeros is None else w.zeros for w in worlds])
@@ -44,6 +45,15 @@ class Simulator:
         batch.expand("dof_damping")[:, self._dofs] = values[servo.DAMPING]
         batch.expand("dof_armature")[:, self._dofs] = values[servo.ARMATURE]
 
+    def _set_stops(self, starts: Array) -> None:
+        """Limit the joints that have hard stops. Real stops give a little, so a start just past one moves it."""
+        for channel in np.flatnonzero((np.abs(self._stops) < servo.UNLIMITED).any(axis=(0, 2))):
+            joint = self.twin.robot.joint_ids[channel]
+            self.batch.expand("jnt_limited")[:, joint] = True
+            limits = self.batch.expand("jnt_range")[:, joint]
+            limits[:, 0] = np.minimum(self._stops[:, channel, 0], starts[:, channel])
+            limits[:, 1] = np.maximum(self._stops[:, channel, 1], starts[:, channel])
+
     def start(self, angles: Array, speeds: Array | None = None, command: Array | None = None) -> None:
         """Put each robot at its (N, J) angles, holding them or an earlier `command`.
 
@@ -51,6 +61,7 @@ class Simulator:
         """
         self.twin.robot.set_pose(self._qpos, np.asarray(angles))
         self._qvel[:, self._dofs] = 0 if speeds is None else speeds
+        self._set_stops(np.asarray(angles))
         held = np.array(angles if command is None else command, float).ravel()
         self._memory = servo.at_rest(held, 0.0)
         self._line = servo.delay_line(self._values, held, self._dt)

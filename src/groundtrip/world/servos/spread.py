@@ -93,6 +93,8 @@ def draw_worlds(
     def worlds(point: Array, offset: Array, latency: Array, trust: Array) -> Array:
         values = space.values(point + scatter * np.where(unknown, 1, trust))
         values[:, servo.OFFSET] += offset * shifts
+        for stop in (servo.STOP_LOW, servo.STOP_HIGH):
+            values[:, stop] += offset * shifts * (np.abs(values[:, stop]) < servo.UNLIMITED)
         values[:, servo.DELAY] = np.clip(values[:, servo.DELAY] + latency * lags, 0, servo.MAX_DELAY)
         values[:, servo.NOISE] = noise
         return values

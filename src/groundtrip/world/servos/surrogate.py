@@ -16,7 +16,20 @@ from scipy.ndimage import gaussian_filter1d
 
 from groundtrip.arrays import Array
 from groundtrip.data.episode import Episode
-from groundtrip.sim.physics.servo import ARMATURE, DAMPING, KP, KV, TORQUE, at_rest, delay, delay_line, drive, shape
+from groundtrip.sim.physics.servo import (
+    ARMATURE,
+    DAMPING,
+    KP,
+    KV,
+    STOP_HIGH,
+    STOP_LOW,
+    TORQUE,
+    at_rest,
+    delay,
+    delay_line,
+    drive,
+    shape,
+)
 from groundtrip.sim.robots.robot import Robot, substeps
 
 
@@ -126,7 +139,10 @@ def _simulate(
     n = values.shape[1]
     joint = np.arange(n) // (n // joints)
     dt = 1 / (fps * steps)
-    angle, speed, stop = state[0][joint], np.zeros(n), stops[joint]
+    angle = state[0][joint]
+    speed = np.zeros(n)
+    lowest = np.maximum(stops[joint], np.minimum(values[STOP_LOW], angle))
+    highest = np.maximum(values[STOP_HIGH], angle)
     memory = at_rest(angle, age)
     signal, friction, own_load, pull, mobility = np.empty(n), np.empty(n), np.empty(n), np.empty(n), np.empty(n)
     line, commands, angles = delay_line(values, angle, dt), np.empty(n), np.empty((frames, n))
@@ -146,7 +162,7 @@ def _simulate(
             shape(values, memory, signal, dt)
             delay(values, line, t * steps + step, signal, dt)
             drive(values, angle, speed, own_load, signal, friction)
-            _integrate(values, signal, friction, pull, mobility, stop, angle, speed, dt)
+            _integrate(values, signal, friction, pull, mobility, lowest, highest, angle, speed, dt)
     return angles
 
 
@@ -157,17 +173,19 @@ def _integrate(
     friction: Array,
     pull: Array,
     inertia: Array,
-    stop: Array,
+    lowest: Array,
+    highest: Array,
     angle: Array,
     speed: Array,
     dt: float,
 ) -> None:
-    """One step of MuJoCo's implicitfast integrator, with dry friction."""
+    """One step of MuJoCo's implicitfast integrator, with dry friction and hard stops."""
     for i in range(len(angle)):
         wanted = values[KP, i] * (control[i] - angle[i]) - values[KV, i] * speed[i]
         torque = min(max(wanted, -values[TORQUE, i]), values[TORQUE, i])
         net = torque - pull[i] - values[DAMPING, i] * speed[i]
         net -= min(max(net + inertia[i] * speed[i] / dt, -friction[i]), friction[i])
         viscous = values[DAMPING, i] + (values[KV, i] if torque == wanted else 0.0)
-        speed[i] = max(speed[i] + dt * net / (inertia[i] + dt * viscous), (stop[i] - angle[i]) / dt)
+        unstopped = speed[i] + dt * net / (inertia[i] + dt * viscous)
+        speed[i] = min(max(unstopped, (lowest[i] - angle[i]) / dt), (highest[i] - angle[i]) / dt)
         angle[i] += dt * speed[i]
