@@ -25,6 +25,7 @@ from groundtrip.world.servos.search import (
     peak_torque,
     select,
 )
+from groundtrip.world.servos.stops import ends_of_travel, with_hard_stops
 from groundtrip.world.servos.surrogate import JointTrack, errors, make_track
 from groundtrip.world.table import table_by_contact
 
@@ -36,22 +37,23 @@ SELECTION_S = 200.0  # Of motion: enough to choose terms and widths. The final v
 
 def fit_servos(twin: Twin, episodes: Sequence[Episode], seed: int, label: str, with_spread: bool) -> Twin:
     """`twin` with fitted servos, the table's height refined by them, and if asked the worlds around them."""
-    robot, faulty = twin.robot, stuck_joints(episodes, twin.robot.slides)
+    robot = twin.robot
+    faulty = stuck_joints(episodes, robot.slides)
     groups = [tracks_of(twin, episode, faulty, max(1, -(-FOLDS // len(episodes)))) for episode in episodes]
     tracks = [track for group in groups for track in group]
     folds = _folds(groups if len(groups) >= FOLDS - 1 else [[track] for track in tracks], SELECTION_S * twin.fps)
     scored = [j for j in robot.scored if j not in faulty]
-    selection = select(
-        _better_start(twin, _space(twin, tracks), [fold[0] for fold in folds], scored), folds, scored, label
-    )
+    start = _better_start(twin, _space(twin, tracks), [fold[0] for fold in folds], scored)
+    selection = select(with_hard_stops(start, tracks), folds, scored, label)
     if sum(map(len, folds)) < len(tracks):
         selection = replace(selection, point=descend(selection.space, selection.point, tracks, 6))
     space = selection.space
     space.fixed[servo.TORQUE] = _torque_bound(twin, space.values(selection.point), tracks)
     plain = replace(space, names=CORE, per_motor=True)
     plain_point = descend(plain, plain.centre(), [track for fold in folds for track in fold], 15)
+    plain_servos = plain.values(plain_point)
     twin = twin.with_servos(space.values(selection.point))
-    twin = replace(twin, record={**twin.record, "plain_servos": plain.values(plain_point)})
+    twin = replace(twin, record={**twin.record, "plain_servos": plain_servos})
     twin = replace(twin, table=table_by_contact(twin, episodes))
     if with_spread:
         precision = spread.evidence(space, selection.point, tracks)
@@ -108,18 +110,21 @@ def _space(twin: Twin, tracks: Sequence[JointTrack]) -> Space:
     joints = len(twin.robot.joints)
     fixed = servo.ideal(joints)
     fixed[servo.CENTRE] = np.concatenate([track.state for track in tracks]).mean(axis=0)
-    for j in twin.robot.scored:
-        fixed[servo.LOW, j], fixed[servo.HIGH, j] = -_clamp(tracks, j, -1), _clamp(tracks, j, 1)
+    fixed[[servo.LOW, servo.HIGH]] = ends_of_travel(tracks, twin.robot.scored)
     # Geared motors feel mostly their own rotor, so joints of one robot start from one inertia.
     inertia = np.concatenate([track.inertia for track in tracks]).mean() + twin.servos[servo.ARMATURE].mean()
     fastest = max(np.abs(np.diff(track.state, axis=0)).max() for track in tracks) * twin.fps
-    scales = dict.fromkeys(BY_INERTIA, np.full(joints, max(inertia, 0.03)))
+    scales = {name: np.full(joints, max(inertia, 0.03)) for name in BY_INERTIA}
+    fingers = [arm.gripper for arm in twin.robot.arms if arm.centring]  # Their motors are unlike the arm's.
+    for name, stated in _stated_scales(twin, tracks).items():
+        scales[name][fingers] = stated[fingers]
     return Space(fixed, {**scales, "speed": np.full(joints, max(fastest, 0.1))})
 
 
-def _better_start(twin: Twin, usual: Space, tracks: Sequence[JointTrack], scored: list[int]) -> Space:
-    """Priors around the file's own values, if they lead to a better fit. A hobby servo's stated gain is far off."""
-    stated, inertia = twin.servos, np.concatenate([track.inertia for track in tracks]).mean(axis=0)
+def _stated_scales(twin: Twin, tracks: Sequence[JointTrack]) -> dict[str, Array]:
+    """The scales that centre the priors on the model file's own values."""
+    stated = twin.servos
+    inertia = np.concatenate([track.inertia for track in tracks]).mean(axis=0)
     kp = stated[servo.KP]
     centres = {
         "kp": kp,
@@ -127,25 +132,21 @@ def _better_start(twin: Twin, usual: Space, tracks: Sequence[JointTrack], scored
         "armature": np.maximum(stated[servo.ARMATURE], 0.02 * inertia),
         "friction": np.maximum(stated[servo.FRICTION], 0.001 * kp),
     }
-    if min(values.min() for values in centres.values()) <= 0:
+    return {name: centre / PRIORS[name].centre for name, centre in centres.items()}
+
+
+def _better_start(twin: Twin, usual: Space, tracks: Sequence[JointTrack], scored: list[int]) -> Space:
+    """Priors around the file's own values, if they lead to a better fit. A hobby servo's stated gain is far off."""
+    scales = _stated_scales(twin, tracks)
+    if min(scale.min() for scale in scales.values()) <= 0:
         return usual
-    own = replace(usual, scales={**usual.scales, **{name: v / PRIORS[name].centre for name, v in centres.items()}})
-    points = [descend(space, space.centre(), tracks, 15) for space in (usual, own)]
-    left = [noise_of(errors(tracks, s.values(p)))[scored].mean() for s, p in zip((usual, own), points, strict=True)]
-    as_stated = noise_of(errors(tracks, stated))[scored].mean()
-    return own if left[1] < 0.8 * left[0] or as_stated < 1.5 * left[0] else usual
+    stated = replace(usual, scales={**usual.scales, **scales})
 
+    def error(values: Array) -> float:
+        return float(noise_of(errors(tracks, values))[scored].mean())
 
-def _clamp(tracks: Sequence[JointTrack], j: int, side: int) -> float:
-    """Commands are logged before they are clamped. A clamp shows as a joint that rests at its extreme while its
-    command is farther beyond than friction and gravity ever leave it elsewhere.
-    """
-    state, action = (side * np.concatenate([getattr(t, name)[:, j] for t in tracks]) for name in ("state", "action"))
-    resting = np.abs(np.gradient(state)) * tracks[0].fps < 0.05
-    resting &= np.abs(np.gradient(action)) * tracks[0].fps < 0.3
-    at_end, beyond = state > state.max() - np.radians(1), action - state
-    usual = np.quantile(np.append(beyond[resting & ~at_end], 0), 0.99)
-    pushed = (
-        np.concatenate([t.free[:, j] for t in tracks]) & resting & at_end & (beyond > max(np.radians(2), 1.5 * usual))
-    )
-    return float(np.median(state[pushed])) if pushed.sum() > 0.3 * tracks[0].fps else servo.UNLIMITED
+    def fitted_error(space: Space) -> float:
+        return error(space.values(descend(space, space.centre(), tracks, 15)))
+
+    usual_error = fitted_error(usual)
+    return stated if fitted_error(stated) < 0.8 * usual_error or error(twin.servos) < 1.5 * usual_error else usual
