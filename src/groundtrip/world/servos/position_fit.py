@@ -52,6 +52,7 @@ def fit_servos(twin: Twin, episodes: Sequence[Episode], seed: int, label: str, w
     plain = replace(space, names=CORE, per_motor=True)
     plain_point = descend(plain, plain.centre(), [track for fold in folds for track in fold], 15)
     plain_servos = plain.values(plain_point)
+    space.fixed[servo.STRENGTH] = _strength(twin, space.values(selection.point), tracks)
     twin = twin.with_servos(space.values(selection.point))
     twin = replace(twin, record={**twin.record, "plain_servos": plain_servos})
     twin = replace(twin, table=table_by_contact(twin, episodes))
@@ -95,6 +96,18 @@ def _torque_bound(twin: Twin, values: Array, tracks: Sequence[JointTrack]) -> Ar
     jaws = [arm.gripper for arm in twin.robot.arms]  # Their lead is mostly squeeze, which the limit should bound.
     needed[jaws] = peak_torque(values, tracks)[jaws]
     return np.maximum(twin.servos[servo.TORQUE], needed)
+
+
+def _strength(twin: Twin, values: Array, tracks: Sequence[JointTrack]) -> Array:
+    """What each motor can put into a load: the model's limit, unless the recorded motion took more than that."""
+    needed = []
+    for track in tracks:
+        acceleration = np.gradient(np.gradient(track.state, axis=0), axis=0) * track.fps**2
+        inertial = (track.inertia + values[servo.ARMATURE]) * acceleration
+        friction = values[servo.FRICTION] + values[servo.FRICTION_LOAD] * np.abs(track.load)
+        needed.append(track.free * (np.abs(inertial + track.load + track.coupling) + friction))
+    shown = np.quantile(np.concatenate(needed), 0.999, axis=0) / (1 - values[servo.FRICTION_MOTOR])
+    return np.maximum(twin.servos[servo.TORQUE], shown)
 
 
 def _folds(groups: list[list[JointTrack]], frames: float) -> list[list[JointTrack]]:
