@@ -12,6 +12,7 @@ from groundtrip.data.grasps import copies_state, empty_angle
 from groundtrip.data.units import JointMap
 from groundtrip.sim.robots.events import events_of
 from groundtrip.sim.robots.kinematics import Arm
+from groundtrip.sim.robots.outlines import is_solid
 from groundtrip.sim.robots.robot import Robot
 from groundtrip.world.gripper_range import with_gripper_ranges
 
@@ -137,4 +138,14 @@ def _table_height(robot: Robot, episodes: Sequence[Episode], carrying: set[int])
         for episode in episodes
         if episode.index in carrying
     ]
-    return float(np.quantile(lowest, 0.1)) - 0.002
+    return min(float(np.quantile(lowest, 0.1)), under_the_elbow(robot, episodes)) - 0.002
+
+
+def under_the_elbow(robot: Robot, episodes: Sequence[Episode]) -> float:
+    """The twin's table has no edge, so it must pass below the upper arm. Objects on a high shelf get a stand."""
+    model = robot.model
+    upper_arms = [robot.joint_ids[j] for arm in robot.arms for j in arm.joints[1 : len(arm.joints) // 2 + 1]]
+    on_upper_arm = np.isin(model.body_weldid[model.geom_bodyid], model.jnt_bodyid[upper_arms])
+    geoms = [geom for geom in np.flatnonzero(on_upper_arm).tolist() if is_solid(model, geom)]
+    states = np.concatenate([episode.state for episode in episodes])
+    return robot.lowest_point(states[:: 1 + len(states) // 100], geoms)

@@ -1,5 +1,6 @@
 """A robot: a self-contained MJCF whose joints are the recording's channels."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -136,6 +137,16 @@ class Robot:
             torques[row] = (data.qfrc_bias - data.qfrc_gravcomp)[self.dofs]
         return torques
 
+    def lowest_point(self, angles: Array, geoms: Sequence[int]) -> float:
+        """The least height that any of the model's `geoms` reaches in (T, J) poses."""
+        data = mujoco.MjData(self.model)
+        lowest = np.inf
+        for pose in angles:
+            self.set_pose(data.qpos, pose)
+            mujoco.mj_kinematics(self.model, data)
+            lowest = geom_points(self.model, data, geoms)[:, 2].min(initial=lowest)
+        return float(lowest)
+
     @property
     def slides(self) -> Array:
         """Whether each channel is a length, in meters, rather than an angle."""
@@ -175,7 +186,9 @@ class Robot:
         if table is not None:
             add_table(spec, table)
             if self.free_base:
-                spec.joint(self.free_base).parent.pos[2] += table - self._lowest_point()
+                solids = [geom for geom in range(self.model.ngeom) if is_solid(self.model, geom)]
+                feet = self.lowest_point(self.home[None], solids) if solids else 0.0
+                spec.joint(self.free_base).parent.pos[2] += table - feet
         return spec
 
     def _set_up_joints(self, spec: mujoco.MjSpec) -> None:
@@ -183,8 +196,7 @@ class Robot:
         for name in self.joints:
             joint = spec.joint(name)
             joint.limited = mujoco.mjtLimited.mjLIMITED_FALSE  # Real poses lie past the stock limits.
-            if not joint.actgravcomp:  # Each world limits its actuators.
-                joint.actfrclimited = mujoco.mjtLimited.mjLIMITED_FALSE
+            joint.actfrclimited = mujoco.mjtLimited.mjLIMITED_FALSE  # Each world limits its actuators.
             joint.solref_limit = joint.solref_friction = stiff
             joint.solimp_limit = joint.solimp_friction = _NO_CREEP
         for arm in self.arms:
@@ -217,14 +229,6 @@ class Robot:
     def _is_turntable(self, chain: list[int]) -> bool:
         """Whether a link only turns on the base. It cannot reach the table, but may stand below a raised one."""
         return len(chain) == 1 and any(chain[0] == self.joint_ids[arm.joints[0]] for arm in self.arms)
-
-    def _lowest_point(self) -> float:
-        """The height of the feet in the home pose."""
-        data = mujoco.MjData(self.model)
-        self.set_pose(data.qpos, self.home)
-        mujoco.mj_kinematics(self.model, data)
-        solids = [geom for geom in range(self.model.ngeom) if is_solid(self.model, geom)]
-        return float(geom_points(self.model, data, solids)[:, 2].min()) if solids else 0.0
 
 
 def add_table(spec: mujoco.MjSpec, height: float) -> None:

@@ -97,7 +97,7 @@ def steady_gripper(spec: mujoco.MjSpec, model: mujoco.MjModel, joint: int, motor
 
 
 def compensate_gravity(spec: mujoco.MjSpec, model: mujoco.MjModel, motors: dict[int, Motor]) -> None:
-    """Let the motors of a bolted-down, torque-driven arm carry its weight, within their limits."""
+    """Take the weight off a bolted-down, torque-driven arm, as its controller does."""
     for joint in motors:
         chain = joints_above(model, model.jnt_bodyid[joint])
         if len(chain) < COMPENSATED_CHAIN or not all(link in motors and motors[link].takes_torque for link in chain):
@@ -105,10 +105,6 @@ def compensate_gravity(spec: mujoco.MjSpec, model: mujoco.MjModel, motors: dict[
         for body in spec.bodies[1:]:
             if chain[0] in joints_above(model, body.id):
                 body.gravcomp = 1.0
-        for link in chain:
-            compensated = spec.joint(model.joint(link).name)
-            compensated.actgravcomp = True
-            compensated.actfrcrange = [-motors[link].torque, motors[link].torque]
 
 
 def _gear(model: mujoco.MjModel, actuator: int, joint: int, driven: Sequence[int]) -> float:
