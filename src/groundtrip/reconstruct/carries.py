@@ -27,6 +27,7 @@ HEIGHTS = (0.016, 0.035)
 MAX_ASPECT = 1.75  # Height over width. What is gripped higher up than that stands on a raised surface.
 MIN_TRAVEL = 0.03  # A shorter trip could end within the goal's tolerance without happening.
 STAND_OFF = 0.3  # Of the spare opening, between the object and the fixed finger.
+FINGERTIP = 0.005  # About how far a finger reaches past the tool's point.
 SET_DOWN = 0.015  # An item released this near the level that it came from was set down there.
 
 
@@ -34,43 +35,63 @@ def find_demos(twin: Twin, episodes: Sequence[Episode]) -> tuple[list[Demo], dic
     """The episodes that carry something, and for each of the others the reason why not."""
     twin.robot.need_arms()
     copied = copies_state(episodes)
-    found = {episode.index: _find_demo(episode, twin, copied) for episode in episodes}
-    skipped = {number: reason for number, reason in found.items() if isinstance(reason, str)}
-    if len(skipped) == len(found):
+    results = {episode.index: _find_demo(episode, twin, copied) for episode in episodes}
+    skipped = {number: reason for number, reason in results.items() if isinstance(reason, str)}
+    if len(skipped) == len(results):
         reasons = list(skipped.values())
         raise GroundtripError(
             f"No episode holds a grasp that carries an object: mostly {max(reasons, key=reasons.count)}. "
             "Record demos in which the gripper squeezes an object, carries it and lets go."
         )
-    return [demo for demo in found.values() if isinstance(demo, Demo)], skipped
+    return [demo for demo in results.values() if isinstance(demo, Demo)], skipped
 
 
 def _find_demo(episode: Episode, twin: Twin, copied: bool) -> Demo | str:
     """The episode's carries, or the reason why it has none."""
-    robot = twin.robot
-    events = events_of(robot, episode, copied)
-    carries, reason = [], why_no_carry(episode, [event for _, event in events])
-    for number, arm in enumerate(robot.arms):
-        own = [event for owner, event in events if owner == number]
+    events = events_of(twin.robot, episode, copied)
+    reason = why_no_carry(episode, [event for _, event in events])
+    carries = []
+    for number, arm in enumerate(twin.robot.arms):
         tools = arm.poses(episode.state)[0]
-        for k, event in enumerate(own):
+        closings = [event for owner, event in events if owner == number]
+        if copied and arm.centring:
+            closings = _with_misses(closings, tools, float(arm.gap(arm.open)))
+        for k, event in enumerate(closings):
             if event.kind != "carry":
                 continue
             if np.linalg.norm((tools[event.release] - tools[event.grasp])[:2]) < MIN_TRAVEL:
                 reason = f"the object is moved less than {100 * MIN_TRAVEL:.0f} cm"
                 continue
-            start = _widest(episode, arm, own[k - 1].release, event.grasp) if k else 0
-            stop = _widest(episode, arm, event.release, own[k + 1].grasp) + 5 if k + 1 < len(own) else len(episode)
+            start = _widest(episode, arm, closings[k - 1].release, event.grasp) if k else 0
+            is_last = k + 1 == len(closings)
+            stop = len(episode) if is_last else _widest(episode, arm, event.release, closings[k + 1].grasp) + 5
             first = k
-            while first and own[first - 1].kind != "carry" and _same_spot(tools, own[first - 1], event):
+            while first and closings[first - 1].kind != "carry" and _same_spot(tools, closings[first - 1], event):
                 first -= 1
             item = _item(arm, number, episode, event, start, twin, copied)
-            item = _on_the_belt(item, episode, event, twin) if twin.belt else item
-            carries.append(Carry(item, start, event.grasp, event.release, stop, own[first].grasp))
+            if twin.belt:
+                item = _on_the_belt(item, episode, event, twin)
+            carries.append(Carry(item, start, event.grasp, event.release, stop, closings[first].grasp))
     carries.sort(key=lambda carry: carry.grasp)
     if twin.belt and len(carries) > 1:
         return "the object is picked up more than once"
     return Demo(episode.index, episode.state[0], len(episode), tuple(carries)) if carries else reason
+
+
+def _with_misses(closings: list[Closing], tools: Array, stroke: float) -> list[Closing]:
+    """Without commands, a jaw that was told to stop looks like one that holds something. What follows tells them apart.
+
+    A closing missed if the jaw opens again at the top of the lift, and the hand goes back to grasp within a jaw's
+    width of the same spot.
+    """
+    judged = []
+    for k, event in enumerate(closings):
+        heights = tools[event.grasp : event.release + 1, 2]
+        in_midair = heights[-1] > max(heights[0] + SET_DOWN, heights.max() - SET_DOWN)
+        later_grasps = tools[[later.grasp for later in closings[k + 1 :] if later.kind != "empty"]]
+        returns = (np.linalg.norm(later_grasps - tools[event.grasp], axis=1) < stroke).any()
+        judged.append(replace(event, kind="empty") if in_midair and returns else event)
+    return judged
 
 
 def _same_spot(tools: Array, first: Closing, second: Closing) -> bool:
@@ -85,16 +106,15 @@ def _widest(episode: Episode, arm: Arm, start: int, stop: int) -> int:
 
 def _item(arm: Arm, number: int, episode: Episode, event: Closing, start: int, twin: Twin, copied: bool) -> Item:
     """A box that stands on the table between the closed fingers. Its goal is where they let go of it."""
-    gap, table = float(arm.gap(event.stall)), twin.table or 0.0
-    width = (twin.measured.seen.object_m or UNSEEN_WIDTH) if copied and gap < MIN_WIDTH else max(gap, MIN_WIDTH)
-    if copied and arm.centring:
-        width += PAD_GIVE
+    table = twin.table or 0.0
+    width = _width(arm, event, twin, copied)
     positions, rotations = arm.poses(episode.state[event.grasp : event.release + 1])
     closing = rotations[0, :, 2]
     pinch = positions[0] + rotations[0] @ arm.grip_point(width)
-    height = float(np.clip(min(pinch[2] + GRIP_DEPTH - table, MAX_ASPECT * width), *HEIGHTS))
-    centre = np.append(pinch[:2], max(pinch[2] + GRIP_DEPTH - height / 2, table + height / 2))
-    size, yaw = np.array([max(width, DEPTH), width, height]), float(np.arctan2(-closing[0], closing[1]))
+    height, top = _height_and_top(arm, pinch[2], width, table)
+    centre = np.append(pinch[:2], max(top - height / 2, table + height / 2))
+    size = np.array([max(width, DEPTH), width, height])
+    yaw = float(np.arctan2(-closing[0], closing[1]))
 
     turns = rotations @ rotations[0].T
     path = positions + turns @ (centre - positions[0])
@@ -106,12 +126,54 @@ def _item(arm: Arm, number: int, episode: Episode, event: Closing, start: int, t
     goal = np.append(path[-1, :2], (surface if level else max(floor, table)) + height / 2)
     upright = bottoms[-1] < goal[2] - height / 2 + SET_DOWN and level and turns[-1, 2, 2] > np.cos(MAX_TILT)
     if twin.measured.seen.container_m:  # It was dropped into what the cameras show.
-        goal[2], upright = table + height / 2, False
-    # On the way down it stood between the open fingers, which then pushed it against the fixed one.
-    descent = episode.state[start : event.grasp + 1, arm.gripper]
-    spare = 0.0 if arm.centring else max(float(arm.gap(descent.max())) - width, 0.0)
-    centre = centre + about_z(yaw)[:, 1] * min(STAND_OFF * spare, 0.01)
+        goal[2] = table + height / 2
+        upright = False
+
+    if arm.centring:
+        upright = upright and height <= MAX_ASPECT * width  # A sliver stands for cloth or a pen, which lie flat.
+        centre = _between_fingers(arm, episode.state[start : event.grasp + 1][::-1], centre, size)
+        goal = _between_fingers(arm, episode.state[event.release :], goal, size)
+    else:  # On the way down it stood between the open fingers, which then pushed it against the fixed one.
+        descent = episode.state[start : event.grasp + 1, arm.gripper]
+        spare = max(float(arm.gap(descent.max())) - width, 0.0)
+        centre = centre + about_z(yaw)[:, 1] * min(STAND_OFF * spare, 0.01)
     return Item(centre, goal, size, yaw, number, bool(upright))
+
+
+def _width(arm: Arm, event: Closing, twin: Twin, copied: bool) -> float:
+    gap = float(arm.gap(event.stall))
+    if copied and arm.centring:
+        return max(gap + PAD_GIVE, MIN_WIDTH)
+    if copied and gap < MIN_WIDTH:
+        return twin.measured.seen.object_m or UNSEEN_WIDTH
+    return max(gap, MIN_WIDTH)
+
+
+def _height_and_top(arm: Arm, pinch: float, width: float, table: float) -> tuple[float, float]:
+    """An item reaches from the table to a little above the height of the `pinch`, unless that makes it too slender."""
+    if not arm.centring:
+        top = pinch + GRIP_DEPTH
+        return float(np.clip(min(top - table, MAX_ASPECT * width), *HEIGHTS)), top
+    # Two-fingered grippers have long pads and take a deeper grip. Within that, the item is as near a cube as can be.
+    raised = pinch + GRIP_DEPTH - table > MAX_ASPECT * width
+    depth = 2 * GRIP_DEPTH if raised else float(np.clip(table + width - pinch, GRIP_DEPTH, 2 * GRIP_DEPTH))
+    return max(min(pinch + depth - table, MAX_ASPECT * width), depth + GRIP_DEPTH), pinch + depth
+
+
+def _between_fingers(arm: Arm, states: Array, centre: Array, size: Array) -> Array:
+    """Where an item is once the hand has gone through `states` and is clear of it.
+
+    A slow gripper is still opening as the arm moves on, and drags the item along. Run backward from a grasp, the
+    same rule gives where the item stood.
+    """
+    centre = centre.copy()
+    for position, rotation, gap in zip(*arm.poses(states), arm.gap(states[:, arm.gripper]), strict=True):
+        _, sideways, across = (centre - position) @ rotation
+        if position[2] - FINGERTIP > centre[2] + size[2] / 2 or abs(sideways) > size[0] / 2 + FINGERTIP:
+            break
+        room = max(gap - size[1], 0.0) / 2
+        centre[:2] -= rotation[:2, 2] * (across - np.clip(across, -room, room))
+    return centre
 
 
 def _on_the_belt(item: Item, episode: Episode, event: Closing, twin: Twin) -> Item:

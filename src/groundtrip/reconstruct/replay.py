@@ -27,6 +27,10 @@ from groundtrip.tasks.carry.pick_place import MAX_SLOTS, PickAndPlace
 REFINEMENTS = sorted(
     ((x, y) for x in (0, -4, 4, -8, 8) for y in (0, 2.5, -2.5, 5, 9) if x or y), key=lambda shift: np.hypot(*shift)
 )
+# Two moving fingers centre an item by themselves, but their wide pads leave its place along its x less certain.
+WIDE_REFINEMENTS = sorted(
+    ((x, y) for x in (0, -7, 7, -14, 14, -21, 21) for y in (0, -10, 10) if x or y), key=lambda shift: np.hypot(*shift)
+)
 AFTER_RELEASE_S = 2.0
 REHEARSALS = 6
 STEADIER = ((0, -4), (4, 0), (-4, 0), (0, -7))
@@ -83,8 +87,8 @@ def replay_rig(twin: Twin, scenarios: Sequence[Scenario], nominal: bool = True) 
 
 def replay_all(twin: Twin, jobs: Sequence[Job], executor: Executor | None, label: str) -> list[Outcome]:
     outcomes: list[Outcome] = []
-    for done in ordered(_replay, [(twin, part) for part in batches(jobs, 16)], executor):
-        outcomes += done
+    for batch in ordered(_replay, [(twin, part) for part in batches(jobs, 16)], executor):
+        outcomes += batch
         progress.advance(label, len(outcomes), len(jobs))
     return outcomes
 
@@ -103,10 +107,11 @@ def _search(
 ) -> list[T]:
     """For each subject that failed, the nearest shifted one that succeeds, if any does."""
     subjects = list(subjects)
-    for shifts in batches(REFINEMENTS, 6):
+    centring = any(arm.centring for arm in twin.robot.arms)
+    for shifts in batches(WIDE_REFINEMENTS if centring else REFINEMENTS, 6):
         failed = [k for k, subject in enumerate(subjects) if not (subject.outcome and subject.outcome.success)]
         tries = [(k, shifted(subjects[k], shift)) for k in failed for shift in shifts]
-        outcomes = replay_all(twin, [job(*one) for one in tries], executor, "Refining placements")
+        outcomes = replay_all(twin, [job(k, subject) for k, subject in tries], executor, "Refining placements")
         for (k, subject), outcome in reversed(list(zip(tries, outcomes, strict=True))):
             if outcome.success:
                 subjects[k] = replace(subject, outcome=outcome)
