@@ -16,6 +16,12 @@ settings.register_profile("quick", max_examples=40, derandomize=True, deadline=N
 settings.load_profile("quick")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _no_downloads(tmp_path_factory):
+    """Menagerie's models are looked for in an empty folder, unless a test lays one out."""
+    os.environ["MENAGERIE_ROOT"] = str(tmp_path_factory.mktemp("menagerie"))
+
+
 @pytest.fixture(scope="session")
 def data():
     if not os.environ.get("GROUNDTRIP_DATA"):

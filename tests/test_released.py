@@ -12,6 +12,7 @@ from safetensors.numpy import load_file
 import groundtrip as gt
 from groundtrip import progress
 from groundtrip.data.formats.poses import read_poses
+from groundtrip.workflows.study import lab
 
 
 def contents(folder, pattern):
@@ -52,7 +53,8 @@ def test_a_stored_session_goes_on_from_its_third_trial(cli, stored):
     assert len(gt.read(summary["rollouts"]["policy"]).episodes) == 2
 
 
-def test_a_stored_study_keeps_its_cells(cli, stored):
+def test_a_stored_study_keeps_its_cells(cli, stored, monkeypatch):
+    monkeypatch.setattr(lab, "REVISION", 1)  # A later revision would rightly run them again.
     before = contents(stored / "study", "world-0/**/*")
     summary = cli("study", "study.toml", "--out", "study", "--workers", 1)
     assert contents(stored / "study", "world-0/**/*") == before

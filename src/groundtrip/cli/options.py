@@ -126,7 +126,11 @@ class Reading:
 @Parameter(name="*", group="The robot")
 @dataclass(frozen=True, kw_only=True)
 class Hardware:
-    model: Annotated[Path | None, flag("An MJCF or URDF file, in place of the built-in SO-101.")] = None
+    name: Annotated[
+        str | None,
+        flag("so100, so101, koch, piper, panda, ur5e, aloha or go2. By default, the dataset's own.", name="--robot"),
+    ] = None
+    model: Annotated[Path | None, flag("An MJCF or URDF file, or its folder, in place of a named robot.")] = None
     calibration: Annotated[Path | None, flag("The follower's LeRobot calibration file.")] = None
     camera_calibration: Annotated[Path | None, flag("A JSON file of cameras to use as given.")] = None
     gains: Annotated[str | None, flag("KP,KV of position control, where the model states none.")] = None
@@ -138,9 +142,14 @@ class Hardware:
     def robot(self, recording: "Recording") -> "Robot":
         from groundtrip.sim.robots.models import robot_of
 
-        gains = numbers(self.gains, "--gains", (2,), "20,1.5") if self.gains else None
         offset = numbers(self.base_offset, "--base-offset", (3, 4), "0,-0.3,0") if self.base_offset else None
-        return robot_of(recording, self.model, gains=gains, base_offset=offset)
+        return robot_of(recording, self.model, name=self.name, gains=self._gains(), base_offset=offset)
+
+    def stock_robot(self) -> "Robot":
+        """The robot as its model states it, for use with no recording."""
+        from groundtrip.sim.robots.models import stock_robot
+
+        return stock_robot(self.name, self.model, gains=self._gains())
 
 
 @Parameter(name="*", group="Fitting")

@@ -19,7 +19,7 @@ from groundtrip.data.units import SO_JOINTS, grippers, infer_joint_map, refusals
 from groundtrip.errors import GroundtripError
 from groundtrip.reconstruct.carries import MIN_WIDTH, find_demos
 from groundtrip.reconstruct.scene import Demo
-from groundtrip.sim.robots.models import robot_of
+from groundtrip.sim.robots.models import model_findings, robot_of
 from groundtrip.sim.robots.robot import Robot
 from groundtrip.sim.twin import Twin
 from groundtrip.tasks.carry.pick_place import MAX_SLOTS
@@ -81,6 +81,7 @@ def _check_as_run_does(
     joint_map = infer_joint_map(recording, calibration)
     verdict.findings += _audit(recording, joint_map.episodes(recording))
     robot = robot_for(recording)
+    verdict.findings += model_findings(recording, robot)
     twin = ungrounded(recording, robot, calibration)
     verdict.has_twin = True
     episodes = twin.episodes_of(recording)

@@ -13,6 +13,7 @@ from groundtrip.data.grasps import copies_state
 from groundtrip.data.units import JointMap, unit_findings
 from groundtrip.errors import GroundtripError
 from groundtrip.sim.physics import servo
+from groundtrip.sim.robots.models import model_findings
 from groundtrip.sim.robots.robot import Robot
 from groundtrip.sim.twin import Range, Twin
 from groundtrip.world.servos.spread import band
@@ -52,6 +53,7 @@ def examine(recording: Recording, robot: Robot, joint_map: JointMap, calibration
     findings = [
         *recording.findings,
         *unit_findings(recording, calibration),
+        *model_findings(recording, robot),
         *audit(episodes, recording.names, recording.fps, faulty, positions),
     ]
     if slides := ", ".join(robot.joints[j] for j in robot.scored if robot.slides[j]):

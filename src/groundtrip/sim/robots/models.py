@@ -10,7 +10,7 @@ import mujoco
 import numpy as np
 
 from groundtrip.arrays import Array, about_z
-from groundtrip.data.episode import Command, Recording
+from groundtrip.data.episode import Command, Finding, Recording
 from groundtrip.data.units import SO_JOINTS, grippers, joint_name
 from groundtrip.errors import GroundtripError
 from groundtrip.sim.robots import catalog
@@ -97,6 +97,18 @@ def robot_of(recording: Recording, model: Path | None = None, **options: Any) ->
     return robot.pinned()
 
 
+def model_findings(recording: Recording, robot: Robot) -> list[Finding]:
+    """What the recording leaves open about the robot's model."""
+    is_default = f'model="{catalog.DEFAULT}"' in robot.xml
+    if not (is_default and str(recording.robot_type).endswith("so_follower")):
+        return []
+    message = (
+        f"LeRobot's robot type {recording.robot_type} covers both SO arms, whose links differ. Unless told, "
+        "Groundtrip takes it for the SO-101. For an SO-100, pass --robot so100."
+    )
+    return [Finding("robot_assumed", "info", message)]
+
+
 def _read_source(name: str | None, model: Path | None) -> _Source:
     if name is not None and model is not None:
         raise GroundtripError("--robot and --model each choose the robot's model. Pass only one of them.")
@@ -116,6 +128,7 @@ def _paired(arm: _Source, offset: Sequence[float]) -> _Source:
     quat = np.empty(4)
     mujoco.mju_mat2Quat(quat, about_z(np.radians(offset[3] if len(offset) == 4 else 0.0)).ravel())
     both = mujoco.MjSpec()
+    both.modelname = arm.spec.modelname
     both.compiler.degree = False
     both.attach(arm.spec.copy(), prefix=SIDES[0], frame=both.worldbody.add_frame())
     both.attach(arm.spec.copy(), prefix=SIDES[1], frame=both.worldbody.add_frame(pos=offset[:3], quat=quat))

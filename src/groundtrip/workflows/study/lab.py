@@ -29,7 +29,7 @@ from groundtrip.world.fit import FitSettings, fit, ungrounded
 
 STYLE_TRIALS = 30
 # Raise it with any change to the stand-in, the fit, generation or training, so that no old cell is reused.
-REVISION = 1
+REVISION = 2
 
 
 @dataclass(frozen=True)
