@@ -64,5 +64,18 @@ def replays():
             )
 
 
+def franka():
+    flags = ["--episodes", "0:3", "--model", data("../models/panda"), "--no-cameras", "--seed", 11, "--json"]
+    with tempfile.TemporaryDirectory() as out:
+        output, seconds, memory = command("run", data("franka-tabletop"), *flags, "--out", out)
+    summary = json.loads(output)
+    show("franka: seconds", seconds, beside=f"{memory:.2f} GB")
+    show("franka: demos that replay", summary["reconstruct"]["replay_successes"], least=2, beside="of 3")
+    show("franka: demos generated", summary["generate"]["kept"], least=500)
+    show("franka: yield", summary["generate"]["yield"])
+    for part in ("inside", "outside"):
+        successes("franka: success in the twin", summary["evaluate"], part)
+
+
 if __name__ == "__main__":
-    main(run, demo, replays)
+    main(run, demo, replays, franka)

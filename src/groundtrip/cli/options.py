@@ -142,14 +142,9 @@ class Hardware:
     def robot(self, recording: "Recording") -> "Robot":
         from groundtrip.sim.robots.models import robot_of
 
+        gains = numbers(self.gains, "--gains", (2,), "20,1.5") if self.gains else None
         offset = numbers(self.base_offset, "--base-offset", (3, 4), "0,-0.3,0") if self.base_offset else None
-        return robot_of(recording, self.model, name=self.name, gains=self._gains(), base_offset=offset)
-
-    def stock_robot(self) -> "Robot":
-        """The robot as its model states it, for use with no recording."""
-        from groundtrip.sim.robots.models import stock_robot
-
-        return stock_robot(self.name, self.model, gains=self._gains())
+        return robot_of(recording, self.model, name=self.name, gains=gains, base_offset=offset)
 
 
 @Parameter(name="*", group="Fitting")
