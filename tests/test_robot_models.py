@@ -1,5 +1,6 @@
 """Models are loaded whole: grippers of every kind, free bases, collisions, strength and stops."""
 
+import re
 import shutil
 from dataclasses import replace
 
@@ -13,6 +14,7 @@ from groundtrip.behavior.limits import hand_points
 from groundtrip.data.units import SO_JOINTS
 from groundtrip.sim.physics import servo
 from groundtrip.sim.physics.simulator import Simulator, play
+from groundtrip.sim.robots.catalog import path_of
 from groundtrip.sim.robots.models import robot_of, stock_robot
 from groundtrip.sim.robots.robot import make_support
 from groundtrip.world.fit import ungrounded
@@ -247,3 +249,13 @@ def test_the_robot_flag_chooses_between_the_so_arms(refusal, recording, dataset,
     assert "robot_assumed" not in str(gt.inspect(ambiguous, so100)["findings"])
     assert "Choose from so100, so101" in refusal("fit", dataset, "--robot", "kuka", "--out", tmp_path / "twin")
     assert "only one" in refusal("fit", dataset, "--robot", "so100", "--model", "a.xml", "--out", tmp_path / "twin")
+
+
+def test_a_jaw_that_closes_upward_is_reversed_and_gets_the_same_fingertips(tmp_path):
+    xml = re.sub(r"<site [^>]*>", "", path_of("so101").read_text()).replace("pad_", "finger_")
+    xml = xml.replace('axis="0 -1 0" range="-0.2026 1.74533"', 'axis="0 1 0" range="-1.74533 0.2026"')
+    robot, built_in = stock_robot(model=written(tmp_path, xml)), stock_robot()
+    [arm], [expected] = robot.arms, built_in.arms
+    assert (arm.closed, arm.open) == pytest.approx((expected.closed, expected.open))
+    assert arm.poses(built_in.home)[0] == pytest.approx(expected.poses(built_in.home)[0], abs=0.003)
+    assert lift(stock_twin(robot), 0.1)[0] > 0.04
