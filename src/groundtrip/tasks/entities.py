@@ -1,6 +1,6 @@
 """The things in a task's scene, and the parts of them that a stage can name."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from itertools import combinations
 
@@ -13,6 +13,7 @@ from groundtrip.sim.robots.robot import make_graspable, make_support
 from groundtrip.tasks.regions import Region
 
 ROOT = ".root"  # The body that holds all of an entity's model. Its origin is the middle of the bounding box.
+ROLLING_FRICTION = 0.0003
 _SCALAR_JOINTS = (int(mujoco.mjtJoint.mjJNT_HINGE), int(mujoco.mjtJoint.mjJNT_SLIDE))
 
 
@@ -34,7 +35,7 @@ class Part:
     centre: Array  # In that body's frame.
     vertices: Array  # Around its centre.
     solids: tuple[Solid, ...] = ()
-    seat: float = 0.0  # The height, from its centre, at which something that is put on or in it comes to rest.
+    seat: Array = field(default_factory=lambda: np.zeros((2, 3)))  # Two corners of the level that things rest on.
     symmetry: int = 1  # How many headings look alike; 0 where all do.
 
     @property
@@ -85,7 +86,7 @@ class Entity:
         return list(dict.fromkeys(element.name for element in elements if element.name[:1] not in ("", ".")))
 
     def __getstate__(self) -> dict[str, object]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        return {member.name: getattr(self, member.name) for member in fields(self)}
 
     def pose_at(self, point: Array, yaw: float, table: float) -> Array:
         """Its position and quaternion when it stands at that point of the table."""
@@ -158,19 +159,30 @@ class Entity:
                 make_support(geom)
             else:
                 make_graspable(geom)
+            if self.symmetry == 0 and geom.type == mujoco.mjtGeom.mjGEOM_SPHERE:  # It would roll for ever.
+                geom.priority, geom.condim, geom.friction[2] = 3, 6, ROLLING_FRICTION
         bodies = [self.prefix + body.name for body in entity.bodies[1:]]
         spec.attach(entity, prefix=self.prefix, frame=spec.worldbody.add_frame())
         for first, second in combinations(["world", *bodies] if self.fixed else bodies, 2):
             spec.add_exclude(bodyname1=first, bodyname2=second)
 
 
-def _seat(solids: list[Solid]) -> float:
-    """The top of the highest solid over the part's middle; or, with none there, the part's bottom."""
-    corners = [solid.centre + solid.vertices for solid in solids]
-    central = [points for points in corners if (points[:, :2].min(0) <= 0).all() and (points[:, :2].max(0) >= 0).all()]
-    if central:
-        return float(max(points[:, 2].max() for points in central))
-    return float(min(points[:, 2].min() for points in corners))
+def _seat(solids: list[Solid]) -> Array:
+    """The top of the highest solid over the part's middle; or, with none there, the part's bottom.
+
+    It reaches as far as the whole part does, unless that solid is most of it: a drawer's floor leaves out the handle.
+    """
+    boxes = np.array([solid.centre + np.quantile(solid.vertices, [0, 1], axis=0) for solid in solids])
+    seat = np.array([boxes[:, 0].min(axis=0), boxes[:, 1].max(axis=0)])
+    central = boxes[(boxes[:, 0, :2] <= 0).all(axis=1) & (boxes[:, 1, :2] >= 0).all(axis=1)]
+    level = seat[0, 2]
+    if len(central):
+        highest = central[central[:, 1, 2].argmax()]
+        level = highest[1, 2]
+        if np.ptp(highest[:, :2], axis=0).prod() > 0.5 * np.ptp(seat[:, :2], axis=0).prod():
+            seat = highest
+    seat[:, 2] = level
+    return seat
 
 
 def rotations_of(quaternions: Array) -> Array:

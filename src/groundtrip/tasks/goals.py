@@ -113,21 +113,22 @@ class Inside:
     def distance(self, signals: Signals) -> Array:
         offset = position(signals, self.part) - position(signals, self.container)
         local = np.einsum("nij,ni->nj", rotation(signals, self.container), offset)
-        half = self.container.half_size
-        beside = np.linalg.norm(np.maximum(np.abs(local[:, :2]) - half[:2], 0), axis=1)
+        low, high = self.container.seat
+        beside = np.linalg.norm(local[:, :2] - np.clip(local[:, :2], low[:2], high[:2]), axis=1)
         bottom = local[:, 2] - _centre_height(signals, self.part)
-        deep_enough = half[2] - min(RESTING + self.within, (half[2] - self.container.seat) / 2)
-        too_high = np.maximum(bottom - deep_enough, 0)
-        underneath = np.maximum(self.container.seat - RESTING - bottom, 0)
-        return np.hypot(beside, too_high + underneath)
+        rim = self.container.half_size[2]
+        deep_enough = rim - min(RESTING + self.within, (rim - low[2]) / 2)
+        return np.hypot(beside, bottom - np.clip(bottom, low[2] - RESTING, deep_enough))
 
 
 def _seated(signals: Signals, part: Part, support: Part) -> Array:
     """(N, 3) the part's centre when it rests on the middle of `support`."""
-    target = position(signals, support).copy()
-    upright = rotation(signals, support)[:, 2, 2] > np.cos(np.pi / 4)
-    top = (rotation(signals, support)[:, 2] @ support.vertices.T).max(axis=1)
-    target[:, 2] += np.where(upright, support.seat, top) + _centre_height(signals, part)
+    world_from_support = rotation(signals, support)
+    upright = world_from_support[:, 2, 2] > np.cos(np.pi / 4)
+    top = np.outer((world_from_support[:, 2] @ support.vertices.T).max(axis=1), [0, 0, 1])
+    seat = np.where(upright[:, None], world_from_support @ support.seat.mean(axis=0), top)
+    target = position(signals, support) + seat
+    target[:, 2] += _centre_height(signals, part)
     return target
 
 

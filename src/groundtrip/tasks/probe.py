@@ -93,6 +93,11 @@ class SceneProbe:
             gaps[pair] = min(gaps.get(pair, SIGHT), distance)
         return gaps
 
+    def touching(self, name: str) -> list[str]:
+        """The entities that touch the one of that name."""
+        near = {other for pair, gap in self.gaps().items() if name in pair and gap < 0.001 for other in pair}
+        return sorted(near - {name, ROBOT, TABLE})
+
     def clearance(self, movers: Collection[str] = (ROBOT,), ignored: Collection[str] = ()) -> float:
         """The least distance from any of `movers` to anything else that is not `ignored`."""
         near = (

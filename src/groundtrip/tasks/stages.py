@@ -96,7 +96,7 @@ class StageReader:
 
     def _container(self, name: str, moved: Entity | None) -> Part:
         container = self._other(name, moved)
-        if container.seat > container.half_size[2] - 0.002:
+        if container.seat[0, 2] > container.half_size[2] - 0.002:
             raise GroundtripError(
                 f"{self._where} puts something inside {name}, which is not hollow. "
                 "Give it the shape bin, or a model with a floor and walls of separate geoms; or use on."

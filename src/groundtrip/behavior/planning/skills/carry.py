@@ -1,16 +1,17 @@
 """Pick a free entity up, and set it down where a stage wants it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import islice, product
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
 from groundtrip.arrays import Array, about_z
 from groundtrip.behavior.planning.hand import CAREFUL, TRAVELLING, UP, Hand, Motion, NoPlanError, unless
-from groundtrip.behavior.planning.skills.grasp import Grasp, grasps, let_go, take
+from groundtrip.behavior.planning.skills.grasp import ROOMS, Grasp, grasps, let_go, take
 from groundtrip.tasks.entities import quaternion_of
-from groundtrip.tasks.goals import To
+from groundtrip.tasks.goals import Inside, To
 from groundtrip.tasks.probe import ROBOT
 from groundtrip.tasks.stages import Stage
 
@@ -27,11 +28,13 @@ class _Hold:
 
     centre: Array
     tool_from_part: Array
+    width: float
 
     @staticmethod
     def of(hand: Hand, angles: Array, pose: tuple[Array, Array]) -> "_Hold":
         tool, world_from_tool = hand.arm.poses(angles)
-        return _Hold(world_from_tool.T @ (pose[0] - tool), world_from_tool.T @ pose[1])
+        width = float(hand.arm.gap(angles[hand.arm.gripper]))
+        return _Hold(world_from_tool.T @ (pose[0] - tool), world_from_tool.T @ pose[1], width)
 
     def pose(self, hand: Hand, angles: Array) -> tuple[Array, Array]:
         tool, world_from_tool = hand.arm.poses(angles)
@@ -67,7 +70,7 @@ def _grasp_for(hand: Hand, stage: Stage) -> Grasp:
     """The first grasp with which the arm can also set the part down."""
     pose = hand.pose_of(stage.part)
     failure = "no grasp within reach"
-    for _, grasp in zip(range(MOST_GRASPS), grasps(hand, stage.part), strict=False):
+    for grasp in islice(grasps(hand, stage.part), MOST_GRASPS):
         held = hand.with_jaw(grasp.closed, float(hand.arm.angle(grasp.width)))
         if _way_down(hand, stage, held, _Hold.of(hand, held, pose), pose) is not None:
             return grasp
@@ -83,20 +86,34 @@ def _has_slipped(hand: Hand, stage: Stage) -> Callable[[], bool]:
 def _way_down(hand: Hand, stage: Stage, seed: Array, hold: _Hold, resting: tuple[Array, Array]) -> Array | None:
     """(K, J) from above the goal down to it."""
     assert stage.entity is not None
-    target = stage.place.target(hand.signals)[0] if stage.place else resting[0]
-    gap = float(hand.arm.angle(2 * hold.centre[2])) if not hand.arm.centring else hand.measured[hand.arm.gripper]
-    for drop in DROPS:
+    for target in _targets(hand, stage, resting[0]):
         for world_from_part in _final_rotations(hand, stage, target, resting):
-            placed = hand.solve(seed, target + drop * UP, world_from_part @ hold.tool_from_part.T, hold.centre)
+            placed = hand.solve(seed, target, world_from_part @ hold.tool_from_part.T, hold.centre)
             if placed is None or not _is_as_wanted(stage, hold.pose(hand, placed)[1], world_from_part):
                 continue
             way_up = hand.shifted(placed, HOVER * UP, steps=2)
             if way_up is None:
                 continue
             way = np.vstack([way_up[::-1], placed])
-            if hand.clearance(hand.with_jaw(way, max(gap, seed[hand.arm.gripper])), [stage.entity.name]) > 0.001:
+            opening = hand.with_jaw(way, float(hand.arm.angle(hold.width + ROOMS[-1])))
+            if (
+                hand.clearance(opening, [stage.entity.name]) > 0.001
+                and _loaded_clearance(hand, stage, hold, way[:-1]) > 0
+            ):
                 return way
     return None
+
+
+def _targets(hand: Hand, stage: Stage, present: Array) -> Iterator[Array]:
+    """Where the part's centre may be when it is let go, best first."""
+    target = stage.place.target(hand.signals)[0] if stage.place else present
+    asides = [np.zeros(3)]
+    if isinstance(stage.place, Inside):  # Some of a container may be covered.
+        container = stage.place.container
+        steps = hand.pose_of(container)[1] * np.ptp(container.seat, axis=0) / 5
+        asides += [sign * steps[:, axis] for axis in (0, 1) for sign in (-1, 1)]
+    for drop, aside in product(DROPS, asides):
+        yield target + aside + drop * UP
 
 
 def _final_rotations(hand: Hand, stage: Stage, target: Array, resting: tuple[Array, Array]) -> list[Array]:
@@ -124,8 +141,9 @@ def _loaded_clearance(hand: Hand, stage: Stage, hold: _Hold, poses: Array) -> fl
     for angles in poses:
         centre, world_from_part = hold.pose(hand, angles)
         hand.probe.set_part_pose(stage.entity, stage.part, np.append(centre, quaternion_of(world_from_part)))
-        hand.probe.set_robot(angles)
+        hand.probe.set_robot(hand.with_jaw(angles, float(hand.arm.angle(hold.width))))
         least = min(least, hand.probe.clearance((ROBOT, stage.entity.name)))
+    hand.look()
     return least
 
 

@@ -1,5 +1,7 @@
 """Work a hinge or a slide by one of the parts that it moves, grasped or pushed."""
 
+from itertools import islice
+
 import numpy as np
 
 from groundtrip.arrays import Array
@@ -33,7 +35,7 @@ def _take_handle(hand: Hand, stage: Stage, goal: JointAt) -> Motion:
     """With the first grasp that the arm can follow all the way."""
     value = _value(hand, goal)
     failure = "no grasp within reach"
-    for _, grasp in zip(range(MOST_GRASPS), grasps(hand, stage.part), strict=False):
+    for grasp in islice(grasps(hand, stage.part), MOST_GRASPS):
         if _path(hand, stage, grasp.closed, value, goal.value) is not None:
             return take(hand, stage.part, grasp)
         failure = "goal out of reach"
@@ -99,4 +101,5 @@ def _path(hand: Hand, stage: Stage, angles: Array, first: float, last: float) ->
             return None
         angles = solved
         rows.append(angles)
-    return np.array(rows) if hand.clearance(np.array(rows), [stage.entity.name]) > 0 else None
+    moving = [stage.entity.name, *hand.probe.touching(stage.entity.name)]  # What lies in a drawer goes with it.
+    return np.array(rows) if hand.clearance(np.array(rows), moving) > 0 else None

@@ -11,7 +11,7 @@ from groundtrip.tasks.stages import Stage
 
 GAP = 0.003  # That the waiting finger keeps from the table and from the part.
 HIGHEST = 0.015  # Above the part's bottom. A push higher up would tip it.
-SLOWEST, FASTEST = 0.02, 0.07  # Meters a second.
+SLOWEST, FASTEST = 0.02, 0.05  # Meters a second.
 STEERING = 5.0  # The share of its offset from the line of the push that the finger makes up in a second.
 AIM_BEYOND = 0.02  # Aiming at the goal itself would swing the push around as it arrives.
 
