@@ -1,6 +1,6 @@
 """Many worlds of one twin, stepped together a frame at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import mujoco
 import numpy as np
@@ -19,6 +19,7 @@ class Simulator:
     def __init__(self, twin: Twin, model: mujoco.MjModel, worlds: Sequence[World]) -> None:
         self.twin = twin
         self.batch = batch = Batch(model, len(worlds), nthread=1)
+        self.listeners: list[Callable[[], None]] = []  # Each is called after every physics step.
         self._qpos_index, self._dofs = twin.robot.qpos_index, twin.robot.dofs
         self._dt = model.opt.timestep
         self._steps = round(1 / (twin.fps * self._dt))
@@ -77,6 +78,8 @@ class Simulator:
             clock = (self.frame * self._steps + step, self._dt)
             servo.control(*servos, clock, self._sensed, addresses, self._ctrl, self._friction)
             self.batch.step(ids)
+            for listener in self.listeners:
+                listener()
         self.frame += 1
 
     @property

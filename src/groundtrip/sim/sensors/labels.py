@@ -59,7 +59,10 @@ class ItemPoses(Sensor):
 
 
 class _ItemTouches(Sensor):
-    """What each item touches: each jaw, and all else as its `support`."""
+    """What each item touches: each jaw, and all else as its `support`.
+
+    Values are means over the frame. A stiff servo makes its step early in a frame, and may have let go by the end.
+    """
 
     def __init__(self, robot: Robot, items: Sequence[ItemBody]) -> None:
         touchers = {**_jaws(robot), "support": None}
@@ -83,10 +86,13 @@ class _ItemTouches(Sensor):
     def reset(self, simulator: Simulator, scenarios: Sequence[Scenario], worlds: Sequence[World]) -> None:
         columns = [sensor_columns(simulator.batch.model, f"label.{pair}") for pair in self._pairs]
         self._values = simulator.batch.bind("sensordata")[:, columns[0].start : columns[-1].stop]
+        self._steps: list[Array] = []
+        simulator.listeners.append(lambda: self._steps.append(self._values.copy()))
 
     def _touches(self) -> Array:
-        """(N, slots, touchers, 4) the number of contacts, and their net force."""
-        touches = self._values.reshape(-1, *self._shape).copy()
+        """(N, slots, touchers, 4) the number of contacts, and their net force, since this was last asked."""
+        touches = np.mean(self._steps or [self._values], axis=0).reshape(-1, *self._shape)
+        self._steps.clear()
         touches[:, :, -1] -= touches[:, :, :-1].sum(axis=2)
         return touches
 
@@ -97,7 +103,7 @@ class ItemContacts(_ItemTouches):
         self.channel = Channel.vector("label.contacts", list(self._pairs))
 
     def read(self, simulator: Simulator, truth: Truth) -> Array:
-        touching = self._touches()[..., 0] > 0.5
+        touching = self._touches()[..., 0] > 1e-6
         return touching.reshape(len(touching), -1).astype(float)
 
 
