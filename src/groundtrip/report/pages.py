@@ -33,6 +33,8 @@ def run_report(
     sim: Recording,
     clip: Animation,
     footage: Sequence[Mapping[str, Any]],
+    wording: str | None,
+    has_preview: bool,
 ) -> str:
     origin = summary["fit"].get("scored_on") or summary["inspect"]["origin"]
     firsts = np.array([e.extras[OBJECTS][0] for e in sim.episodes]).reshape(-1, len(objects.FIELDS))
@@ -43,6 +45,8 @@ def run_report(
         run=summary,
         sources=_sources([sim.provenance()]),
         origin=origin,
+        wording=wording,
+        has_preview=has_preview,
         curves=example and figures.curves(example, twin.robot.joints, origin),
         grasps=figures.grasp_map(
             _ends(scene), np.stack([firsts[:, objects.XY], firsts[:, objects.GOAL]], axis=1), origin

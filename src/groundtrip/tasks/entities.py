@@ -8,6 +8,7 @@ import mujoco
 import numpy as np
 
 from groundtrip.arrays import Array, about_z
+from groundtrip.sim.render.views import ENTITY
 from groundtrip.sim.robots.outlines import geom_points, is_solid, joints_above, subtree
 from groundtrip.sim.robots.robot import make_graspable, make_support
 from groundtrip.tasks.regions import Region
@@ -58,7 +59,7 @@ class Entity:
     @property
     def prefix(self) -> str:
         """Of its names in the scene."""
-        return f"entity.{self.name}/"
+        return f"{ENTITY}{self.name}/"
 
     @cached_property
     def model(self) -> mujoco.MjModel:

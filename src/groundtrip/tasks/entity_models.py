@@ -100,6 +100,8 @@ def _under_root(source: mujoco.MjSpec, centre: Array) -> mujoco.MjSpec:
     document = ET.fromstring(source.to_xml())
     world = document.find("worldbody")
     assert world is not None
+    for option in document.findall("option"):  # The scene has its own.
+        document.remove(option)
     contents = list(world)
     world.clear()
     ET.SubElement(ET.SubElement(world, "body", name=ROOT), "frame", pos=" ".join(map(str, -centre))).extend(contents)

@@ -6,6 +6,7 @@ import mujoco
 import numpy as np
 
 from groundtrip.arrays import Array
+from groundtrip.sim.render.views import ENTITY
 from groundtrip.sim.robots.outlines import subtree
 from groundtrip.sim.robots.robot import Robot
 from groundtrip.sim.task import Signals
@@ -63,7 +64,7 @@ class SceneProbe:
 
     def set_joint(self, name: str, value: float) -> None:
         """`name` is such as `cabinet/slide`."""
-        self._data.joint(f"entity.{name}").qpos = value
+        self._data.joint(ENTITY + name).qpos = value
 
     def set_robot(self, angles: Array) -> None:
         self._robot.set_pose(self._data.qpos, angles)

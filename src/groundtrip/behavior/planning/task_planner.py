@@ -18,7 +18,7 @@ from groundtrip.rig.protocols import Observation
 from groundtrip.rig.scenario import Scenario
 from groundtrip.sim.sensors.labels import signal_channel
 from groundtrip.sim.twin import Twin
-from groundtrip.tasks.goals import Velocity
+from groundtrip.tasks.goals import To, Velocity
 from groundtrip.tasks.staged import StagedTask
 from groundtrip.tasks.stages import Stage
 
@@ -36,6 +36,11 @@ class TaskPlanner:
                 raise GroundtripError(
                     f"The planner moves entities to places, and cannot do stage {number + 1} of the task, which moves "
                     "the base or sets a velocity. Try a policy of your own on it with `groundtrip evaluate`."
+                )
+            if stage.by == "push" and not stage.joint and (not isinstance(stage.place, To) or stage.alignment):
+                raise GroundtripError(
+                    f"Stage {number + 1} of the task is done by a push, which can only slide something to a point or "
+                    'work a joint. Set by = "grasp".'
                 )
         self._twin = twin
         self._task = task

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import closing, nullcontext
 from functools import lru_cache
+from itertools import chain
 
 import mujoco
 import numpy as np
@@ -14,57 +15,59 @@ from groundtrip.rig.scenario import Scenario
 from groundtrip.sim.render.opengl import OpenGLRenderer
 from groundtrip.sim.render.rasterizer import Picture, Surfaces, add_sensor_noise, background, render
 from groundtrip.sim.render.shapes import Triangles
-from groundtrip.sim.render.views import CONTAINER, ITEM, MOUNT, PALETTE, RAW_BACKDROP, SCENERY, View, item_key
-from groundtrip.sim.robots.outlines import HULL_GROUP
+from groundtrip.sim.render.views import CONTAINER, ENTITY, ITEM, MOUNT, PALETTE, RAW_BACKDROP, SCENERY, View, item_key
+from groundtrip.sim.robots.outlines import HULL_GROUP, subtree
 from groundtrip.sim.robots.robot import Robot
-from groundtrip.sim.task import Task
+from groundtrip.sim.task import Task, with_defaults
 
 LABELS = ("background", "arm", "item", "container", "other")
 
 
 class SceneRenderer:
     def __init__(self, model: mujoco.MjModel, robot: Robot, task: Task, scenario: Scenario, floor: float) -> None:
-        self.model, self._robot, self._floor, self._batch = model, robot, floor, Batch(model, 1, nthread=1)
+        self.model = model
+        self._robot = robot
+        self._floor = floor
+        self._batch = Batch(model, 1, nthread=1)
         task.place(self._batch, [scenario])
         self.qpos = self._batch.bind("qpos")[0]
         self._poses = (self._batch.bind("geom_xpos")[0], self._batch.bind("geom_xmat")[0])
         self._batch.forward()
-        self.names = [model.geom(g).name for g in range(model.ngeom)]
-        self.labels = np.array([*(self._label(g) for g in range(model.ngeom)), 0], np.uint8)  # By geom; -1 is the last.
-        # Stands and shelves only hold the place of things that the backdrop shows.
-        shown = [
-            g
-            for g, name in enumerate(self.names)
-            if not name.startswith(("table", "stand", "shelf"))
-            and np.abs(self._poses[0][g]).max() < 1.5
-            and model.geom_group[g] != HULL_GROUP
-        ]
+
+        self.names = [model.geom(geom).name for geom in range(model.ngeom)]
+        items = (subtree(model, model.body(item.name).id) for item in with_defaults(task).item_bodies)
+        self._item_bodies = set(chain.from_iterable(items))
+        self.labels = np.array([*map(self._label, range(model.ngeom)), 0], np.uint8)  # By geom; -1 is the last.
+        shown = [geom for geom in range(model.ngeom) if self._is_shown(geom)]
         self.sizes = self._batch.expand("geom_size")[0]
         self.shapes = Triangles.of(model, shown, self.sizes, self._batch.expand("geom_type")[0])
-        self._scenery = [g for g, name in enumerate(self.names) if name.startswith(SCENERY)]
+        self._scenery = [geom for geom, name in enumerate(self.names) if name.startswith(SCENERY)]
         self.sorted = {f"item{slot}": item.color for slot, item in enumerate(scenario.items) if item.color is not None}
+
+    def _is_shown(self, geom: int) -> bool:
+        """Stands and shelves only hold the place of things that the backdrop shows."""
+        placeholder = self.names[geom].startswith(("table", "stand", "shelf"))
+        parked = np.abs(self._poses[0][geom]).max() >= 1.5
+        return not (placeholder or parked or self.model.geom_group[geom] == HULL_GROUP)
 
     def _label(self, geom: int) -> int:
         body = self.model.geom_bodyid[geom]
         if 0 < body < self._robot.model.nbody:
             return LABELS.index("arm")
-        if self.model.body(body).name.startswith("item"):
+        if body in self._item_bodies:
             return LABELS.index(ITEM)
         return LABELS.index(CONTAINER if self.names[geom].startswith("wall") else "other")
 
     def surfaces(self, view: View) -> Surfaces:
-        own = [
-            view.colors.get(name, view.colors.get(LABELS[label]))
-            for name, label in zip(self.names, self.labels, strict=False)
-        ]
-        colors = np.array(
-            [255.0 * rgba[:3] if c is None else c for c, rgba in zip(own, self.model.geom_rgba, strict=True)], float
-        )
+        colors = (255.0 * self.model.geom_rgba[:, :3]).astype(float)
+        for geom, name in enumerate(self.names):
+            fitted = view.colors.get(name, view.colors.get(LABELS[self.labels[geom]]))
+            if fitted is not None and not name.startswith(ENTITY):
+                colors[geom] = fitted
         for name, color in self.sorted.items():
             colors[self.names.index(name)] = view.colors.get(item_key(color), PALETTE[color])
-        rides, backdrop = view.camera.arm is not None, view.backdrop
-        if backdrop is None:
-            backdrop = np.full((2, 2, 3), RAW_BACKDROP, np.uint8)
+        rides = view.camera.arm is not None
+        backdrop = np.full((2, 2, 3), RAW_BACKDROP, np.uint8) if view.backdrop is None else view.backdrop
         if not rides and backdrop.shape[1::-1] != view.camera.size:
             backdrop = np.array(Image.fromarray(backdrop).resize(view.camera.size, Image.Resampling.BILINEAR))
         return Surfaces(colors, backdrop, self._floor, rides)

@@ -13,6 +13,7 @@ from groundtrip.sim.render.rasterizer import Lighting
 ITEM, CONTAINER = "item", "container"
 MOUNT = "camera_mount"  # The name of a geom that stands for a wrist camera and its bracket.
 SCENERY = "scenery."  # Begins the names of geoms that stand still, and that a recorded backdrop shows already.
+ENTITY = "entity."  # Begins the names of a task file's things, which keep the colors that the file gives them.
 PALETTE = np.array([(215, 50, 45), (30, 200, 210), (240, 200, 40), (150, 80, 200)])  # For items sorted by color.
 RAW_BACKDROP = (200, 200, 200)
 

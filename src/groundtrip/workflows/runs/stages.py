@@ -11,13 +11,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 from groundtrip import progress
+from groundtrip.behavior.generate import PREVIEW
 from groundtrip.data.episode import Recording
 from groundtrip.data.formats.lerobot.reader import read_lerobot
 from groundtrip.evaluate.trials import Evaluation, draw_scenarios, evaluate_policies
 from groundtrip.policy.settings import Training
 from groundtrip.reconstruct.scene import Scene
 from groundtrip.report.animation import animate
-from groundtrip.sim.task import Task
+from groundtrip.sim.task import Task, with_defaults
 from groundtrip.sim.twin import Twin
 from groundtrip.sim.twin_rig import TwinRig
 from groundtrip.workflows.footage import side_by_side
@@ -157,7 +158,9 @@ def finish(folder: RunFolder, products: Products, evaluation: Evaluation) -> Sum
     scenario = draw_scenarios(task, replace(evaluation, trials=1), rig.grippers)[0]
     clip = animate(rig, products.policy, scenario, round(task.seconds * twin.fps))
     frames = side_by_side(products.grounding.real, twin, scene.demos) if scene else []
-    folder.finish(run_report(folder.summary, twin, scene, products.sim, clip, frames))
+    has_preview = (folder.path / "sim" / PREVIEW).exists()
+    wording = with_defaults(task).text
+    folder.finish(run_report(folder.summary, twin, scene, products.sim, clip, frames, wording, has_preview))
     progress.advance("Writing the report", 1, 1)
     return folder.summary
 

@@ -19,8 +19,7 @@ AIM_BEYOND = 0.02  # Aiming at the goal itself would swing the push around as it
 def push(hand: Hand, stage: Stage) -> Motion:
     """One stroke toward the goal."""
     goal = stage.place
-    if not isinstance(goal, To) or stage.alignment:
-        raise NoPlanError("a push can only take something to a point")
+    assert isinstance(goal, To)
     target = goal.point[:2]
     travel = np.append(target - hand.pose_of(stage.part)[0][:2], 0.0)
     yield from get_behind(hand, stage.part, travel)
