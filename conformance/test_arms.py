@@ -1,10 +1,10 @@
 """LeRobot's own SOFollower, BiSOFollower, LeKiwi and OpenCVCamera, over faked servos and a faked video capture."""
 
 import json
-import shutil
 import signal
 import sys
 from dataclasses import replace
+from pathlib import Path
 from types import SimpleNamespace
 
 import cv2
@@ -51,9 +51,9 @@ class Lab:
         self.answers.append([(max(map(abs, arm.lead())), arm.torque) for arm in self.arms.values()])
         return "n\n"
 
-    def plug_in(self, name, motors=None, saved=None):
+    def plug_in(self, name, motors=None, on_file=None):
         motors = motors or calibration()
-        (self.folder / f"{name}.json").write_text(json.dumps(saved or motors))
+        (self.folder / f"{name}.json").write_text(json.dumps(on_file or motors))
         self.arms[name] = Servos(motors)
         return self.arms[name]
 
@@ -62,6 +62,7 @@ class Lab:
         (self.folder / "robot.toml").write_text(head + table)
         policy = f"{self.folder / 'policies.py'}:{policy}" if isinstance(policy, str) else policy
         words = ["evaluate", policy, "--on", self.folder / "robot.toml", "--trials", 1, "--out", self.folder / "t.csv"]
+        words += [] if (run / "scene").exists() else ["--task", Path(__file__).parents[1] / "examples/task.toml"]
         return execute([*map(str, words), *map(str, flags)])
 
 
@@ -84,10 +85,8 @@ def lab(tmp_path, monkeypatch):
     return Lab(tmp_path, monkeypatch)
 
 
-def run_with_twin(work, folder, twin):
-    """The session's run, as if that twin had been fitted."""
-    shutil.copytree(work / "run", folder)
-    twin.save(folder / "twin")
+def saved(twin, folder):
+    twin.save(folder)
     return folder
 
 
@@ -96,7 +95,7 @@ def two_arms(work):
     real = gt.read(work / "real").without_cameras()
     names = tuple(f"{side}_{joint}.pos" for side in ("left", "right") for joint in SO_JOINTS)
     episodes = tuple(gt.Episode(e.index, np.tile(e.action, 2), np.tile(e.state, 2)) for e in real.episodes)
-    return run_with_twin(work, work / "two", ungrounded(gt.Recording(episodes, names, real.fps)))
+    return saved(ungrounded(gt.Recording(episodes, names, real.fps)), work / "two")
 
 
 @pytest.fixture(params=["so101_follower", "bi_so_follower"])
@@ -120,6 +119,16 @@ def test_a_trial_runs_and_the_arm_returns_to_rest(lab, robot, capsys):
     assert not any(arm.torque for arm in lab.arms.values())
 
 
+@pytest.fixture
+def signals_heard():
+    """A job in the background starts with these ignored, and a session leaves ignored signals so."""
+    before = {number: signal.signal(number, signal.default_int_handler) for number in (signal.SIGINT, signal.SIGHUP)}
+    yield
+    for number, handler in before.items():
+        signal.signal(number, handler)
+
+
+@pytest.mark.usefixtures("signals_heard")
 @pytest.mark.parametrize("stop", ["SIGINT", "SIGTERM", "SIGHUP", "stall"])
 def test_a_blocked_arm_stops_pushing(lab, robot, stop, capsys):
     run, table, arm = robot
@@ -166,7 +175,7 @@ def test_other_units_and_calibrations_are_refused(lab, robot, capsys):
         assert cause in capsys.readouterr().err
         assert not arm.leads
         assert not arm.torque
-    lab.plug_in(name, motors, saved=calibration())
+    lab.plug_in(name, motors, on_file=calibration())
     assert lab.evaluate(run, table, "stay") == 2
     assert "not calibrated" in capsys.readouterr().err
 
@@ -180,17 +189,18 @@ def test_demos_in_other_units_take_the_arm_to_their_start(lab, work, units):
         return ticks if units == "ticks" else np.radians((ticks - 2047) / DEGREE)
 
     episodes = tuple(gt.Episode(e.index, recorded(e.action), recorded(e.state)) for e in real.episodes)
-    run = run_with_twin(work, lab.folder / "run", ungrounded(gt.Recording(episodes, real.names, real.fps)))
+    run = saved(ungrounded(gt.Recording(episodes, real.names, real.fps)), lab.folder / "twin")
     arm = lab.plug_in("arm")
     arm.registers[PAN].update(present_position=2147, goal_position=2147)
     assert lab.evaluate(run, SO101 + f"use_degrees = {str(units == 'ticks').lower()}\n", "stay") == 0
     [episode] = gt.read(lab.folder / "t-rollouts/policies.py-stay").episodes
-    assert episode.state[0, :5] == pytest.approx(episodes[0].state[0, :5], abs=20 if units == "ticks" else 0.03)
+    start = np.median([demo.state[0] for demo in episodes], axis=0)
+    assert episode.state[0, :5] == pytest.approx(start[:5], abs=2 if units == "ticks" else 0.003)
 
 
 def test_a_camera_is_checked_and_filmed(lab, work, capsys):
     twin = gt.Twin.load(work / "sim/meta/twin")
-    run = run_with_twin(work, lab.folder / "run", replace(gt.Twin.load(work / "run"), views=twin.views))
+    run = saved(replace(gt.Twin.load(work / "run"), views=twin.views), lab.folder / "twin")
     lab.plug_in("arm")
     for table, cause in (
         (camera(320, 180), "320x180"),
@@ -206,8 +216,8 @@ def test_a_camera_is_checked_and_filmed(lab, work, capsys):
 def test_a_lekiwi_keeps_its_base_still(lab, work):
     wheel = {"drive_mode": 0, "homing_offset": 0, "range_min": 0, "range_max": 4095}
     wheels = {f"base_{side}_wheel": {"id": k, **wheel} for k, side in enumerate(("left", "back", "right"), 7)}
-    saved = {f"arm_{joint}": motor for joint, motor in calibration().items()} | wheels
-    arm = lab.plug_in("arm", calibration() | wheels, saved)
+    on_file = {f"arm_{joint}": motor for joint, motor in calibration().items()} | wheels
+    arm = lab.plug_in("arm", calibration() | wheels, on_file)
     assert lab.evaluate(work / "run", 'type = "lekiwi"\nport = "arm"\ncameras = {}\n', "push") == 0
     assert max(lead[0] for lead in arm.leads) > 5
     assert len(arm.wheel_speeds) > 60

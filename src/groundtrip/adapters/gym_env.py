@@ -42,7 +42,7 @@ class TwinEnv(gymnasium.Env[dict[str, Any], Array]):
         self._scenario: Scenario | None = None
         self._overview: tuple[SceneRenderer, View, Surfaces] | None = None
         self.render_mode = render_mode
-        self.metadata = {**self.metadata, "render_fps": twin.fps}
+        self.metadata = {**self.metadata, "render_fps": round(twin.fps)}  # Video writers take no float.
 
         # lerobot-eval reads these three by name.
         self.task = self.task_description = twin.measured.task
