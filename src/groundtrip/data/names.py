@@ -14,7 +14,7 @@ ORIENTATION_WORDS = {
 # Words that say what is recorded of a joint, and not which joint it is.
 ROLE_WORDS = {
     "pos", "position", "positions", "qpos", "q", "angle", "joint", "state", "observation", "obs", "present",
-    "measured", "action", "cmd", "command", "target", "goal", "desired", "main", "leader", "follower",
+    "measured", "action", "cmd", "command", "target", "goal", "desired", "main", "arm", "leader", "follower",
     *VELOCITY_WORDS, *STEP_WORDS, *TORQUE_WORDS,
 } - {"vx", "vy", "vz", "dx", "dy", "dz"}  # fmt: skip
 

@@ -87,17 +87,24 @@ def _pairs(
 
 
 def _gripper(names: Sequence[str], actions: Array, states: Array) -> tuple[int | None, int]:
-    """Its column and its sign. A gripper spends long at rest, and its command lies past it on the closing side."""
+    """Its column and its sign.
+
+    A gripper rests for long, moves when the arm does not, and reads from 0 to 1 or 100. While it holds something,
+    its command lies past it on the closing side.
+    """
     span = np.maximum(np.ptp(states, axis=0), 1e-12)
     gaps = (states - actions)[1:] / span
-    resting = np.abs(np.diff(states, axis=0)) < 0.002 * span
+    speeds = np.abs(np.diff(states, axis=0)) / span
+    resting = speeds < 0.002
     pressed = resting & (np.abs(gaps) > 0.03) & (np.abs(gaps) < 1)
-    scores = np.abs((np.sign(gaps) * pressed).mean(axis=0)) + 0.3 * resting.mean(axis=0)
-    scores[(states.min(axis=0) < -0.1 * span) & (states.max(axis=0) > 0.1 * span)] *= 0.3  # It opens from about zero.
+    together = np.array([correlation(speed[:, None], speeds) for speed in speeds.T])
+    np.fill_diagonal(together, 0)
+    in_range = (states.min(axis=0) > -0.02 * span) & (states.max(axis=0) < 101)
+    scores = resting.mean(axis=0) - together.max(axis=1) + 0.5 * (in_range + pressed.mean(axis=0))
     named = [column for column, name in enumerate(names) if naming.is_gripper(name)]
-    if len(named) > 1 or (not named and not pressed.any()):
+    if len(named) > 1 or resting.all():
         return None, 1
-    jaw = named[0] if named else int(scores.argmax())
+    jaw = named[0] if named else int(np.where(resting.all(axis=0), -np.inf, scores).argmax())
     closes_upward = pressed[:, jaw].mean() > 0.02 and np.median(gaps[pressed[:, jaw], jaw]) < 0
     return jaw, -1 if closes_upward else 1
 

@@ -60,11 +60,11 @@ def with_commands_recognized(recording: Recording) -> Recording:
         return recording
     followed = np.median(response.follows[moving]) > 0.8
     evidence = looks_like_poses(actions)
-    if not evidence or (followed and any(map(grid_step, states[:, arm].T))):
+    if not evidence:
         return recording
     if _holds_quaternion(actions) or not followed:
         return recording.noting(Finding("tool_poses", "error", TOOL_POSES.format(evidence=evidence)))
-    if not naming.are_numbered(recording.names):
+    if not naming.are_numbered(recording.names) or any(map(grid_step, states[:, :3].T)):
         return recording
     message = (
         f"The channels may be tool poses, in Cartesian space, which no twin can be fitted to: {evidence}. "

@@ -20,7 +20,7 @@ SAME_ZERO = ("degrees", "radians", "normalized")  # LeRobot puts each one's zero
 LEAST_SHIFT_DEG = 8.0
 
 
-@dataclass
+@dataclass(eq=False)
 class _Session:
     step: Array  # For each joint, and NaN where no grid has shown.
     origin: Array
@@ -76,6 +76,11 @@ def _sessions(recording: Recording) -> list[_Session]:
         current.episodes.append(episode)
         if len(sessions) > MOST_SESSIONS:
             return []
+    if len(sessions) > 1:  # An episode that shows no grid of its own may lie on one that a later episode showed.
+        for session, episode in [(session, episode) for session in sessions for episode in session.episodes]:
+            best = min((session, *sessions), key=lambda candidate: candidate.off_grid(episode.state).sum())
+            session.episodes.remove(episode)
+            best.episodes.append(episode)
     return sorted((session for session in sessions if session.episodes), key=lambda session: -len(session.episodes))
 
 

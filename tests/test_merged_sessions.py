@@ -1,0 +1,237 @@
+"""A recording that is changed in part is read to the clean values, or the change is named with the way out."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from recordings import (
+    FRAMES,
+    NAMES,
+    ROWS,
+    SPANS,
+    changed,
+    counting,
+    demos,
+    edit_table,
+    filmed,
+    messages,
+    per_tick,
+    same_values,
+    stored,
+)
+
+import groundtrip as gt
+from groundtrip.data.episode import episode_ranges, parse_episodes
+
+quickly = settings(max_examples=12)
+SEEDS = st.integers(0, 1000)
+JOINTS = st.integers(0, 4)
+UNITS = st.sampled_from(["degrees", "normalized", "radians"])
+SESSIONS = st.sampled_from([[4, 5], [0, 1], [3, 4, 5]])
+EVERY = range(6)
+
+
+@pytest.fixture(scope="module")
+def store(tmp_path_factory):
+    return lambda recording: stored(tmp_path_factory.mktemp("set"), recording)
+
+
+def in_column(joint, change):
+    def apply(rows):
+        rows[:, joint] = change(rows[:, joint])
+        return rows
+
+    return apply
+
+
+def assert_named(root, joint, odd):
+    """A finding names the joint, and its flag leaves out the odd episodes and the finding with them."""
+    said = messages(gt.read(root).findings)
+    assert NAMES[joint] in said
+    flag = re.search(r"--episodes ([\d:,]+\d|\d)", said)[1]
+    others = sorted(set(EVERY) - set(odd))
+    assert parse_episodes(flag) in ([others, odd] if len(odd) == 3 else [others])
+    assert not messages(gt.read(root, episodes=flag).findings)
+
+
+@quickly
+@given(SEEDS, UNITS)
+def test_a_clean_recording_is_left_alone(store, seed, units):
+    read = gt.read(store(demos(seed, units=units)))
+    assert not read.findings
+    assert same_values(read, demos(seed, units=units))
+
+
+@quickly
+@given(SEEDS, st.permutations(["degrees", "normalized", "radians"]), st.sampled_from([[4, 5], [0], [2, 3]]))
+def test_sessions_in_other_units_are_converted(store, seed, units, odd):
+    clean = demos(seed, units=units[0])
+    factors = per_tick(units[1]) / per_tick(units[0])
+    read = gt.read(store(changed(clean, odd, lambda rows: rows * factors, lambda rows: rows * factors)))
+    assert same_values(read, clean)
+    assert str(odd[0]) in messages(read.findings, "units_converted")
+
+
+def test_a_session_in_other_units_and_another_calibration_is_left_out(store):
+    factors = per_tick("degrees", SPANS + 90) / per_tick("normalized")
+    root = store(changed(demos(units="normalized"), [4, 5], lambda rows: rows * factors, lambda rows: rows * factors))
+    assert list(gt.read(root).lost) == [4, 5]
+    assert gt.inspect(gt.read(root, episodes="4:6"))["units"] == "degrees"
+
+
+@quickly
+@given(SEEDS, JOINTS, SESSIONS, st.integers(25, 200))
+def test_another_span_is_named(store, seed, joint, odd, ticks):
+    rescale = in_column(joint, lambda values: values * SPANS[joint] / (SPANS[joint] - ticks))
+    assert_named(store(changed(demos(seed, units="normalized"), odd, rescale, rescale)), joint, odd)
+
+
+@quickly
+@given(SEEDS, JOINTS, SESSIONS, st.integers(140, 600) | st.floats(3, 90).map(lambda ticks: round(ticks) + 0.5))
+def test_another_zero_is_named(store, seed, joint, odd, ticks):
+    shift = in_column(joint, lambda values: values + ticks * 360 / 4095)
+    assert_named(store(changed(demos(seed), odd, shift, shift)), joint, odd)
+
+
+@quickly
+@given(SEEDS, st.integers(1, 4), SESSIONS)
+def test_a_joint_that_changes_sign_is_named(store, seed, joint, odd):
+    flip = in_column(joint, np.negative)
+    assert_named(store(changed(demos(seed), odd, flip, flip)), joint, odd)
+
+
+@quickly
+@given(SEEDS, JOINTS, st.sampled_from([[4, 5], [2]]), st.sampled_from([(1.8, 0), (0.55, 0), (-1, 0), (1, 20)]))
+def test_commands_that_differ_in_some_episodes_are_named(store, seed, joint, odd, change):
+    scale, offset = change
+    spoil = in_column(joint, lambda values: scale * (values - values.mean()) + values.mean() + offset)
+    assert_named(store(changed(demos(seed), odd, action=spoil)), joint, odd)
+
+
+@quickly
+@given(SEEDS, JOINTS, st.integers(0, 5))
+def test_an_encoder_that_stops_part_way_is_named(store, seed, joint, odd):
+    freeze = in_column(joint, lambda values: np.append(values[:45], np.full(FRAMES - 45, values[45])))
+    assert_named(store(changed(demos(seed), [odd], state=freeze)), joint, [odd])
+
+
+@quickly
+@given(SEEDS, SESSIONS)
+def test_commands_in_radians_in_some_episodes_are_converted(store, seed, odd):
+    factors = per_tick("radians") / per_tick("degrees")
+    read = gt.read(store(changed(demos(seed), odd, action=lambda rows: rows * factors)))
+    assert same_values(read, demos(seed))
+    assert str(odd) in messages(read.findings, "units_converted")
+
+
+@quickly
+@given(SEEDS, JOINTS, st.sampled_from([1.5, 1.8, 0.55, -1]))
+def test_one_joint_commanded_at_another_scale_is_named_with_its_factor(store, seed, joint, scale):
+    read = gt.read(store(changed(demos(seed), EVERY, action=in_column(joint, lambda values: scale * values))))
+    said = messages(read.findings, "scale_differs")
+    assert NAMES[joint] in said
+    assert float(re.search(r"command_scale = (\S+)", said)[1]) == pytest.approx(1 / scale, rel=0.06)
+
+
+@quickly
+@given(SEEDS, UNITS, st.integers(-150, 150), st.sampled_from([1, -1]))
+def test_a_joint_that_wraps_is_unwrapped(store, seed, units, from_seam, side):
+    tick = per_tick(units)[4]
+    turn = 4095 * tick
+    shift = in_column(4, lambda values: values + (side * 2047 + 120 + from_seam) * tick)
+    wrap = in_column(4, lambda values: (values + turn / 2) % turn - turn / 2)
+    clean = changed(demos(seed, units=units), EVERY, shift, shift)
+    read = gt.read(store(changed(clean, EVERY, wrap, wrap)))
+    whole_turns = turn * round((clean.episodes[0].state[0, 4] - read.episodes[0].state[0, 4]) / turn)
+    back = in_column(4, lambda values: values + whole_turns)
+    assert same_values(changed(read, EVERY, back, back), clean)
+    assert gt.inspect(read)["units"] == units
+    assert [finding.code for finding in read.findings] == ["joint_wraps"]
+
+
+@quickly
+@given(
+    SEEDS,
+    st.sampled_from(["action", "observation.state"]),
+    st.integers(0, 6 * FRAMES - 1),
+    JOINTS,
+    st.sampled_from([None, float("nan"), float("inf"), 1e30, -5000.0, "row"]),
+)
+def test_one_bad_cell_is_filled_in(store, seed, feature, row, joint, value):
+    def spoil(columns):
+        columns[feature][row][joint] = value
+        columns[feature][row] = None if value == "row" else columns[feature][row]
+
+    root = store(demos(seed))
+    edit_table(root / ROWS, spoil)
+    read = gt.read(root)
+    assert same_values(read, demos(seed), tolerance=1.5)
+    assert f"episode {row // FRAMES} " in messages(read.findings, "glitches_filled")
+
+
+@pytest.mark.parametrize("column", ["episode_index", "frame_index", "timestamp", "task_index"])
+@pytest.mark.parametrize("row", [FRAMES, 2 * FRAMES - 1])
+def test_a_blank_in_the_bookkeeping_changes_nothing(store, column, row):
+    root = store(demos())
+    edit_table(root / ROWS, lambda columns: columns[column].__setitem__(row, None))
+    assert same_values(gt.read(root), demos())
+
+
+def test_a_reading_that_leaps_within_its_range_is_filled_in(store):
+    leap = in_column(1, lambda values: values + 60 * (np.arange(FRAMES) == 50))
+    assert same_values(gt.read(store(changed(demos(), [3], state=leap))), demos(), tolerance=0.5)
+
+
+def test_a_long_blank_loses_only_its_episode(store):
+    blank = in_column(2, lambda values: np.where(np.arange(FRAMES) // 10 == 4, np.nan, values))
+    assert "elbow_flex" in gt.read(store(changed(demos(), [3], state=blank))).lost[3]
+
+
+@given(st.sets(st.integers(0, 40), min_size=1))
+def test_the_flag_names_exactly_its_episodes(episodes):
+    assert parse_episodes(episode_ranges(episodes)) == sorted(episodes)
+
+
+def scene(number):
+    """A textured view with a light that moves through it."""
+    pictures = np.random.default_rng(number).integers(0, 200, (1, 4, 6, 3), np.uint8).repeat(8, 1).repeat(8, 2)
+    pictures = pictures.repeat(FRAMES, 0)
+    for frame, picture in enumerate(pictures):
+        picture[8:16, frame % 40 : frame % 40 + 8] = 255
+    return pictures
+
+
+def test_cameras_that_swap_are_refused_and_one_that_moves_is_not(cli, refusal, tmp_path):
+    cameras = {"top": lambda n: scene(0 if n < 3 else 1), "side": lambda n: scene(1 if n < 3 else 0)}
+    root = filmed(tmp_path / "swapped", demos(count=4), cameras)
+    assert "--episodes 0:3" in messages(cli("inspect", root)["findings"], "cameras_swapped")
+    assert "swapped" in refusal("mix", root, root, "--real-share", 0.5, "--out", tmp_path / "mix")
+    cameras = {"top": lambda n: scene(0 if n < 3 else 2), "side": lambda n: scene(1)}
+    assert not messages(
+        cli("inspect", filmed(tmp_path / "moved", demos(count=4), cameras))["findings"], "cameras_swapped"
+    )
+
+
+@pytest.mark.parametrize("last_frame", [0, 50])
+def test_a_camera_that_freezes_is_named_by_inspect_and_mix(cli, tmp_path, last_frame):
+    def clip(index):
+        return scene(0)[np.arange(FRAMES).clip(0, last_frame if index == 1 else FRAMES)]
+
+    root = filmed(tmp_path / "set", demos(count=3), {"top": clip})
+    for result in (cli("inspect", root), cli("mix", root, root, "--real-share", 0.5, "--out", tmp_path / "mix")):
+        assert "--episodes 0,2" in messages(result["findings"], "camera_frozen")
+
+
+def test_a_camera_whose_size_changes_is_named(tmp_path):
+    root = filmed(tmp_path, demos(count=3), {"top": lambda n: counting().repeat(1 + (n == 2), 2)})
+    assert "48x16 in episode 2" in messages(gt.inspect(gt.read(root))["findings"], "size_mismatch")
+
+
+def test_a_scale_that_is_assumed_is_named():
+    smoothed = changed(demos(units="normalized"), EVERY, state=in_column(2, lambda values: values + np.sin(values)))
+    said = messages(gt.inspect(replace(smoothed, units="normalized"))["findings"], "scale_assumed")
+    assert "elbow_flex" in said
+    assert "shoulder_pan" not in said
