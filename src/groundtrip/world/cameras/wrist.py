@@ -16,9 +16,9 @@ from groundtrip.sim.render.rasterizer import FLOOR_EXTENT
 from groundtrip.sim.render.views import ITEM, View
 from groundtrip.sim.twin import Twin
 from groundtrip.world.cameras import evidence
-from groundtrip.world.cameras.appearance import with_surfaces
 from groundtrip.world.cameras.fixed import minimize
 from groundtrip.world.cameras.outline import Outline
+from groundtrip.world.cameras.surfaces import with_surfaces
 
 WIDTH = 160
 MOST_EPISODES = 12
