@@ -56,6 +56,8 @@ def fit(recording: Recording, robot: Robot | None = None, settings: FitSettings 
     recording = long_enough(recording)
     joint_map = infer_joint_map(recording, settings.calibration)
     record = examine(recording, robot, joint_map, settings.calibration)
+    if robot.command == "position":  # The cameras are located before the geometry, and must see the fingers rightly.
+        joint_map = with_gripper_ranges(robot, joint_map, recording)
     record["saw"] = {**recording.provenance(), "settings": settings}
     if settings.calibration:
         record["calibration"] = recorded_calibration(settings.calibration, recording.names)

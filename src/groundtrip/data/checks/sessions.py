@@ -77,7 +77,8 @@ def _sessions(recording: Recording) -> list[_Session]:
         if len(sessions) > MOST_SESSIONS:
             return []
     if len(sessions) > 1:  # An episode that shows no grid of its own may lie on one that a later episode showed.
-        for session, episode in [(session, episode) for session in sessions for episode in session.episodes]:
+        members = [(session, episode) for session in sessions for episode in session.episodes]
+        for session, episode in members:
             best = min((session, *sessions), key=lambda candidate: candidate.off_grid(episode.state).sum())
             session.episodes.remove(episode)
             best.episodes.append(episode)

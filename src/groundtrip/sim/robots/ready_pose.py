@@ -14,7 +14,8 @@ def ready_pose(arm: Arm, angles: Array) -> Array:
     middle = angles.copy()
     middle[arm.joints] = arm.limits.mean(axis=1)
     samples = np.tile(middle, (200, 1))
-    samples[:, arm.joints] = stream(0, "reach").uniform(*arm.limits.T, (len(samples), len(arm.joints)))
+    low, high = arm.limits.T
+    samples[:, arm.joints] = stream(0, "reach").uniform(low, high, (len(samples), len(arm.joints)))
     reach = np.linalg.norm((arm.poses(samples)[0] - arm.base)[:, :2], axis=1).max()
     facing = about_z(np.pi / 2 * round(arm.azimuth(arm.poses(middle)[0]) / (np.pi / 2)))
     target = np.append(arm.base[:2], 0.0) + facing @ [FORWARD * reach, 0.0, UP * reach]

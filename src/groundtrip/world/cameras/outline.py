@@ -42,7 +42,7 @@ class Outline:
         for dof in np.setdiff1d(range(model.nv), robot.dofs):
             link_of_dof[dof] = link_of_dof[model.dof_parentid[dof]]
         corners, outward, links, edges, count = [], [], [], [], 0
-        for geom in np.flatnonzero(model.geom_group != HULL_GROUP):
+        for geom in np.flatnonzero(model.geom_group != HULL_GROUP).tolist():
             points = (
                 triangles(model, geom, model.geom_size[geom])[0] @ data.geom_xmat[geom].reshape(3, 3).T
                 + data.geom_xpos[geom]

@@ -45,7 +45,7 @@ class _Gripper:
         mujoco.mj_kinematics(self.model, self.data)
 
     def outline(self, body: int, solid_only: bool = False) -> Array:
-        geoms = np.flatnonzero(self.model.geom_bodyid == body)
+        geoms = np.flatnonzero(self.model.geom_bodyid == body).tolist()
         return geom_points(self.model, self.data, [g for g in geoms if is_solid(self.model, g) or not solid_only])
 
     def outward(self, toward: Array, square_to: Array) -> Array:
@@ -182,7 +182,7 @@ def _centring_hand(spec: mujoco.MjSpec, gripper: _Gripper, prefix: str, first: i
         face = gripper.to_world(body, faces[body])
         _add_site(spec, gripper, body, prefix + site, face, frame)
         boxes = np.flatnonzero((model.geom_bodyid == body) & (model.geom_type == mujoco.mjtGeom.mjGEOM_BOX))
-        if not any(is_solid(model, box) for box in boxes):
+        if not any(is_solid(model, box) for box in boxes.tolist()):
             _add_pad(spec, gripper, body, f"{prefix}pad_{site}", face, frame, side)
     return _hand(gripper, closed, opened, max(gaps), True, [first, second], frame)
 

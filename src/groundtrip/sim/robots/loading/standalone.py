@@ -157,7 +157,8 @@ def _home_qpos(model: mujoco.MjModel, home: Mapping[str, Array], hands: Sequence
     qpos = np.concatenate([home[model.joint(joint).name] for joint in range(model.njnt)])
     for hand in hands:
         address = model.joint(hand.joint).qposadr[0]
-        value = np.clip(qpos[address], *sorted((hand.closed, hand.open)))
+        low, high = sorted((hand.closed, hand.open))
+        value = np.clip(qpos[address], low, high)
         qpos[address] = value * np.sign(hand.open - hand.closed)
     return qpos
 
