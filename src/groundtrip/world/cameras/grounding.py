@@ -27,7 +27,7 @@ from groundtrip.world.cameras.evidence import Detection
 from groundtrip.world.cameras.fixed import CameraPlacement, FixedFit, Solution
 from groundtrip.world.cameras.footage import EpisodeFrames, placements, rides_on_the_arm, take_of
 from groundtrip.world.cameras.polish import polished
-from groundtrip.world.cameras.wrist import fit_wrist
+from groundtrip.world.cameras.wrist.grounding import with_wrist_views
 
 MIN_OVERLAP = 0.45  # Of the fitted outline with the pixels taken for the arm.
 MOST_STATIONS = 6
@@ -201,26 +201,14 @@ def with_views(twin: Twin, located: CameraFit, recording: Recording, given: Mapp
         for name, found in (("object_m", objects), ("container_m", containers))
     }
     twin = twin.with_measured(seen=SeenSizes(**sizes))
-    for name in located.riding:
-        side = next((k for k, arm in enumerate(twin.robot.arms) if arm.prefix and arm.prefix[:-1] in name), 0)
-        side = (given[name].arm or 0) if name in given else side
-        carries = [(episodes[index], carry) for index, carry in first_carries(twin, side).items()]
-        found, miss = (
-            fit_wrist(twin, name, recording.filmed[name], carries, given.get(name), seed) if carries else (None, None)
-        )
-        if name in given and not found:
-            found = View(name, given[name], ())
-        if found:
-            shared = {CONTAINER: np.median([one.color for one in containers], axis=0)} if containers else {}
-            views.append(replace(found, episodes=tuple(episodes), colors={**found.colors, **shared}))
-            rows.append(_row(name, episodes, None, kind="wrist", miss=miss, **_figures(found.camera, given.get(name))))
-        else:
-            rows.append(
-                _row(name, episodes, "it moves, and does not show a carried object that the arm's poses explain")
-            )
+    shared = {CONTAINER: np.median([one.color for one in containers], axis=0)} if containers else {}
+    twin, wrist_rows = with_wrist_views(
+        replace(twin, views=tuple(views)), recording, located.riding, given, shared, seed
+    )
+    rows += wrist_rows
     progress.advance("Fitting appearance", 1, 1)
     findings = [*twin.record["findings"], *_findings(rows)]
-    twin = replace(twin, views=tuple(views), measured=replace(twin.measured, cameras_sought=True))
+    twin = replace(twin, measured=replace(twin.measured, cameras_sought=True))
     return twin.with_report(cameras=rows, findings=findings)
 
 
