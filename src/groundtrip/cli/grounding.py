@@ -92,6 +92,7 @@ def replay(
     *,
     twin: TwinFolder,
     out: Annotated[Path | None, flag("A parquet file for the predictions and their 90% band.")] = None,
+    videos: Annotated[Path | None, flag("A folder for videos of the twin, posed at the recorded states.")] = None,
     seed: Seed = 0,
     workers: Workers = None,
     json: Json = False,
@@ -99,16 +100,21 @@ def replay(
 ) -> None:
     """Predict episodes from their commands and first state alone."""
     from groundtrip import Twin
+    from groundtrip.workflows.replay_videos import KIND, replay_videos
     from groundtrip.world.replay import MARKER, replay
 
     if out:
         storage.check_apart(out, dataset)
         storage.check_file(out, MARKER)
+    if videos:
+        storage.check_output(videos, KIND, dataset, twin)
+    recording, loaded = reading.read(dataset), Twin.load(twin)
     with working(workers) as executor:
-        result = replay(reading.read(dataset), Twin.load(twin), seed=seed, executor=executor)
+        filmed = {"videos": replay_videos(recording, loaded, videos, executor)} if videos else {}
+        result = replay(recording, loaded, seed=seed, executor=executor)
     if out:
         result.save(out)
-    show(result.summary(), json, text.replay)
+    show(result.summary() | filmed, json, text.replay)
 
 
 def reconstruct(

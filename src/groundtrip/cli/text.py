@@ -132,6 +132,8 @@ def replay(result: Result) -> Lines:
     yield f"The 90% band, ±{result['half_width_deg']:.2f}° on average, covers {result['coverage']:.0%} of samples."
     if result["seen_by_fit"]:
         yield f"The fit saw {result['seen_by_fit']} of these episodes, so this is not a held-out score."
+    if videos := result.get("videos"):
+        yield f"Videos of the twin through {', '.join(videos['cameras'])} are in {videos['folder']}"
 
 
 def reconstruct(result: Result) -> Lines:

@@ -5,15 +5,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from groundtrip import progress
 from groundtrip.arrays import Array, thinned
 from groundtrip.behavior.videos import Restyle, restyled
 from groundtrip.data.episode import Episode, Recording
 from groundtrip.data.formats.video import read_frames
-from groundtrip.reconstruct.carries import find_demos, item_poses
-from groundtrip.reconstruct.replay import replay_rig
+from groundtrip.reconstruct.carries import find_demos
+from groundtrip.reconstruct.posing import PosedEpisode
 from groundtrip.reconstruct.scene import Demo
 from groundtrip.sim.render.views import View
 from groundtrip.sim.twin import Twin
@@ -35,22 +34,10 @@ class Pairs:
 
 def pairs_of(twin: Twin, view: View, episode: Episode, demo: Demo, frames: list[int]) -> Pairs:
     """The twin is posed as recorded, with each item riding in the hand."""
-    rig, (positions, rotations) = (
-        replay_rig(twin, [demo.scenario]),
-        item_poses(twin.robot, episode, demo, len(demo.carries), twin.fps),
-    )
-    studio = rig.studio(demo.scenario)
-    qpos = np.tile(studio.qpos, (len(episode), 1))
-    angles = episode.state.copy()
-    for slot, carry in enumerate(demo.carries):
-        arm = twin.robot.arms[carry.item.arm]  # A recorded jaw may close through the item, where it is only a command.
-        jaw = angles[carry.grasp : carry.release + 1, arm.gripper]
-        jaw[:] = np.maximum(jaw, arm.angle(carry.item.size[1]))
-        turns = Rotation.from_matrix(rotations[:, slot]).as_quat(scalar_first=True, canonical=True)
-        qpos[:, rig.model.joint(f"item{slot}").qposadr[0] :][:, :7] = np.hstack([positions[:, slot], turns])
-    twin.robot.set_pose(qpos, angles)
-    shots = list(studio.clip(view, qpos, twin.fps, 0, frames))
-    rendered, labels = np.array([shot.color for shot in shots]), np.array([studio.labels[shot.geoms] for shot in shots])
+    posed = PosedEpisode(twin, episode, demo)
+    shots = list(posed.pictures(view, frames))
+    rendered = np.array([shot.color for shot in shots])
+    labels = np.array([posed.renderer.labels[shot.geoms] for shot in shots])
     return Pairs(read_frames(episode, view.name, view.camera.size, frames), rendered, labels)
 
 

@@ -1,0 +1,70 @@
+"""The twin posed at a recorded episode's states, with each item where the joints say that it was."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from groundtrip.arrays import Array
+from groundtrip.data.episode import Episode
+from groundtrip.errors import GroundtripError
+from groundtrip.reconstruct.carries import find_demos, item_poses
+from groundtrip.reconstruct.replay import replay_rig
+from groundtrip.reconstruct.scene import Demo
+from groundtrip.rig.scenario import Item, Scenario
+from groundtrip.sim.render.rasterizer import Picture
+from groundtrip.sim.render.views import View
+from groundtrip.sim.twin import Twin
+from groundtrip.tasks.carry.pick_place import MAX_SLOTS
+
+_ANY_ITEM = Item(*np.ones((3, 3)))  # A rig is built with room for one item at least.
+
+
+class PosedEpisode:
+    """Takes pictures of one episode, which is in the twin's angles. With no `demo`, they show the robot alone."""
+
+    def __init__(self, twin: Twin, episode: Episode, demo: Demo | None = None) -> None:
+        self._fps = twin.fps
+        scenario = demo.scenario if demo else Scenario(episode.state[0], ())
+        rig = replay_rig(twin, [scenario if demo else replace(scenario, items=(_ANY_ITEM,))])
+        self.renderer = rig.studio(scenario)
+        self.qpos = np.tile(self.renderer.qpos, (len(episode), 1))
+        twin.robot.set_pose(self.qpos, _with_jaws_stopped(twin, episode, demo) if demo else episode.state)
+        if demo:
+            self._place_items(twin, episode, demo)
+
+    def _place_items(self, twin: Twin, episode: Episode, demo: Demo) -> None:
+        positions, rotations = item_poses(twin.robot, episode, demo, len(demo.carries), twin.fps)
+        for slot in range(len(demo.carries)):
+            quaternions = Rotation.from_matrix(rotations[:, slot]).as_quat(scalar_first=True, canonical=True)
+            start = self.renderer.model.joint(f"item{slot}").qposadr[0]
+            self.qpos[:, start : start + 7] = np.hstack([positions[:, slot], quaternions])
+
+    def pictures(self, view: View, frames: Sequence[int] | None = None) -> Iterator[Picture]:
+        """What the camera recorded at each of the `frames`, or at all."""
+        return self.renderer.clip(view, self.qpos, self._fps, 0, frames)
+
+
+def _with_jaws_stopped(twin: Twin, episode: Episode, demo: Demo) -> Array:
+    """A recorded jaw may close through the item, where it is only a command."""
+    angles = episode.state.copy()
+    for carry in demo.carries:
+        arm = twin.robot.arms[carry.item.arm]
+        jaw = angles[carry.grasp : carry.release + 1, arm.gripper]
+        jaw[:] = np.maximum(jaw, arm.angle(carry.item.size[1]))
+    return angles
+
+
+def demos_to_pose(twin: Twin, episodes: Sequence[Episode]) -> dict[int, Demo]:
+    """By episode, the demos whose items the twin can draw. There may be none."""
+    with suppress(GroundtripError):
+        return {demo.episode: demo for demo in find_demos(twin, episodes)[0] if len(demo.carries) <= MAX_SLOTS}
+    return {}
+
+
+def view_of(twin: Twin, camera: str, episode: int) -> View:
+    """The camera where it stood in that episode or, if the fit did not see it, in the nearest one that it saw."""
+    places = [view for view in twin.views if view.name == camera]
+    return min(places, key=lambda view: min((abs(index - episode) for index in view.episodes), default=0))
