@@ -4,8 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
+from groundtrip.arrays import Array
 from groundtrip.data.units import JointMap
 from groundtrip.errors import GroundtripError
+from groundtrip.sim.physics import servo
 from groundtrip.sim.robots.models import stock_robot
 from groundtrip.sim.robots.robot import Robot
 from groundtrip.sim.twin import Twin, stock_servos
@@ -14,7 +16,7 @@ from groundtrip.sim.twin import Twin, stock_servos
 def stock_twin(robot: Robot | str | Path = "so101", fps: float = 30.0) -> Twin:
     """The model as its file states it, on a table. `robot` is a name such as "so101", or the `Path` of a model.
 
-    Its channels are the model's joints, in radians and meters.
+    Its channels are the model's joints, in radians and meters. A very stiff arm's commands are smoothed over 40 ms.
     """
     if not 1 <= fps <= 1000:
         raise GroundtripError(f"--fps is {fps}. Give the commands a second, from 1 to 1000.")
@@ -23,5 +25,19 @@ def stock_twin(robot: Robot | str | Path = "so101", fps: float = 30.0) -> Twin:
     names = tuple(f"{joint}.pos" for joint in robot.joints)
     zeros = np.zeros(len(names))
     joint_map = JointMap(names, "radians", np.ones(len(names)), zeros, zeros, zeros, zeros)
-    servos = stock_servos(robot)
+    servos = _smoothed(stock_servos(robot), robot, fps)
     return Twin(robot, joint_map, fps, servos, servos[None], table=0.0).with_measured(home=robot.home)
+
+
+def _smoothed(servos: Array, robot: Robot, fps: float) -> Array:
+    """Low-pass the commands of those joints of an arm that would make each step within a frame.
+
+    Such a joint jerks and then waits, as no real servo does, so the hand would strike what it means to push.
+    """
+    smoothed = servos.copy()
+    if robot.command == "position":
+        joints = np.array([joint for arm in robot.arms for joint in arm.joints], int)
+        response_s = (servos[servo.KV, joints] + servos[servo.DAMPING, joints]) / servos[servo.KP, joints]
+        too_stiff = joints[response_s < 0.5 / fps]
+        smoothed[servo.ROW["residual_fast"], too_stiff] = -1.0  # Leaves only the target's running mean over 40 ms.
+    return smoothed
