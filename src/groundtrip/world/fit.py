@@ -23,6 +23,7 @@ from groundtrip.world.cameras.grounding import CameraFit, locate, read_calibrati
 from groundtrip.world.examination import examine, long_enough, with_ranges
 from groundtrip.world.export import play_plain
 from groundtrip.world.geometry import ground_geometry
+from groundtrip.world.gripper_range import with_gripper_ranges
 from groundtrip.world.objects.tracking import with_tracking
 from groundtrip.world.plausibility import geometry_findings, score_findings
 from groundtrip.world.replay import predict, rmse_deg, scored_joints
