@@ -15,18 +15,14 @@ from groundtrip.data.episode import OBJECTS, Episode, Finding, Recording
 from groundtrip.data.grasps import closings, copies_state, empty_angle
 from groundtrip.data.units import JointMap
 from groundtrip.errors import GroundtripError
-from groundtrip.reconstruct.carries import find_demos
-from groundtrip.reconstruct.scene import Carry
-from groundtrip.sim.measured import SeenSizes
 from groundtrip.sim.render.camera import Camera
 from groundtrip.sim.render.views import CONTAINER, MOUNT, View
 from groundtrip.sim.robots.robot import Robot
 from groundtrip.sim.twin import Twin
-from groundtrip.world.cameras.appearance import with_appearance
-from groundtrip.world.cameras.evidence import Detection
 from groundtrip.world.cameras.fixed import CameraPlacement, FixedFit, Solution
 from groundtrip.world.cameras.footage import EpisodeFrames, placements, rides_on_the_arm, take_of
 from groundtrip.world.cameras.polish import polished
+from groundtrip.world.cameras.scene.lifting import with_fixed_views
 from groundtrip.world.cameras.wrist.grounding import with_wrist_views
 
 MIN_OVERLAP = 0.45  # Of the fitted outline with the pixels taken for the arm.
@@ -180,33 +176,10 @@ def _with_bracket(robot: Robot, bracket: Array) -> Robot:
 
 def with_views(twin: Twin, located: CameraFit, recording: Recording, given: Mapping[str, Camera], seed: int) -> Twin:
     """The twin with a view for each grounded camera and place, and the sizes of what they show."""
-    episodes = {episode.index: episode for episode in twin.episodes_of(recording)}
-    views: list[View] = []
-    objects: list[Detection] = []
-    containers: list[Detection] = []
-    rows = list(located.rows)
-
-    def first_carries(twin: Twin, arm: int | None = None) -> dict[int, Carry]:
-        demos = find_demos(twin, list(episodes.values()))[0] if twin.measured.joint_zeros else []
-        return {d.episode: carry for d in demos for carry in d.carries[::-1] if arm in (None, carry.item.arm)}
-
-    items = {index: carry.item for index, carry in first_carries(twin).items()}
-    for number, (view, takes) in enumerate(located.fixed):
-        takes = [replace(take, episode=episodes[take.episode.index]) for take in takes]
-        view, seen, holders = with_appearance(twin, view, takes, items)
-        views, objects, containers = [*views, view], objects + seen, containers + holders
-        progress.advance("Fitting appearance", number + 1, len(located.fixed) + len(located.riding))
-    sizes = {
-        name: float(np.median([one.size for one in found])) if len(found) > 2 else None
-        for name, found in (("object_m", objects), ("container_m", containers))
-    }
-    twin = twin.with_measured(seen=SeenSizes(**sizes))
-    shared = {CONTAINER: np.median([one.color for one in containers], axis=0)} if containers else {}
-    twin, wrist_rows = with_wrist_views(
-        replace(twin, views=tuple(views)), recording, located.riding, given, shared, seed
-    )
-    rows += wrist_rows
-    progress.advance("Fitting appearance", 1, 1)
+    twin = with_fixed_views(twin, located.fixed, recording)
+    shared = {CONTAINER: view.colors[CONTAINER] for view in twin.views if CONTAINER in view.colors}
+    twin, wrist_rows = with_wrist_views(twin, recording, located.riding, given, shared, seed)
+    rows = [*located.rows, *wrist_rows]
     findings = [*twin.record["findings"], *_findings(rows)]
     twin = replace(twin, measured=replace(twin.measured, cameras_sought=True))
     return twin.with_report(cameras=rows, findings=findings)

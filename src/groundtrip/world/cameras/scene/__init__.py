@@ -1,0 +1,1 @@
+"""The scene, lifted from the video: its backgrounds, the carried objects, containers and distractors."""
