@@ -177,7 +177,7 @@ def _with_bracket(robot: Robot, bracket: Array) -> Robot:
 def with_views(twin: Twin, located: CameraFit, recording: Recording, given: Mapping[str, Camera], seed: int) -> Twin:
     """The twin with a view for each grounded camera and place, and the sizes of what they show."""
     twin = with_fixed_views(twin, located.fixed, recording)
-    shared = {CONTAINER: view.colors[CONTAINER] for view in twin.views if CONTAINER in view.colors}
+    shared = {key: color for view in twin.views for key, color in view.colors.items() if key == CONTAINER}
     twin, wrist_rows = with_wrist_views(twin, recording, located.riding, given, shared, seed)
     rows = [*located.rows, *wrist_rows]
     findings = [*twin.record["findings"], *_findings(rows)]
