@@ -94,3 +94,13 @@ def test_a_free_standing_go2_with_an_imu_runs_through_the_loop(data):
     assert standing.episode.extras["observation.imu_acc"][-1] == pytest.approx([0, 0, 9.81], abs=0.3)
     assert kneeling.outcome.failure == "base not aligned"
     assert np.abs(kneeling.episode.extras["observation.imu_gyro"][:, 0]).max() > 0.5
+
+
+def test_the_manuals_sensor_and_policy_work_together(monkeypatch):
+    monkeypatch.chdir(EXAMPLES.parent)
+    names = {}
+    exec(Path("docs/tasks.md").read_text().split("```python")[1].split("```")[0], names)
+    [result] = names["trials"].rollouts["mine"]
+    gaps = result.episode.extras["observation.opening"][:, 0]
+    assert gaps[0] > 0.02
+    assert gaps[-1] == pytest.approx(0.01, abs=0.003)
