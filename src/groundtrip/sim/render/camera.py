@@ -1,4 +1,4 @@
-"""A pinhole camera with radial distortion. Its x points right, y down and z ahead."""
+"""A pinhole camera with radial distortion, or a wide lens. Its x points right, y down and z ahead."""
 
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -21,6 +21,7 @@ class Camera:
     latency: float = 0.0  # Seconds by which its pictures trail the joint readings.
     arm: int | None = None
     stretch: float = 1.0  # Vertical over horizontal focal length: 4/3 for a 16:9 picture squeezed into 4:3.
+    fisheye: float = 0.0  # Of a wide lens: minus the division model's coefficient. About 1/3 for an equidistant lens.
 
     @staticmethod
     def looking(eye: Array, target: Array, focal: float, size: tuple[int, int]) -> "Camera":
@@ -30,8 +31,8 @@ class Camera:
 
     @property
     def lens(self) -> Array:
-        """What the compiled loops need: focal length, centre, distortion and stretch."""
-        return np.array([self.focal, self.size[0] / 2, self.size[1] / 2, self.distortion, self.stretch])
+        """What the compiled loops need: focal length, centre, distortion, stretch and fisheye."""
+        return np.array([self.focal, self.size[0] / 2, self.size[1] / 2, self.distortion, self.stretch, self.fisheye])
 
     @property
     def pose(self) -> Array:
@@ -49,27 +50,42 @@ class Camera:
         """Column, row and depth of (..., 3) points. A pixel's centre lies at a half."""
         local = (points - self.position) @ self.rotation
         flat = local[..., :2] / np.maximum(local[..., 2:], NEAR)
-        bent = flat * (1 + self.distortion * np.minimum((flat**2).sum(axis=-1, keepdims=True), 1.0))
+        squared = flat[..., :1] ** 2 + flat[..., 1:] ** 2
+        bent = flat * (1 + self.distortion * np.minimum(squared, 1.0))
+        if self.fisheye:
+            bent = bent * 2 / (1 + np.sqrt(1 + 4 * self.fisheye * (bent[..., :1] ** 2 + bent[..., 1:] ** 2)))
         return np.concatenate(
             [self.focal * bent * [1, self.stretch] + np.array(self.size) / 2, local[..., 2:]], axis=-1
         )
 
     def rays(self) -> Array:
         """(H, W, 3) each pixel's direction in the camera's frame, at a depth of one."""
-        return _rays(self.focal, self.size, self.distortion, self.stretch)
+        return _rays(self.focal, self.size, self.distortion, self.stretch, self.fisheye)
+
+    def unproject(self, pixels: Array) -> Array:
+        """(..., 3) the directions of (..., 2) columns and rows in the camera's frame, at a depth of one."""
+        bent = (pixels - np.array(self.size) / 2) / [self.focal, self.focal * self.stretch]
+        if self.fisheye:
+            bent = bent / np.maximum(1 - self.fisheye * (bent[..., :1] ** 2 + bent[..., 1:] ** 2), 0.05)
+        flat = bent
+        for _ in range(6 if self.distortion else 0):
+            flat = bent / (1 + self.distortion * np.minimum(flat[..., :1] ** 2 + flat[..., 1:] ** 2, 1.0))
+        return np.concatenate([flat, np.ones_like(flat[..., :1])], axis=-1)
 
 
 @lru_cache(maxsize=8)
-def _rays(focal: float, size: tuple[int, int], distortion: float, stretch: float) -> Array:
-    bent = flat = (np.dstack(np.meshgrid(*map(np.arange, size))) + 0.5 - np.array(size) / 2) / [focal, focal * stretch]
-    for _ in range(6):
-        flat = bent / (1 + distortion * np.minimum((flat**2).sum(axis=-1, keepdims=True), 1.0))
-    return np.dstack([flat, np.ones(flat.shape[:2])])
+def _rays(focal: float, size: tuple[int, int], distortion: float, stretch: float, fisheye: float) -> Array:
+    camera = Camera(np.zeros(3), np.eye(3), focal, size, distortion, stretch=stretch, fisheye=fisheye)
+    return camera.unproject(np.dstack(np.meshgrid(*map(np.arange, size))) + 0.5)
 
 
 @njit(cache=True, nogil=True, inline="always", error_model="numpy")
 def to_pixel(x: float, y: float, z: float, lens: Array) -> tuple[float, float]:
     """`Camera.project` for one point in the camera's frame."""
     x, y = x / max(z, NEAR), y / max(z, NEAR)
-    scale = lens[0] * (1 + lens[3] * min(x * x + y * y, 1.0))
+    squared = x * x + y * y
+    scale = 1 + lens[3] * min(squared, 1.0)
+    if lens[5] > 0:
+        scale *= 2 / (1 + np.sqrt(1 + 4 * lens[5] * scale * scale * squared))
+    scale *= lens[0]
     return lens[1] + scale * x, lens[2] + scale * y * lens[4]
