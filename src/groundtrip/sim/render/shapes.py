@@ -11,6 +11,7 @@ from scipy.spatial import ConvexHull
 from groundtrip.arrays import Array
 
 CELL = 0.005
+FEW_FACES = 300  # A mesh with no more is left as it is.
 _GEOM = mujoco.mjtGeom
 CORNERS = np.array(list(itertools.product((-1.0, 1.0), repeat=3)))
 
@@ -64,6 +65,8 @@ def hull(points: Array) -> tuple[Array, Array]:
 
 def simplified(vertices: Array, faces: Array) -> tuple[Array, Array]:
     """Merge the vertices within each cell of a grid: 5 mm, or a fortieth of a large mesh."""
+    if len(faces) <= FEW_FACES:
+        return vertices, faces
     cells = np.floor(vertices / max(CELL, np.ptp(vertices, axis=0).max() / 40))
     _, cluster, counts = np.unique(cells, axis=0, return_inverse=True, return_counts=True)
     merged = np.column_stack([np.bincount(cluster, column) for column in vertices.T]) / counts[:, None]

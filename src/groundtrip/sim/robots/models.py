@@ -20,6 +20,7 @@ from groundtrip.sim.robots.loading.files import model_file, read_whole_model
 from groundtrip.sim.robots.loading.files import read_model as read_model
 from groundtrip.sim.robots.loading.standalone import standalone_xml, take_keyframe
 from groundtrip.sim.robots.robot import Robot
+from groundtrip.sim.robots.so_parts import add_parts
 
 SIDES = ("left_", "right_")
 FAR_APART = (0.0, -1.0, 0.0)  # Where the right arm stands unless the user says: out of the left one's reach.
@@ -119,6 +120,8 @@ def _read_source(name: str | None, model: Path | None) -> _Source:
         path = model_file(Path(model))
     spec = read_whole_model(path)
     built_in = name is not None and catalog.ROBOTS[name].menagerie is None
+    if built_in:
+        add_parts(spec)
     return _Source(path, spec, read_declared(path, spec), take_keyframe(spec), built_in)
 
 

@@ -1,4 +1,5 @@
-<!-- The SO-100 follower, from primitives. Lengths, masses and inertias are those that The Robot Studio
+<!-- The SO-100 follower. The boxes collide, and so_parts.py adds what is drawn.
+     Lengths, masses and inertias are those that The Robot Studio
      publishes (SO-ARM100, Apache-2.0). Its zero pose, axes and stock servos are those of so101.xml. -->
 <mujoco model="so100">
   <compiler angle="radian"/>

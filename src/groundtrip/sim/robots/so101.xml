@@ -1,4 +1,5 @@
-<!-- The SO-101 follower, from primitives. Lengths, masses and inertias are those that The Robot Studio
+<!-- The SO-101 follower. The boxes collide, and so_parts.py adds what is drawn.
+     Lengths, masses and inertias are those that The Robot Studio
      publishes (SO-ARM100, Apache-2.0). At zero every link's frame is parallel to the base's: x forward,
      z up. Servo values are the stock ones, which a fit replaces. -->
 <mujoco model="so101">

@@ -14,6 +14,7 @@ from groundtrip.arrays import Array
 from groundtrip.sim.render.camera import Camera
 from groundtrip.sim.render.rasterizer import Lighting, Surfaces, render
 from groundtrip.sim.render.shapes import Triangles
+from groundtrip.sim.robots.outlines import HULL_GROUP
 from groundtrip.sim.robots.robot import Robot
 from groundtrip.world.cameras import evidence
 from groundtrip.world.cameras.fixed import FixedFit, Solution
@@ -42,11 +43,14 @@ class _Model:
         model, data, self._outline = robot.model, mujoco.MjData(robot.model), fit.outline()
         data.qpos[:] = 0
         mujoco.mj_kinematics(model, data)
-        parts = Triangles.of(model, range(model.ngeom))
+        drawn = np.flatnonzero(model.geom_group != HULL_GROUP)
+        parts = Triangles.of(model, drawn.tolist())
         turns = data.geom_xmat[parts.owners].reshape(-1, 3, 3)
         corners = (data.geom_xpos[parts.owners] + np.einsum("vij,vj->vi", turns, parts.vertices))[parts.faces]
         self.geoms, count = parts.owners[parts.faces[:, 0]], len(corners)
-        self.links = self._outline.links[self._outline.edges[self._outline.pieces[:-1], 0]][self.geoms]
+        self.links = self._outline.links[self._outline.edges[self._outline.pieces[:-1], 0]][
+            drawn.searchsorted(self.geoms)
+        ]
         normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
         self.normals = normals / (np.linalg.norm(normals, axis=1, keepdims=True) + 1e-12)
         self._shapes = Triangles(
