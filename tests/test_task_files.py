@@ -28,7 +28,7 @@ def task_file(tmp_path):
     shutil.copy(EXAMPLES / "cabinet.xml", tmp_path)
 
     def write(text):
-        (tmp_path / "task.toml").write_text(f"version = 2\n{text}")
+        (tmp_path / "task.toml").write_text(f"version = 2\n{text}", encoding="utf-8")
         return tmp_path / "task.toml"
 
     return write
@@ -211,6 +211,8 @@ def test_a_scenario_follows_its_items(so101, task_file):
         (CUBE + AWAY.replace("to =", "too ="), ["'stages[1].too'", "Choose from"]),
         ("stage = 1\n" + CUBE + AWAY, ["'stage'", "stages"]),
         (CUBE, ["does not set stages"]),
+        (CUBE + AWAY.replace("stages = ", "stages =\xa0"), ["line 3", r"stages =\xa0["]),
+        (CUBE + AWAY[:-1], ["Close every"]),
         (CUBE + AWAY.replace('"cube"', '"cub"'), ["'cub'", "Did you mean 'cube'"]),
         (CUBE + 'stages = [{ move = "cube", on = "plate" }]', ["'plate'", "no entity"]),
         (CUBE + 'stages = [{ move = "cube" }]', ["no goal"]),
@@ -245,5 +247,7 @@ def test_run_names_a_mistake_before_it_fits(refusal, dataset, task_file, tmp_pat
 
 
 def test_generate_says_what_it_lacks(refusal, tmp_path):
+    (empty := tmp_path / "empty.toml").touch()
+    assert "version = 2" in refusal("generate", "--robot", "so101", "--task", empty, "--out", tmp_path / "sim")
     assert "--task" in refusal("generate", "--robot", "so101", "--out", tmp_path / "sim")
     assert "--robot NAME" in refusal("generate", "--task", EXAMPLES / "so101" / "push.toml", "--out", tmp_path / "sim")

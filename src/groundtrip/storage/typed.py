@@ -3,6 +3,7 @@
 A field states what it may hold as `Annotated[float, (check, words for what passes it)]`.
 """
 
+import re
 import tomllib
 from dataclasses import fields
 from pathlib import Path
@@ -26,9 +27,21 @@ def read_toml(path: Path) -> dict[str, Any]:
     try:
         if path.stat().st_size > MOST_BYTES:
             raise ValueError("it is larger than a megabyte")
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        text = path.read_text(encoding="utf-8-sig")
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise GroundtripError(f"Cannot read {path} as TOML: {error}. {_line_to_correct(text, error)}") from error
     except (OSError, ValueError, RecursionError) as error:
         raise GroundtripError(f"Cannot read {path}: {error}. Pass a TOML file saved as UTF-8.") from error
+
+
+def _line_to_correct(text: str, error: tomllib.TOMLDecodeError) -> str:
+    """Quotes the line as Python would, so that a character such as a no-break space shows."""
+    place = re.search(r"at line (\d+)", str(error))
+    if place is None:
+        return "Close every quote, bracket and brace."
+    line = text.split("\n")[int(place[1]) - 1]
+    return f"Correct the line {line!r:.160}."
 
 
 def read_typed(path: Path, kind: type[T]) -> T:

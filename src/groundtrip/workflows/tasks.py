@@ -43,6 +43,11 @@ class TaskFile:
         if path.suffix == ".py":
             return TaskFile(program=path)
         tables = read_toml(path)
+        if not tables:
+            raise GroundtripError(
+                f"{path} sets nothing. Describe a task with version = 2, entities and stages, or override the inferred "
+                "one with keys such as object.size. docs/tasks.md lists them all."
+            )
         if tables.keys() & {"version", "entities", "stages"}:
             return TaskFile(description=describe_task(path, tables))
         return TaskFile(read_overrides(path))
