@@ -9,7 +9,8 @@ from groundtrip.arrays import Array, about_z, ease
 from groundtrip.data.episode import OBJECTS, Episode
 from groundtrip.data.grasps import Closing, copies_state, why_no_carry
 from groundtrip.errors import GroundtripError
-from groundtrip.reconstruct.scene import Carry, Demo
+from groundtrip.reconstruct.scene import Carry, Demo, container_of
+from groundtrip.reconstruct.seen_things import contained, object_carried, shaped
 from groundtrip.rig.scenario import GRIP_DEPTH, Item
 from groundtrip.sim.robots.events import events_of
 from groundtrip.sim.robots.kinematics import Arm
@@ -71,6 +72,8 @@ def _find_demo(episode: Episode, twin: Twin, copied: bool) -> Demo | str:
             item = _item(arm, number, episode, event, start, twin, copied)
             if twin.belt:
                 item = _on_the_belt(item, episode, event, twin)
+            else:
+                item = _as_seen(item, episode, event, twin, copied)
             carries.append(Carry(item, start, event.grasp, event.release, stop, closings[first].grasp))
     carries.sort(key=lambda carry: carry.grasp)
     if twin.belt and len(carries) > 1:
@@ -125,7 +128,7 @@ def _item(arm: Arm, number: int, episode: Episode, event: Closing, start: int, t
     level = abs(floor - surface) < SET_DOWN
     goal = np.append(path[-1, :2], (surface if level else max(floor, table)) + height / 2)
     upright = bottoms[-1] < goal[2] - height / 2 + SET_DOWN and level and turns[-1, 2, 2] > np.cos(MAX_TILT)
-    if twin.measured.seen.container_m:  # It was dropped into what the cameras show.
+    if container_of(twin) is not None:  # It was dropped into what the cameras show.
         goal[2] = table + height / 2
         upright = False
 
@@ -140,13 +143,25 @@ def _item(arm: Arm, number: int, episode: Episode, event: Closing, start: int, t
     return Item(centre, goal, size, yaw, number, bool(upright))
 
 
+def _as_seen(item: Item, episode: Episode, event: Closing, twin: Twin, copied: bool) -> Item:
+    """The item with the shape and the container that the cameras showed, if they did."""
+    arm, scene, table = twin.robot.arms[item.arm], twin.measured.scene, twin.table or 0.0
+    gap = gripped_width(arm, event.stall, copied)
+    if seen := object_carried(scene, episode.index, gap):
+        item = shaped(item, seen, arm, episode.state[event.grasp], gap, table)
+    return contained(item, scene, episode.index, table)
+
+
 def _width(arm: Arm, event: Closing, twin: Twin, copied: bool) -> float:
-    gap = float(arm.gap(event.stall))
+    return gripped_width(arm, event.stall, copied) or twin.measured.seen.object_m or UNSEEN_WIDTH
+
+
+def gripped_width(arm: Arm, stall: float, copied: bool) -> float | None:
+    """The width of what a jaw holds at that angle. A recorded command that closes all the way does not tell."""
+    gap = float(arm.gap(stall))
     if copied and arm.centring:
         return max(gap + PAD_GIVE, MIN_WIDTH)
-    if copied and gap < MIN_WIDTH:
-        return twin.measured.seen.object_m or UNSEEN_WIDTH
-    return max(gap, MIN_WIDTH)
+    return None if copied and gap < MIN_WIDTH else max(gap, MIN_WIDTH)
 
 
 def _height_and_top(arm: Arm, pinch: float, width: float, table: float) -> tuple[float, float]:

@@ -13,7 +13,7 @@ from groundtrip.data.episode import OBJECTS, Episode, Recording
 from groundtrip.errors import GroundtripError
 from groundtrip.parallel import batches, ordered
 from groundtrip.reconstruct.carries import find_demos
-from groundtrip.reconstruct.scene import RELIABLE, Carry, Demo, Scene, container_of, pivots_of, tally
+from groundtrip.reconstruct.scene import RELIABLE, Carry, Demo, Scene, pick_and_place, tally
 from groundtrip.rig.playback import play_back
 from groundtrip.rig.scenario import Item, Outcome, Scenario
 from groundtrip.sim.sensors import objects
@@ -21,7 +21,7 @@ from groundtrip.sim.task import Task
 from groundtrip.sim.twin import Twin
 from groundtrip.sim.twin_rig import TwinRig
 from groundtrip.tasks.carry.conveyor import Conveyor
-from groundtrip.tasks.carry.pick_place import MAX_SLOTS, PickAndPlace
+from groundtrip.tasks.carry.pick_place import MAX_SLOTS
 
 # Places tried for an item whose replay fails, nearest first: millimeters along its x, and away from the fixed jaw.
 REFINEMENTS = sorted(
@@ -79,7 +79,7 @@ def demo_job(twin: Twin, episode: Episode, demo: Demo) -> Job:
 
 
 def replay_rig(twin: Twin, scenarios: Sequence[Scenario], nominal: bool = True) -> TwinRig:
-    task: Task = PickAndPlace(tuple(scenarios), twin.table or 0.0, 0.0, pivots_of(twin), container=container_of(twin))
+    task: Task = pick_and_place(twin, tuple(scenarios), twin.table or 0.0, 0.0)
     if twin.belt:
         task = Conveyor(twin.belt, twin.table or 0.0, twin.home, 0.0)
     return TwinRig(twin, task, world_of=(lambda _: twin.nominal) if nominal else None)

@@ -11,6 +11,7 @@ from groundtrip import storage
 from groundtrip.arrays import Array
 from groundtrip.data.episode import Recording
 from groundtrip.errors import GroundtripError
+from groundtrip.reconstruct.seen_things import distractors_of
 from groundtrip.rig.scenario import Item, Outcome, Scenario
 from groundtrip.sim.twin import Twin
 from groundtrip.tasks.carry.conveyor import Conveyor
@@ -94,18 +95,21 @@ class Scene:
         if twin.belt:
             return Conveyor(twin.belt, self.table, twin.home, seconds)
         items = [carry.item for demo in sources for carry in demo.carries]
-        height = np.median([item.size[2] for item in items])
         floor = np.median([item.position[2] - item.size[2] / 2 for item in items])
         upright = bool(np.mean([item.upright for item in items]) > 0.5)
 
         def typical(item: Item) -> Item:
+            height = np.median([other.size[2] for other in items if other.look == item.look])
             position, size = np.append(item.position[:2], floor + height / 2), np.append(item.size[:2], height)
             level = max(position[2] + item.goal[2] - item.position[2], self.table + height / 2)
-            goal = np.append(item.goal[:2], level)
+            goal = np.append(item.goal[:2], item.goal[2] + (height - item.size[2]) / 2 if item.container else level)
             return replace(item, position=position, goal=goal, size=size, upright=upright)
 
-        examples = tuple(Scenario(d.start, tuple(typical(c.item) for c in d.carries)) for d in sources)
-        return PickAndPlace(examples, self.table, seconds, pivots_of(twin), container=container_of(twin))
+        def example(demo: Demo) -> Scenario:
+            carried = tuple(typical(carry.item) for carry in demo.carries)
+            return Scenario(demo.start, carried, distractors_of(twin, demo.episode, carried))
+
+        return pick_and_place(twin, tuple(map(example, sources)), self.table, seconds)
 
     def summary(self) -> dict[str, Any]:
         carries = [carry for demo in self.demos for carry in demo.carries]
@@ -151,12 +155,22 @@ def _check_stored(demo: Demo) -> None:
         vectors = (item.position, item.goal, item.size, item.velocity)
         possible = all(vector.shape == (3,) and (np.abs(vector) < 100).all() for vector in vectors)
         storage.require(possible and item.size.min() > 0, f"an item of demo {demo.episode} is impossible")
+        if item.container:
+            pose = item.container.pose
+            possible = item.container.number >= 0 and pose.shape == (3,) and (np.abs(pose) < 100).all()
+            storage.require(possible, f"a container of demo {demo.episode} is impossible")
+
+
+def pick_and_place(twin: Twin, examples: tuple[Scenario, ...], table: float, seconds: float) -> PickAndPlace:
+    """The task of those examples, with the containers that the twin's cameras showed."""
+    seen = twin.measured.scene.containers
+    return PickAndPlace(examples, table, seconds, pivots_of(twin), container=container_of(twin), seen_containers=seen)
 
 
 def container_of(twin: Twin) -> Array | None:
-    """The inner size of the container that the cameras show at the goals. Its height is assumed."""
+    """The inner size of a container of which the twin knows only the width. Its height is assumed."""
     side = twin.measured.seen.container_m
-    return side * np.array([1, 1, 0.45]) if side else None
+    return side * np.array([1, 1, 0.45]) if side and not twin.measured.scene.containers else None
 
 
 def pivots_of(twin: Twin) -> Array:

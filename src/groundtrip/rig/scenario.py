@@ -12,6 +12,14 @@ GRIP_DEPTH = 0.01  # Fingertips close this far below an object's top.
 
 
 @dataclass(frozen=True, eq=False)
+class ContainerPose:
+    """One of the task's containers, and where it stands."""
+
+    number: int
+    pose: Array  # Its x, y and yaw.
+
+
+@dataclass(frozen=True, eq=False)
 class Item:
     """Something to grasp, and where it should end."""
 
@@ -25,6 +33,8 @@ class Item:
     velocity: Array = field(default_factory=lambda: np.zeros(3))  # Until it is grasped.
     shape: str | None = None  # Where the task's items differ: "box", "cylinder", or a "capsule" that lies along x.
     color: int | None = None  # Where they are sorted, the number of its bin.
+    look: str | None = None  # The name of the object, among those that the cameras showed, whose colors it has.
+    container: ContainerPose | None = None  # What its goal lies in, if the cameras showed that.
 
     @property
     def grip_offset(self) -> Array:

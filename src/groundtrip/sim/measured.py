@@ -9,6 +9,7 @@ import numpy as np
 from groundtrip import storage
 from groundtrip.arrays import Array
 from groundtrip.sim.physics import servo
+from groundtrip.sim.seen import SeenScene
 
 # The order of the rows of `plain_servos` in the record of a twin of format 1.
 _FORMAT_1_ROWS = (
@@ -72,6 +73,7 @@ class Measured:
     cameras_sought: bool = False  # Whether the fit looked for the recording's cameras.
     demos_stale: bool = False  # Whether the world has changed since the demos were recorded.
     calibration: Mapping[str, Mapping[str, int]] = field(default_factory=dict)  # LeRobot's, if one was given.
+    scene: SeenScene = field(default_factory=SeenScene)  # The things that were lifted from the videos.
 
     def updated_from(self, record: Mapping[str, Any]) -> "Measured":
         """With the values that these entries of a twin's record report."""
@@ -99,6 +101,7 @@ class Measured:
             storage.require(possible, f"its {name} does not fit {joints} joints")
         sizes = (self.seen.object_m, self.seen.container_m)
         storage.require(all(size is None or 0 <= size < 10 for size in sizes), "a size under `seen` is impossible")
+        self.scene.check()
 
 
 def servo_rows(by_name: Mapping[str, Array]) -> Array:

@@ -43,6 +43,8 @@ class SceneRenderer:
         self.shapes = Triangles.of(model, shown, self.sizes, self._batch.expand("geom_type")[0])
         self._scenery = [geom for geom, name in enumerate(self.names) if name.startswith(SCENERY)]
         self.sorted = {f"item{slot}": item.color for slot, item in enumerate(scenario.items) if item.color is not None}
+        things = {"item": scenario.items, "distractor": scenario.distractors}
+        self.looks = {f"{kind}{k}": one.look for kind in things for k, one in enumerate(things[kind]) if one.look}
 
     def _is_shown(self, geom: int) -> bool:
         """Stands and shelves only hold the place of things that the backdrop shows."""
@@ -64,6 +66,8 @@ class SceneRenderer:
             fitted = view.colors.get(name, view.colors.get(LABELS[self.labels[geom]]))
             if fitted is not None and not name.startswith(ENTITY):
                 colors[geom] = fitted
+        for name, look in self.looks.items():
+            colors[self.names.index(name)] = view.colors.get(look, colors[self.names.index(name)])
         for name, color in self.sorted.items():
             colors[self.names.index(name)] = view.colors.get(item_key(color), PALETTE[color])
         rides = view.camera.arm is not None

@@ -95,13 +95,20 @@ def task_without_demos(values: Overrides, twin: Twin) -> PickAndPlace:
 
 def overridden(task: PickAndPlace, values: Overrides) -> PickAndPlace:
     shape = values.get("object.shape", task.shape)
+    own_goal = not {"container.size", "goal.tolerance"}.isdisjoint(values)  # It replaces the containers that were seen.
 
     def changed(item: Item) -> Item:
+        item = replace(item, shape=None) if "object.shape" in values else item
+        item = replace(item, container=None) if own_goal else item
         size = np.array(values.get("object.size", item.size), float)
-        size[{"cylinder": [0], "sphere": [0, 2]}.get(shape, [])] = size[1]
+        size[{"cylinder": [0], "sphere": [0, 2]}.get(item.shape or shape, [])] = size[1]
         rise = np.array([0, 0, (size[2] - item.size[2]) / 2])
         upright = values.get("object.upright", item.upright and "container.size" not in values)
         return replace(item, size=size, position=item.position + rise, goal=item.goal + rise, upright=upright)
+
+    def example(seen: Scenario) -> Scenario:
+        distractors = () if "distractors" in values else seen.distractors
+        return replace(seen, items=tuple(map(changed, seen.items)), distractors=distractors)
 
     def array(key: str) -> Array | None:
         return np.array(values[key], float) if key in values else None
@@ -111,7 +118,7 @@ def overridden(task: PickAndPlace, values: Overrides) -> PickAndPlace:
 
     return replace(
         task,
-        examples=tuple(replace(e, items=tuple(map(changed, e.items))) for e in task.examples),
+        examples=tuple(map(example, task.examples)),
         seconds=values.get("seconds", task.seconds),
         shape=shape,
         vertices=array("vertices"),
@@ -123,4 +130,5 @@ def overridden(task: PickAndPlace, values: Overrides) -> PickAndPlace:
         size_spread=values.get("object.size_spread", 0.0),
         belt=array("object.velocity"),
         distractors=values.get("distractors", 0),
+        seen_containers=() if own_goal else task.seen_containers,
     )

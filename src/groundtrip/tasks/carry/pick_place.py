@@ -9,10 +9,13 @@ import mujoco
 import numpy as np
 from mujoco.batch import Batch
 
-from groundtrip.arrays import Array
+from groundtrip.arrays import Array, about_z
 from groundtrip.rig.scenario import Item, Outcome, Scenario
 from groundtrip.sim.robots.robot import make_graspable, make_support
+from groundtrip.sim.seen import SeenContainer
 from groundtrip.sim.task import Trace
+from groundtrip.tasks.carry.clutter import Disc, scattered
+from groundtrip.tasks.carry.containers import add_container
 from groundtrip.tasks.regions import Region
 
 # Fixed before any demo is replayed, so that no fit can make a replay succeed.
@@ -48,11 +51,16 @@ class PickAndPlace:
     goal_region: Array | None = None
     size_spread: float = 0.0  # Sizes vary by up to this share.
     belt: Array | None = None  # The table's surface velocity.
-    distractors: int = 0
+    distractors: int = 0  # Random boxes. The examples may bring distractors of their own.
+    seen_containers: tuple[SeenContainer, ...] = ()  # What the items' `container` numbers refer to.
 
     @property
     def slots(self) -> int:
         return max(len(example.items) for example in self.examples)
+
+    @property
+    def _distractor_slots(self) -> int:
+        return self.distractors + max(len(example.distractors) for example in self.examples)
 
     @cached_property
     def regions(self) -> dict[tuple[str, int], Region]:
@@ -73,12 +81,14 @@ class PickAndPlace:
             least = min(0.04, 0.7 * float(np.linalg.norm((model.goal - model.position)[:2])))
             for _ in range(50):
                 item = self._varied(model, rng, spread)
-                apart = all(_apart(item, other) for other in items)
+                item = _with_container_moved(item, model, items, 5 * spread, rng)
+                apart = all(_apart(item, other) for other in items) and self._clear_of_containers([*items, item])
                 if apart and np.linalg.norm((item.goal - item.position)[:2]) >= least:
                     break
             items.append(item)
         outside = any(self.regions["position", item.arm].beyond(item.position[:2]) > 0 for item in items)
         others = self._distractors(items, rng)
+        others += scattered(example.distractors, items, self._taken(items, others), self.pivots, rng)
         return Scenario(example.start, tuple(items), others, "outside" if outside else "inside")
 
     def _varied(self, model: Item, rng: np.random.Generator, spread: float) -> Item:
@@ -92,6 +102,27 @@ class PickAndPlace:
         yaw = model.yaw + float(np.angle(after / before)) + 5 * spread * rng.uniform(-1, 1)
         velocity = model.velocity if self.belt is None else np.append(self.belt, 0.0)
         return replace(model, position=ends["position"], goal=ends["goal"], size=size, yaw=yaw, velocity=velocity)
+
+    def _container_poses(self, items: Sequence[Item]) -> list[Array]:
+        """A container that receives none of the items stands where it was first seen."""
+        receiving = {item.container.number: item.container.pose for item in items[::-1] if item.container}
+        return [receiving.get(number, one.places[0].pose) for number, one in enumerate(self.seen_containers)]
+
+    def _clear_of_containers(self, items: Sequence[Item]) -> bool:
+        """Whether there is room for the fingers between each item and every container."""
+        return all(
+            (container.reach(pose, item.position[:2]) - 1) * container.size_m[:2].min() / 2 > item.size[:2].max()
+            for container, pose in zip(self.seen_containers, self._container_poses(items), strict=True)
+            for item in items
+        )
+
+    def _taken(self, items: Sequence[Item], others: Sequence[Item]) -> list[Disc]:
+        """What the containers and the `others` cover of the table."""
+        taken = [(other.position[:2], float(np.linalg.norm(other.size[:2]) / 2)) for other in others]
+        for container, pose in zip(self.seen_containers, self._container_poses(items), strict=True):
+            width = np.linalg.norm(container.size_m[:2]) if container.shape == "box" else container.size_m[0]
+            taken.append((pose[:2], float(width) / 2))
+        return taken
 
     def _distractors(self, items: list[Item], rng: np.random.Generator) -> tuple[Item, ...]:
         others: list[Item] = []
@@ -110,7 +141,7 @@ class PickAndPlace:
             spec.add_mesh(name="item", uservert=self.vertices.ravel())
         if self.belt is not None:
             spec.geom("table").surfacevel[:2] = self.belt
-        names = [f"item{i}" for i in range(self.slots)] + [f"distractor{i}" for i in range(self.distractors)]
+        names = [f"item{i}" for i in range(self.slots)] + [f"distractor{i}" for i in range(self._distractor_slots)]
         for slot, name in enumerate(names):
             body = spec.worldbody.add_body(name=name, pos=self._parking(slot))
             body.add_freejoint(name=name)
@@ -122,6 +153,8 @@ class PickAndPlace:
             if slot < self.slots:
                 geom.conaffinity |= 8 << slot
                 self._build_supports(spec, slot)
+        for number, container in enumerate(self.seen_containers):
+            add_container(spec, number, container, sum(8 << slot for slot in range(self.slots)))
 
     def _build_supports(self, spec: mujoco.MjSpec, slot: int) -> None:
         """Shelves stand for whatever held or received the item. Their shape is unknown, so only it feels them."""
@@ -155,10 +188,13 @@ class PickAndPlace:
     def place(self, batch: Batch, scenarios: Sequence[Scenario]) -> None:
         for n, scenario in enumerate(scenarios):
             for i, item in enumerate(scenario.distractors):
-                put_item(batch, n, f"distractor{i}", item, "box", self.mass)
+                put_item(batch, n, f"distractor{i}", item, item.shape or "box", self.mass)
             for slot, item in enumerate(scenario.items):
-                put_item(batch, n, f"item{slot}", item, self.shape, self.mass)
+                put_item(batch, n, f"item{slot}", item, item.shape or self.shape, self.mass)
                 self._support(batch, n, slot, item)
+            for mocap, (x, y, yaw) in enumerate(self._container_poses(scenario.items), start=2 * self.slots):
+                batch.bind("mocap_pos")[n, mocap] = [x, y, self.table]
+                batch.bind("mocap_quat")[n, mocap] = [np.cos(yaw / 2), 0, 0, np.sin(yaw / 2)]
 
     def _support(self, batch: Batch, n: int, slot: int, item: Item) -> None:
         start, goal = (centre - [0, 0, item.size[2] / 2] for centre in (item.position, item.goal))
@@ -168,6 +204,8 @@ class PickAndPlace:
             places[2 * slot] = start
             if steps_down:
                 batch.expand("geom_size")[n, batch.geom(f"stand{slot}").id, :2] = SHELF
+        if item.container:  # Its floor bears the item.
+            return
         if goal[2] > (self.table if steps_down else start[2]) + 1e-4 or self.container is not None:
             places[2 * slot + 1] = goal
         elif self.belt is not None:  # The belt would carry it off again.
@@ -188,16 +226,23 @@ class PickAndPlace:
         gripped = in_hand & (np.abs(gap - item.size[1]) < 0.004 + 0.2 * item.size[1])
         tolerance = self.tolerance if self.container is None else float(self.container[:2].min() / 2)
         arrived = (to_goal <= tolerance) & (path[:, 2] > item.goal[2] - item.size[2] / 2 - 0.002)
+        over_goal = to_goal < tolerance + 0.01
+        lowest = path[:, 2] - np.abs(trace.rotations[:, slot, 2]) @ item.size / 2
         if self.container is not None:  # Not perched on its rim.
-            lowest = path[:, 2] - np.abs(trace.rotations[:, slot, 2]) @ item.size / 2
             arrived &= lowest < item.goal[2] - item.size[2] / 2 + self.container[2] - 0.002
+        if item.container:
+            container = self.seen_containers[item.container.number]
+            reach = container.reach(item.container.pose, path[:, :2])
+            over_goal = reach < 1 + 0.02 / container.size_m[:2].min()
+            arrived = (reach < 1) & (lowest < self.table + max(container.size_m[2] - 0.002, 0.01))
+        round_all_over = (item.shape or self.shape) == "sphere"
         stages = {
             "not lifted": (gripped & (path[:, 2] > item.position[2] + MIN_LIFT)).any(),
-            "dropped": (gripped & (to_goal < tolerance + 0.01)).any(),
+            "dropped": (gripped & over_goal).any(),
             "missed the goal": arrived[trace.end] and arrived[-1],
             "not released": not in_hand[-1] or gap[-1] > item.size[1] + 0.002,
             "not settled": np.linalg.norm(path[-1] - path[-2]) * trace.fps < 0.01,
-            "toppled": not item.upright or self.shape == "sphere" or trace.rotations[-1, slot, 2, 2] > np.cos(MAX_TILT),
+            "toppled": not item.upright or round_all_over or trace.rotations[-1, slot, 2, 2] > np.cos(MAX_TILT),
         }
         return next((name for name, passed in stages.items() if not passed), None), float(to_goal[-1])
 
@@ -217,6 +262,23 @@ def put_item(batch: Batch, n: int, name: str, item: Item, shape: str, mass: floa
         batch.expand("geom_type")[n, geom] = int(getattr(mujoco.mjtGeom, f"mjGEOM_{shape.upper()}"))
     if shape == "capsule":
         batch.expand("geom_quat")[n, geom], batch.expand("geom_sameframe")[n, geom] = np.sqrt([0.5, 0, 0.5, 0]), 0
+
+
+def _with_container_moved(
+    item: Item, model: Item, earlier: Sequence[Item], most_turn: float, rng: np.random.Generator
+) -> Item:
+    """The item with its container moved along with its goal, or with its goal where an earlier one put that."""
+    if model.container is None:
+        return item
+    before = model.container.pose
+    placed = (one.container for one in earlier if one.container and one.container.number == model.container.number)
+    if container := next(placed, None):
+        turn = about_z(container.pose[2] - before[2])[:2, :2]
+        goal = np.append(container.pose[:2] + turn @ (model.goal[:2] - before[:2]), item.goal[2])
+        return replace(item, goal=goal, container=container)
+    yaw = most_turn * rng.uniform(-1, 1)
+    centre = item.goal[:2] + about_z(yaw)[:2, :2] @ (before[:2] - model.goal[:2])
+    return replace(item, container=replace(model.container, pose=np.append(centre, before[2] + yaw)))
 
 
 def _apart(item: Item, other: Item) -> bool:
