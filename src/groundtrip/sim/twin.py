@@ -363,6 +363,7 @@ def _is_possible_view(view: View) -> bool:
         and _are_finite([camera.rotation], (3, 3))
         and camera.focal > 0
         and 0 <= camera.fisheye <= 1
+        and (view.dome is None or view.dome.fits(view.backdrop))
         and all(0 < side <= 2**14 for side in camera.size)
         and view.lighting.light.shape == (3,)
         and not any(amount < 0 for amount in (view.blur, view.noise, view.exposure))

@@ -8,8 +8,8 @@ from numba import njit
 from groundtrip.arrays import Array
 from groundtrip.sim.render.camera import NEAR, Camera, to_pixel
 from groundtrip.sim.render.shapes import Triangles
+from groundtrip.sim.render.surroundings import Dome, paint_dome, paint_floor
 
-FLOOR_EXTENT = 0.8  # A floor's texture reaches this far from the base, each way.
 _COMPILED = {"cache": True, "nogil": True, "fastmath": True, "error_model": "numpy"}
 
 
@@ -29,6 +29,7 @@ class Surfaces:
     floor: float
     is_floor: bool = False  # Whether `backdrop` is such a texture. Its first pixel also colors the sky.
     grain: Array | None = None  # A square tile of brightness factors, 2 mm a cell, laid over every geom.
+    dome: Dome | None = None  # With one, `backdrop` is its texture.
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,11 +40,11 @@ class Picture:
 
 
 def background(camera: Camera, surfaces: Surfaces) -> Array:
-    if not surfaces.is_floor:
-        return surfaces.backdrop.copy()
-    color = np.empty((*camera.size[::-1], 3), np.uint8)
-    _paint_floor(color, camera.rays(), camera.pose, surfaces.backdrop, surfaces.floor)
-    return color
+    if surfaces.dome:
+        return paint_dome(camera, surfaces.dome, surfaces.backdrop)
+    if surfaces.is_floor:
+        return paint_floor(camera, surfaces.floor, surfaces.backdrop)
+    return surfaces.backdrop.copy()
 
 
 def render(
@@ -179,27 +180,6 @@ def _fill(seen: Array, a: int, b: int, c: int, face: int, nearest: Array, nearne
                 near = start + across * column
                 if near > nearness[row, column]:
                     nearness[row, column], nearest[row, column] = near, face
-
-
-@njit(**_COMPILED)
-def _paint_floor(color: Array, rays: Array, view: Array, texture: Array, floor: float) -> None:
-    cells = len(texture)
-    for row in range(color.shape[0]):
-        for column in range(color.shape[1]):
-            u, v = rays[row, column, 0], rays[row, column, 1]
-            fall, x, y = view[2, 0] * u + view[2, 1] * v + view[2, 2], 0.0, 0.0
-            if fall < -1e-6:
-                reach = (floor - view[3, 2]) / fall
-                x = (view[3, 0] + reach * (view[0, 0] * u + view[0, 1] * v + view[0, 2])) / FLOOR_EXTENT
-                y = (view[3, 1] + reach * (view[1, 0] * u + view[1, 1] * v + view[1, 2])) / FLOOR_EXTENT
-                x, y = (x + 1) * cells / 2 - 0.5, (y + 1) * cells / 2 - 0.5
-            if not (0 <= x < cells - 1 and 0 <= y < cells - 1):
-                x = y = 0.0
-            i, j = int(x), int(y)
-            for k in range(3):
-                near = texture[i, j, k] * (j + 1 - y) + texture[i, j + 1, k] * (y - j)
-                far = texture[i + 1, j, k] * (j + 1 - y) + texture[i + 1, j + 1, k] * (y - j)
-                color[row, column, k] = near + (x - i) * (far - near)
 
 
 @njit(**_COMPILED)

@@ -74,7 +74,7 @@ class SceneRenderer:
         backdrop = np.full((2, 2, 3), RAW_BACKDROP, np.uint8) if view.backdrop is None else view.backdrop
         if not rides and backdrop.shape[1::-1] != view.camera.size:
             backdrop = np.array(Image.fromarray(backdrop).resize(view.camera.size, Image.Resampling.BILINEAR))
-        return Surfaces(colors, backdrop, self._floor, rides)
+        return Surfaces(colors, backdrop, self._floor, rides, dome=view.dome)
 
     def posed(self, qpos: Array) -> tuple[Array, Array]:
         """Every geom's position and rotation."""

@@ -9,6 +9,7 @@ from scipy.spatial.transform import Rotation
 from groundtrip.arrays import Array
 from groundtrip.sim.render.camera import Camera
 from groundtrip.sim.render.rasterizer import Lighting
+from groundtrip.sim.render.surroundings import Dome
 
 ITEM, CONTAINER = "item", "container"
 MOUNT = "camera_mount"  # The name of a geom that stands for a wrist camera and its bracket.
@@ -27,13 +28,14 @@ class View:
     name: str  # The dataset's feature, such as observation.images.top.
     camera: Camera
     episodes: tuple[int, ...]  # Those recorded from this place.
-    backdrop: Array | None = None  # The scene without the arm; for a wrist camera, the table seen from above.
+    backdrop: Array | None = None  # The scene without the arm; for a wrist camera, the texture of its `dome`.
     colors: Mapping[str, Array] = field(default_factory=dict)  # By a robot geom's name, `CONTAINER` or `item_key`.
     lighting: Lighting = field(default_factory=Lighting)
     blur: float = 0.0  # Pixels.
     noise: float = 0.0  # Levels of 255.
     exposure: float = 0.0  # The deviation of its gain from frame to frame.
     gains: Array = field(default_factory=lambda: np.ones(3))
+    dome: Dome | None = None  # Without one, a wrist camera's backdrop is the table seen from above.
 
     def raw(self) -> "View":
         """The same camera, with the model file's colors on a plain ground."""
@@ -60,4 +62,5 @@ class View:
             ),
             blur=self.blur * float(np.exp(width * rng.normal(0, 0.2))),
             gains=np.exp(width * (rng.normal(0, 0.03 + self.exposure) + rng.normal(0, 0.015, 3))),
+            dome=self.dome and self.dome.varied(rng, width),
         )

@@ -12,7 +12,7 @@ from groundtrip.data.episode import Episode
 from groundtrip.data.formats.video import read_frames
 from groundtrip.reconstruct.scene import Carry
 from groundtrip.sim.render.camera import Camera
-from groundtrip.sim.render.rasterizer import FLOOR_EXTENT
+from groundtrip.sim.render.surroundings import FLOOR_EXTENT
 from groundtrip.sim.render.views import ITEM, View
 from groundtrip.sim.twin import Twin
 from groundtrip.world.cameras import evidence
