@@ -28,7 +28,7 @@ def test_a_wide_lens_sends_each_ray_back_to_its_pixel():
         assert to_pixel(*ray, camera.lens) == pytest.approx((column + 0.5, row + 0.5), abs=0.01)
 
 
-@pytest.mark.parametrize("spot", [(0.3, 0.1, -0.02), (0.25, -0.15, -0.02), (1.16, 0.69, 0.31)])
+@pytest.mark.parametrize("spot", [(0.3, 0.1, -0.02), (0.4, -0.1, -0.02), (1.16, 0.69, 0.31)])
 def test_a_spot_on_the_table_or_in_the_room_is_drawn_where_it_is(spot):
     radius = 0.06 * np.linalg.norm(spot - WIDE.position)
     texture = np.zeros((768, 768, 3), np.uint8)
