@@ -24,7 +24,9 @@ from recordings import (
 )
 
 import groundtrip as gt
+from groundtrip.data.checks.shifts import shifted_joints
 from groundtrip.data.episode import episode_ranges, parse_episodes
+from groundtrip.data.units import infer_joint_map
 
 quickly = settings(max_examples=12)
 SEEDS = st.integers(0, 1000)
@@ -235,3 +237,55 @@ def test_a_scale_that_is_assumed_is_named():
     said = messages(gt.inspect(replace(smoothed, units="normalized"))["findings"], "scale_assumed")
     assert "elbow_flex" in said
     assert "shoulder_pan" not in said
+
+
+@quickly
+@given(SEEDS, st.integers(0, 3), st.sampled_from([("degrees", "radians"), ("radians", "degrees")]))
+def test_one_joint_in_other_units_gets_the_same_angles(store, seed, joint, units):
+    clean = demos(seed, units=units[0])
+    convert = in_column(joint, lambda values: values * per_tick(units[1])[joint] / per_tick(units[0])[joint])
+    read = gt.read(store(changed(clean, EVERY, convert, convert)))
+    [angles, expected] = (infer_joint_map(recording).episodes(recording)[2] for recording in (read, clean))
+    assert angles.state == pytest.approx(expected.state, abs=1e-4)
+    assert NAMES[joint] in messages(read.findings, "units_converted")
+
+
+def test_a_joint_that_is_shifted_out_of_range_leaves_the_units_as_they_are():
+    shift = in_column(2, lambda values: values + 700 * per_tick("normalized")[2])
+    result = gt.inspect(changed(demos(units="normalized"), EVERY, shift, shift))
+    assert result["units"] == "normalized"
+    assert messages(result["findings"], "out_of_range")
+
+
+def test_a_gripper_commanded_at_another_scale_is_named(store):
+    read = gt.read(store(changed(demos(), EVERY, action=in_column(5, lambda values: 2 * values))))
+    scale = re.search(r"gripper.pos .* command_scale = (\S+)", messages(read.findings, "scale_differs"))[1]
+    assert float(scale) == pytest.approx(0.5, rel=0.06)
+
+
+def test_a_failed_read_is_filled_in_for_every_joint(store):
+    dropped = changed(demos(), [3], state=lambda rows: rows * (np.arange(FRAMES) != 50)[:, None])
+    assert same_values(gt.read(store(dropped)), demos(), tolerance=0.5)
+
+
+def test_a_session_that_was_merged_twice_is_named(store):
+    first = demos(count=4)
+    again = tuple(replace(episode, index=episode.index + 4) for episode in first.episodes[:2])
+    read = gt.read(store(replace(first, episodes=first.episodes + again)))
+    assert "--episodes 0:4 " in messages(read.findings, "episodes_repeated")
+
+
+def test_episodes_whose_actions_copy_their_states_are_named(store):
+    clean = demos()
+    copying = tuple(replace(episode, action=episode.state) for episode in clean.episodes[4:])
+    read = gt.read(store(replace(clean, episodes=clean.episodes[:4] + copying)))
+    assert "--episodes 0:4 " in messages(read.findings, "actions_copy_states")
+
+
+@pytest.mark.parametrize(("joint", "degrees"), [(0, 25), (2, 15), (3, -40), (4, 90)])
+def test_a_new_zero_shows_among_real_demos_that_vary(data, joint, degrees):
+    clean = gt.read(data / "so101-desk", arm="left", episodes="0:6")
+    shift = in_column(joint, lambda values: values + round(degrees * 4095 / 360) * 360 / 4095)
+    [(column, episodes, _)] = shifted_joints(changed(clean, [4, 5], shift, shift))
+    assert (column, episodes) == (joint, [4, 5])
+    assert not list(shifted_joints(clean))

@@ -1,7 +1,6 @@
 """The mapping file: which channel is which joint, with its sign and units."""
 
 import math
-import tomllib
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -12,12 +11,11 @@ from groundtrip import storage
 from groundtrip.arrays import Array
 from groundtrip.data import names as naming
 from groundtrip.data.episode import Convention, Finding, Recording, UnusableRecording
-from groundtrip.data.limits import check_channels, check_size
+from groundtrip.data.limits import check_channels
 from groundtrip.data.pairing import channel_names, with_joints
 from groundtrip.errors import GroundtripError
 from groundtrip.storage.codec import decode
 
-MOST_BYTES = 2**20
 EXAMPLE = 'Under [joints], give each joint a line like shoulder_pan = { state = "motor_1", sign = -1 }.'
 Units = Literal["degrees", "normalized", "radians", "ticks"]
 
@@ -52,12 +50,12 @@ class ChannelMapping:
 
 
 def read_mapping(path: Path) -> ChannelMapping:
-    check_size(path, MOST_BYTES)
+    tables = storage.read_toml(path)
     try:
-        mapping = decode(tomllib.loads(path.read_text(encoding="utf-8-sig")), ChannelMapping, strict=True)
+        mapping = decode(tables, ChannelMapping, strict=True)
         _check(mapping)
-    except (OSError, ValueError, RecursionError) as error:
-        raise GroundtripError(f"Cannot use the mapping {path}: {error}. Save it as TOML in UTF-8. {EXAMPLE}") from error
+    except ValueError as error:
+        raise GroundtripError(f"Cannot use the mapping {path}: {error}. {EXAMPLE}") from error
     check_channels(len(mapping.joints))
     return mapping
 

@@ -123,9 +123,10 @@ def _joint_names(channels: Sequence[str], jaw: int | None, model_joints: Sequenc
 
 def _velocity(response: Response, column: int, fps: float) -> dict[str, object]:
     step = float(response.step_per_command[column])
-    for command_is, scale in (("velocity", step * fps), ("step", step)):
+    # A servo reaches the speed that it is told, but covers only a part of a step within one frame.
+    for command_is, scale, least in (("velocity", step * fps, 0.6), ("step", step, 0.12)):
         for factor in USUAL_FACTORS:
-            if 0.6 < scale / factor < 1.3:
+            if least < scale / factor < 1.3:
                 return {"command_is": command_is} | ({} if factor == 1 else {"command_scale": round(factor, 7)})
     return {"command_is": "velocity", "command_scale": float(f"{step * fps:.3g}")}
 

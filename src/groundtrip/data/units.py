@@ -117,11 +117,14 @@ def infer_units(recording: Recording) -> str:
     steps = np.array([grid_step(column) for column in states.T])
     steps = steps[steps > 0]
     peak = np.quantile(np.abs(states).max(axis=1), 0.99)  # One bad reading must not decide.
+    joints_beyond = int((np.quantile(np.abs(states), 0.99, axis=0) > 100.001).sum())
     if peak > 400:
         return "ticks" if np.allclose(states, np.round(states)) else "unknown"
     if len(steps) and np.mean(np.isclose(steps, np.degrees(TICK), rtol=2e-3)) > 0.6:
         return "degrees"
-    if peak <= 100.001 and len(steps) > 1 and np.mean((steps > 200 / 4200) & (steps < 200 / 800)) > 0.6:
+    # Each span gives a step of its own, so those outweigh one joint that was shifted out of the range.
+    in_range = peak <= 100.001 or (joints_beyond == 1 and (np.diff(np.log(np.sort(steps))) > 0.005).sum() >= 3)
+    if in_range and len(steps) > 1 and np.mean((steps > 200 / 4200) & (steps < 200 / 800)) > 0.6:
         return "normalized"
     if peak <= 2 * np.pi + 0.1:
         return "radians"

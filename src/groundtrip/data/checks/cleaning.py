@@ -2,8 +2,10 @@
 
 from groundtrip.data import names as naming
 from groundtrip.data.checks.commands import in_one_order, in_one_unit, with_commands_recognized
+from groundtrip.data.checks.copies import copy_findings
 from groundtrip.data.checks.following import following_findings, without_odd_episodes
 from groundtrip.data.checks.glitches import without_blanks, without_leaps
+from groundtrip.data.checks.joint_units import with_joint_units
 from groundtrip.data.checks.sessions import in_one_session_unit, with_sessions_named
 from groundtrip.data.checks.wraps import unwrapped
 from groundtrip.data.episode import Finding, Recording
@@ -17,7 +19,7 @@ def repaired(recording: Recording) -> Recording:
     """Repairs take the whole recording, so that an episode has the same values whichever others are chosen."""
     recording = without_blanks(_joints_only(recording))
     if recording.origin not in SIMULATED:
-        recording = in_one_session_unit(recording)
+        recording = with_joint_units(in_one_session_unit(recording))
     if recording.command == "position":
         recording = in_one_unit(in_one_order(recording))
     if recording.origin in SIMULATED or refusals(recording):
@@ -33,7 +35,9 @@ def checked(recording: Recording) -> Recording:
     if recording.origin in SIMULATED:
         return recording
     recording = with_commands_recognized(with_sessions_named(recording))
-    return recording if refusals(recording) else recording.noting(*following_findings(recording))
+    if refusals(recording):
+        return recording
+    return recording.noting(*following_findings(recording), *copy_findings(recording))
 
 
 def _joints_only(recording: Recording) -> Recording:

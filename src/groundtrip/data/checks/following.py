@@ -67,7 +67,7 @@ def following_findings(recording: Recording) -> Iterator[Finding]:
     degrees = degrees_per_unit(recording)
     arm = arm_columns(recording)
     scales = command_scales(*pooled(recording), degrees)
-    for column in arm:
+    for column in range(len(scales)):
         if scales[column] != 1:
             message = (
                 f"{recording.names[column]} moves by {scales[column]:.2f} times its command, so the two have another "

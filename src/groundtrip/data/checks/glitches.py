@@ -41,7 +41,9 @@ def without_leaps(recording: Recording) -> Recording:
     least[arm] = ranges[arm].max() / 3
 
     def leaps(episode: Episode) -> Masks:
-        return np.zeros(episode.action.shape, bool), _leaps(episode.state, least)
+        leaping = _leaps(episode.state, least)
+        dropped = leaping.any(axis=1) & ~episode.state.any(axis=1)  # A failed read gives 0 for every joint.
+        return np.zeros(episode.action.shape, bool), leaping | dropped[:, None]
 
     return _mended(recording, leaps, "leap away and back") if least.all() else recording
 

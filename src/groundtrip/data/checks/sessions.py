@@ -3,13 +3,14 @@
 An encoder's readings lie on a grid. Other units or another span change its step, and another zero may shift it.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from groundtrip.arrays import Array
-from groundtrip.data.checks.signals import arm_columns, degrees_per_unit, units_shown
+from groundtrip.data.checks.shifts import shifted_joints
+from groundtrip.data.checks.signals import units_shown
 from groundtrip.data.episode import Episode, EpisodeFinding, Finding, Recording, episode_ranges, episodes_text
 from groundtrip.data.units import grid_step, grippers
 
@@ -17,7 +18,6 @@ LEAST_VALUES = 20  # Fewer distinct readings can fall on a coarser grid by chanc
 MOST_SESSIONS = 20  # Past that, the episodes share no grid to speak of.
 LEARNING_EPISODES = 8  # In which a session's missing grids are looked for.
 SAME_ZERO = ("degrees", "radians", "normalized")  # LeRobot puts each one's zero in the middle of the range.
-LEAST_SHIFT_DEG = 8.0
 
 
 @dataclass(eq=False)
@@ -139,7 +139,7 @@ def with_sessions_named(recording: Recording) -> Recording:
         joints = ", ".join(np.array(recording.names)[differing])
         recording = recording.noting(_calibration_finding(recording, indices, f"the scale or zero of {joints} differs"))
         named.update(indices)
-    for column, indices, evidence in _shifted_joints(recording):
+    for column, indices, evidence in shifted_joints(recording):
         if not named.issuperset(indices):
             finding = _calibration_finding(recording, indices, f"{recording.names[column]} {evidence}")
             recording = recording.noting(finding)
@@ -152,40 +152,3 @@ def _calibration_finding(recording: Recording, indices: Sequence[int], evidence:
         f"calibration: {recording.flag_without(indices)} leaves them out."
     )
     return EpisodeFinding("calibration_differs", "warning", message, tuple(indices))
-
-
-def _shifted_joints(recording: Recording) -> Iterator[tuple[int, list[int], str]]:
-    """Joints whose whole motion is shifted or mirrored from some episode on. Another task moves more than one end."""
-    count = len(recording.episodes)
-    if count < 4:
-        return
-    indices = [episode.index for episode in recording.episodes]
-    marks = np.array([[e.state.min(axis=0), e.state[0], e.state.max(axis=0)] for e in recording.episodes])
-    marks = marks * degrees_per_unit(recording)  # (episodes, 3, joints)
-    for column in arm_columns(recording):
-        lows_starts_highs = marks[:, :, column]
-        split = _likeliest_split(lows_starts_highs[:, 1])
-        before, after = lows_starts_highs[:split], lows_starts_highs[split:]
-        odd = indices[split:] if split >= count - split else indices[:split]
-        scatter = np.maximum(_scatter(before), _scatter(after))
-        usual_before, usual_after = np.median(before, axis=0), np.median(after, axis=0)
-        shifts = usual_after - usual_before
-        shift = shifts[1]
-        if abs(shift) < max(LEAST_SHIFT_DEG, 8 * scatter[1]) or (len(odd) == 1 and abs(shift) < 4 * LEAST_SHIFT_DEG):
-            continue
-        tolerance = np.minimum(0.15 * abs(shift) + 3 * scatter, 0.5 * abs(shift))
-        if (np.abs(shifts - shift) < tolerance).all():
-            yield column, odd, f"starts and moves {abs(shift):.0f}° from where it does in the others"
-        elif (np.abs(usual_after + usual_before[::-1]) < tolerance).all():
-            yield column, odd, "has the opposite sign"
-
-
-def _likeliest_split(values: Array) -> int:
-    """Where two constant pieces fit the values best."""
-    before = np.arange(1, len(values))
-    sums = np.cumsum(values - values.mean())[:-1]
-    return 1 + int(np.argmax(sums**2 / (before * (len(values) - before))))
-
-
-def _scatter(values: Array) -> Array:
-    return np.abs(values - np.median(values, axis=0)).mean(axis=0)
