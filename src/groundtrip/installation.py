@@ -4,6 +4,8 @@ from importlib import metadata
 
 from groundtrip.errors import GroundtripError
 
+INSTALL_LEROBOT = "Install it beside Groundtrip, on Python 3.12 or newer: pip install '.[lerobot]' in its folder."
+
 
 def check_mujoco() -> None:
     """Before release 4, `mujoco` held the files that `mujoco-core` now does, so each overwrites the other."""

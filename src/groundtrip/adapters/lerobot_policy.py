@@ -10,9 +10,8 @@ from groundtrip.adapters.checkpoint_inputs import CheckpointInputs
 from groundtrip.arrays import Array
 from groundtrip.data.episode import STATE
 from groundtrip.errors import GroundtripError
+from groundtrip.installation import INSTALL_LEROBOT
 from groundtrip.rig.inputs import resized
-
-INSTALL = "Install it beside Groundtrip, on Python 3.12 or newer: pip install '.[lerobot]' in Groundtrip's folder."
 
 
 def checkpoint_in(folder: Path) -> Path | None:
@@ -36,7 +35,9 @@ class Checkpoint:
             from lerobot.policies.factory import make_pre_post_processors
             from lerobot.processor import bind_relative_anchor
         except ImportError as error:
-            raise GroundtripError(f"{folder} is a LeRobot checkpoint, and lerobot is missing. {INSTALL}") from error
+            raise GroundtripError(
+                f"{folder} is a LeRobot checkpoint, and lerobot is missing. {INSTALL_LEROBOT}"
+            ) from error
         try:
             config = PreTrainedConfig.from_pretrained(folder)
             config.device = "cuda" if torch.cuda.is_available() else "cpu"

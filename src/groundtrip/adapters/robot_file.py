@@ -10,8 +10,8 @@ from typing import Annotated, Any
 
 from groundtrip import storage
 from groundtrip.adapters.device import Device
-from groundtrip.adapters.lerobot_policy import INSTALL
 from groundtrip.errors import GroundtripError
+from groundtrip.installation import INSTALL_LEROBOT
 from groundtrip.storage.rules import TEXT, Rule, number
 
 _NAMES_A_TYPE: Rule = (
@@ -43,7 +43,7 @@ def lerobot_device(table: Mapping[str, Any]) -> Device:
         from lerobot import cameras, robots
         from lerobot.utils.import_utils import register_third_party_plugins
     except ImportError as error:
-        raise GroundtripError(f"Driving a robot takes lerobot, which is missing. {INSTALL}") from error
+        raise GroundtripError(f"Driving a robot takes lerobot, which is missing. {INSTALL_LEROBOT}") from error
     for package in (robots, cameras):  # Each kind registers its name as it is imported.
         for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
             with suppress(ImportError):

@@ -1,1 +1,5 @@
 """Behavior grounding: sources of motion, and the demos made from them."""
+
+from typing import Literal
+
+BehaviorName = Literal["human", "planner"]

@@ -58,12 +58,13 @@ def fit(
 ) -> None:
     """Fit a twin of a robot, or of a tossed object, and score it on held-out episodes."""
     from groundtrip.data.formats.poses import holds_poses
-    from groundtrip.world.fit import fit, fit_summary
 
     if not reading.commands and holds_poses(dataset):
         return _fit_object(dataset, out, reading, hardware, fitting.settings(reading, hardware, seed), workers, json)
     storage.check_output(out, "twin", dataset, hardware.model)
     recording = reading.read(dataset)
+    from groundtrip.world.fit import fit, fit_summary
+
     with working(workers):
         twin = fit(recording, hardware.robot(recording), fitting.settings(reading, hardware, seed))
     twin.save(out)

@@ -74,6 +74,7 @@ def run(
     learning: Learning = Learning(),
 ) -> None:
     """Turn a dataset into a twin, simulated demos, a co-trained policy and a report."""
+    recording = reading.read(dataset)  # The rest takes seconds to import, so bad input is refused first.
     from groundtrip import Evaluation, RunSettings, run
     from groundtrip.workflows.runs.run import RECOVERY
     from groundtrip.workflows.tasks import TaskFile
@@ -88,7 +89,6 @@ def run(
         generating.videos(),
         not generating.no_restyle,
     )
-    recording = reading.read(dataset)
     with working(workers) as executor:
         summary = run(recording, out, settings, robot=hardware.robot(recording), executor=executor)
     show(summary, json, lambda result: text.run(result, out))
@@ -109,11 +109,13 @@ def study(
     json: Json = False,
 ) -> None:
     """Vary world and behavior independently, on a stand-in that sorts objects off a conveyor."""
-    from groundtrip import Study, study
+    from groundtrip import Study
 
     settings = Study.preset(quick, pixels)
     settings = settings.with_file(file) if file else settings
     settings = replace(settings, world_seeds=tuple(dict.fromkeys(world_seed)) or settings.world_seeds)
+    from groundtrip import study
+
     with working(workers, scheduler, processes) as executor:
         summary = study(out, settings, executor=executor)
     show(summary, json, lambda result: text.study(result, out))

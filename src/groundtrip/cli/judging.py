@@ -39,11 +39,15 @@ def evaluate(
     json: Json = False,
 ) -> None:
     """Try policies on the same fresh scenarios."""
+    on_robot = on.lower().endswith(".toml")
+    if on_robot:  # The rest takes seconds to import, so a bad file is refused first.
+        from groundtrip.adapters.robot_file import RobotFile
+
+        RobotFile.read(Path(on))
     from groundtrip import Evaluation
     from groundtrip.workflows.deploy.robots import RobotSetup
     from groundtrip.workflows.deploy.trials import try_on_robot, try_policies
 
-    on_robot = on.lower().endswith(".toml")
     settings = Evaluation((20 if on_robot else 200) if trials is None else trials, spread, disturb, seed, delay)
     if on_robot:
         summary = try_on_robot(policies, RobotSetup.of(Path(on), task), out, settings, dry_run, stop_early)

@@ -47,12 +47,13 @@ def generate(
     generating: Generating = Generating(),
 ) -> None:
     """Generate simulated demos in the dataset's names, units and rate, or from a task file alone."""
+    storage.check_output(out, "dataset", dataset, task, model, contents="generated demos")
+    recording = reading.read(dataset) if dataset else None
     from groundtrip import Scene, reconstruct_scene
     from groundtrip.behavior.generate import PREVIEW
     from groundtrip.workflows.generation import generate_demos
     from groundtrip.workflows.tasks import TaskFile
 
-    storage.check_output(out, "dataset", dataset, task, model, contents="generated demos")
     settings = generating.settings(seed, 0.0)
     videos = generating.videos()
     task_file = TaskFile.read(task)
@@ -62,7 +63,6 @@ def generate(
             "Without a dataset, generate needs --behavior planner and a --task that describes the whole task, "
             "and takes no --scene. Pass those, or name the dataset."
         )
-    recording = reading.read(dataset) if dataset else None
     world = _twin_for_generating(twin, robot, model, recording, reading.fps)
     task_file.check(world, behavior)
     demos = Scene.load(scene).of(recording, world) if scene and recording else None
@@ -103,10 +103,11 @@ def mix(
     reading: Reading = Reading(),
 ) -> None:
     """Write real and generated demos as one dataset, for LeRobot's trainer."""
+    recordings = reading.read(real), Reading(no_cameras=reading.no_cameras).read(sim)
     from groundtrip import mix
 
     with working(1):
-        summary = mix(reading.read(real), Reading().read(sim), out, real_share, format)
+        summary = mix(*recordings, out, real_share, format)
     show(summary, json, text.mix)
 
 

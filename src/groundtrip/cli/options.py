@@ -15,6 +15,7 @@ from groundtrip.counts import MOST, check_count
 from groundtrip.errors import GroundtripError
 from groundtrip.parallel import pool
 from groundtrip.policy.settings import Training
+from groundtrip.tasks.rules import check_task_file
 
 if TYPE_CHECKING:
     from groundtrip.behavior.generate import Generation
@@ -33,10 +34,23 @@ def count_flag(name: str, text: str) -> Parameter:
     return flag(f"{text} At most {MOST[name]:,}.", validator=lambda kind, count: check_count(name, count))
 
 
+def _check_task(kind: type, path: Path | None) -> None:
+    if path and path.suffix != ".py" and path.is_file():
+        check_task_file(path)
+
+
+def _check_size(kind: type, path: Path | None) -> None:
+    if path:
+        from groundtrip.data.limits import MOST_META_BYTES, check_size
+
+        check_size(path, MOST_META_BYTES)
+
+
 Dataset = Annotated[Path, flag("A LeRobot dataset or its Hugging Face id; or logs, ROS bags or HDF5 files.")]
 TwinFolder = Annotated[Path, flag("A twin's folder, or a run's.")]
 TaskPath = Annotated[
-    Path | None, flag("A TOML file that describes a task or overrides the inferred one, or a Python file.")
+    Path | None,
+    flag("A TOML file that describes a task or overrides the inferred one, or a Python file.", validator=_check_task),
 ]
 Json = Annotated[bool, flag("Print one JSON object.")]
 Seed = Annotated[int, flag("The source of every random draw.", validator=validators.Number(gte=0, lt=2**63))]
@@ -106,7 +120,7 @@ class Reading:
 
     def read(self, path: Path) -> "Recording":
         from groundtrip.data.formats.columns import Columns
-        from groundtrip.data.reading import read
+        from groundtrip.data.reading import read, with_pictures_in_limit
 
         columns = Columns(self.time, self.commands, self.states, self.command)
         recording = read(
@@ -120,7 +134,7 @@ class Reading:
             attributes=self.attributes,
             mapping=self.mapping,
         )
-        return recording.without_cameras() if self.no_cameras else recording
+        return recording.without_cameras() if self.no_cameras else with_pictures_in_limit(recording)
 
 
 @Parameter(name="*", group="The robot")
@@ -131,7 +145,7 @@ class Hardware:
         flag("so100, so101, koch, piper, panda, ur5e, aloha or go2. By default, the dataset's own.", name="--robot"),
     ] = None
     model: Annotated[Path | None, flag("An MJCF or URDF file, or its folder, in place of a named robot.")] = None
-    calibration: Annotated[Path | None, flag("The follower's LeRobot calibration file.")] = None
+    calibration: Annotated[Path | None, flag("The follower's LeRobot calibration file.", validator=_check_size)] = None
     camera_calibration: Annotated[Path | None, flag("A JSON file of cameras to use as given.")] = None
     gains: Annotated[str | None, flag("KP,KV of position control, where the model states none.")] = None
     base_offset: Annotated[

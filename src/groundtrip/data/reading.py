@@ -8,7 +8,7 @@ from typing import Any
 from groundtrip import storage
 from groundtrip.data.attributes import held_out
 from groundtrip.data.checks.cleaning import checked, repaired
-from groundtrip.data.episode import Recording, parse_episodes
+from groundtrip.data.episode import Recording, UnusableRecording, parse_episodes
 from groundtrip.data.formats.columns import Columns
 from groundtrip.data.formats.files import in_natural_order
 from groundtrip.data.formats.hdf5 import hdf5_files, read_hdf5
@@ -16,6 +16,7 @@ from groundtrip.data.formats.hub import located
 from groundtrip.data.formats.lerobot.reader import read_unpaired
 from groundtrip.data.formats.logs import log_files, read_log
 from groundtrip.data.formats.ros.bags import bag_files, read_bags
+from groundtrip.data.limits import OverLimit, check_picture
 from groundtrip.data.mapping import ChannelMapping, mapped, read_mapping
 from groundtrip.data.pairing import paired
 from groundtrip.data.units import UNITS
@@ -63,6 +64,16 @@ def read_again(path: Path, read_with: Mapping[str, Any], fps: float, units: str)
     columns = decode(read_with.get("columns", {}), Columns)
     mapping = decode(read_with["mapping"], ChannelMapping) if "mapping" in read_with else None
     return read(path, fps=read_with.get("fps", fps), units=units, columns=columns, mapping=mapping)
+
+
+def with_pictures_in_limit(recording: Recording) -> Recording:
+    """Refuse pictures past the limit from their headers, before any is decoded."""
+    try:
+        for camera, size in recording.filmed.items():
+            check_picture(camera, *size)
+    except OverLimit as error:
+        raise UnusableRecording("picture_too_large", str(error), recording) from error
+    return recording
 
 
 def _as_stored(path: Path, columns: Columns, fps: float | None, mapping: ChannelMapping | None) -> Recording:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from groundtrip.behavior import BehaviorName
 from groundtrip.behavior.generate import Generation, generate
 from groundtrip.behavior.limits import Limits
 from groundtrip.behavior.plan import Behavior
@@ -20,7 +21,6 @@ from groundtrip.sim.task import Task, unwrapped
 from groundtrip.sim.twin import Twin
 from groundtrip.tasks.staged import StagedTask
 from groundtrip.workflows.footage import learn_restyling
-from groundtrip.workflows.tasks import BehaviorName
 
 
 def generate_demos(

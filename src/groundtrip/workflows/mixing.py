@@ -7,7 +7,6 @@ from groundtrip import storage
 from groundtrip.data.episode import Recording
 from groundtrip.data.formats.lerobot.writer import Version
 from groundtrip.data.mixing import write_mix
-from groundtrip.sim.twin import Twin
 
 
 def mix(
@@ -18,5 +17,7 @@ def mix(
         Path(out), "dataset", *(Path(side.path) for side in (real, sim) if side.path), contents="a mix"
     )
     if storage.kind_of(folder := Path(sim.path) / "meta" / "twin") == "twin":
+        from groundtrip.sim.twin import Twin  # The simulator takes a second to import.
+
         Twin.load(folder).check_leak(real, sim.ancestors)
     return write_mix(real, sim, real_share, Path(out), version)

@@ -3,14 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
+from groundtrip.behavior import BehaviorName
 from groundtrip.behavior.planning.task_planner import TaskPlanner
 from groundtrip.errors import GroundtripError
 from groundtrip.reconstruct.scene import Scene
 from groundtrip.sim.task import Task
 from groundtrip.sim.twin import Twin
-from groundtrip.storage import read_toml
 from groundtrip.tasks.carry.conveyor import Conveyor
 from groundtrip.tasks.carry.overrides import (
     describes_whole_task,
@@ -20,10 +20,9 @@ from groundtrip.tasks.carry.overrides import (
 )
 from groundtrip.tasks.checks import check_task
 from groundtrip.tasks.python_task import run_task_file
+from groundtrip.tasks.rules import describes_task, task_tables
 from groundtrip.tasks.staged import StagedTask
 from groundtrip.tasks.task_file import TaskDescription, describe_task
-
-BehaviorName = Literal["human", "planner"]
 
 
 @dataclass(frozen=True)
@@ -42,13 +41,8 @@ class TaskFile:
             raise GroundtripError(f"The task file {path} does not exist. Pass a .toml or a .py file.")
         if path.suffix == ".py":
             return TaskFile(program=path)
-        tables = read_toml(path)
-        if not tables:
-            raise GroundtripError(
-                f"{path} sets nothing. Describe a task with version = 2, entities and stages, or override the inferred "
-                "one with keys such as object.size. docs/tasks.md lists them all."
-            )
-        if tables.keys() & {"version", "entities", "stages"}:
+        tables = task_tables(path)
+        if describes_task(tables):
             return TaskFile(description=describe_task(path, tables))
         return TaskFile(read_overrides(path))
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from groundtrip.arrays import Array, about_z
 from groundtrip.data.episode import Command, Finding, Recording
-from groundtrip.data.units import SO_JOINTS, grippers, joint_name
+from groundtrip.data.units import SO_JOINTS, check_usable, grippers, joint_name
 from groundtrip.errors import GroundtripError
 from groundtrip.sim.robots import catalog
 from groundtrip.sim.robots.loading.channels import driven_joints, gripper_joints, match_channels, movable_joints
@@ -94,6 +94,7 @@ def stock_robot(
 
 def robot_of(recording: Recording, model: Path | None = None, **options: Any) -> Robot:
     """The robot that made a recording. Joint logs show no motion of the base, so it is pinned."""
+    check_usable(recording)  # Tool poses fit no robot, and are refused as what they are.
     robot = load_robot(recording.names, model, command=recording.command, robot_type=recording.robot_type, **options)
     return robot.pinned()
 

@@ -13,36 +13,17 @@ from groundtrip.arrays import Array
 from groundtrip.errors import GroundtripError
 from groundtrip.rig.scenario import Item, Scenario
 from groundtrip.sim.twin import Twin
-from groundtrip.storage.rules import BOOLEAN, TEXT, list_of, number, one_of, read_settings, whole
+from groundtrip.storage.rules import read_settings
 from groundtrip.tasks.carry.pick_place import PickAndPlace
 from groundtrip.tasks.regions import corners_of
+from groundtrip.tasks.rules import OVERRIDE_RULES
 
 Overrides = Mapping[str, Any]  # By dotted key, in JSON's types.
 DEFAULT_SECONDS = 12.0
 
 
-_SIZE = list_of(range(3, 4), number(0.002, 0.5), "three lengths from 0.002 to 0.5 meters")
-_REGION = list_of(range(1, 101), list_of(range(2, 3), number(-2, 2)), "a list of [x, y] points in meters")
-RULES = {
-    "seconds": number(1, 300, "seconds"),
-    "distractors": whole(0, 8),
-    "object.shape": one_of("box", "cylinder", "sphere"),
-    "object.size": _SIZE,
-    "object.size_spread": number(0, 0.5),
-    "object.mesh": (TEXT[0], "the path of an STL or OBJ file, in quotes"),
-    "object.mesh_scale": number(1e-6, 1000),
-    "object.mass": number(0.0005, 5, "kilograms"),
-    "object.upright": BOOLEAN,
-    "object.velocity": list_of(range(2, 3), number(-0.5, 0.5), "[x, y] in meters a second"),
-    "container.size": _SIZE,
-    "start.region": _REGION,
-    "goal.region": _REGION,
-    "goal.tolerance": number(0.001, 0.2, "meters"),
-}
-
-
 def read_overrides(path: Path) -> Overrides:
-    values = read_settings(path, RULES)
+    values = read_settings(path, OVERRIDE_RULES)
     if {"container.size", "goal.tolerance"} <= set(values):
         raise GroundtripError(
             f"{path} sets both container.size and goal.tolerance. The container is the goal; remove one."
@@ -71,7 +52,7 @@ def _read_mesh(path: Path, scale: float) -> Array:
     turn = np.empty(9)
     mujoco.mju_quat2Mat(turn, model.mesh_quat[0])
     vertices = model.mesh_vert @ turn.reshape(3, 3).T
-    if not _SIZE[0](size := np.ptp(vertices, axis=0).tolist()):
+    if not OVERRIDE_RULES["object.size"][0](size := np.ptp(vertices, axis=0).tolist()):
         raise GroundtripError(
             f"The mesh {path} measures {np.round(size, 4).tolist()} meters. "
             "Set object.mesh_scale: 0.001 for a file in millimeters."

@@ -11,6 +11,7 @@ import mujoco
 import numpy as np
 
 from groundtrip import storage
+from groundtrip.behavior import BehaviorName
 from groundtrip.behavior.generate import Generation
 from groundtrip.behavior.videos import Videos
 from groundtrip.data.episode import Recording
@@ -38,7 +39,7 @@ from groundtrip.workflows.runs.stages import (
     training_summary,
 )
 from groundtrip.workflows.scenes import save_scene
-from groundtrip.workflows.tasks import BehaviorName, TaskFile
+from groundtrip.workflows.tasks import TaskFile
 from groundtrip.world.cameras.grounding import read_calibrations
 from groundtrip.world.examination import long_enough
 from groundtrip.world.fit import FitSettings, fit, ungrounded

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from groundtrip import storage
+from groundtrip.behavior import BehaviorName
 from groundtrip.errors import GroundtripError
 from groundtrip.policy.settings import Training
 from groundtrip.storage.rules import Rule, list_of, number, one_of, whole
-from groundtrip.workflows.tasks import BehaviorName
 
 # Whether the world is grounded, and whose behavior it is.
 SIMULATED: dict[str, tuple[bool, BehaviorName]] = {
