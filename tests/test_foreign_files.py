@@ -237,6 +237,7 @@ LOGS = {
     "a cut last line": [HEADER, *LINES, "2.4,1.5,-"],
     "a repeated row": [HEADER, *LINES[:9], *LINES[8:]],
     "a repeated header": [HEADER, *LINES[:9], HEADER, *LINES[9:]],
+    "typeset minus signs": [HEADER, *(line.replace("-", "−") for line in LINES)],
     "semicolons": ["Messung 1, Arm", *(line.replace(",", ";").replace(".", ",") for line in LINES)],
 }
 LOGS["semicolons"].insert(1, HEADER.replace(",", ";"))
@@ -260,6 +261,17 @@ def test_a_blank_cell_and_a_stray_file_lose_nothing_of_a_folder_of_logs(tmp_path
     read = gt.read(tmp_path)
     assert read.episodes[0].action == pytest.approx(TABLE[:, 1:3], abs=0.3)
     assert "notes.csv" in messages(read.findings, "stray_file")
+
+
+@pytest.mark.parametrize("column", [0, 1, 3])
+@pytest.mark.parametrize("blank", ["", "None", "#DIV/0!"])
+def test_one_cell_of_a_log_without_a_number_is_bridged_and_named(tmp_path, column, blank):
+    cells = LINES[30].split(",")
+    cells[column] = blank
+    (tmp_path / "log.csv").write_text("\n".join([HEADER, *LINES[:30], ",".join(cells), *LINES[31:]]))
+    read = gt.read(tmp_path / "log.csv")
+    assert read.episodes[0].state[:-1] == pytest.approx(TABLE[:-1, 3:], abs=0.3)
+    assert messages(read.findings, "glitches_filled" if column else "rows_left_out")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])

@@ -70,7 +70,7 @@ def test_signs_units_and_zeros_go_into_the_joint_map(tmp_path):
         ("", "joints is missing"),
         ('[joints]\na = { state = "gripper.pos", sing = 1 }', "sing"),
         ('[joints]\na = { state = "gripper.pos", sign = 2 }', "not 1 or -1"),
-        ('[joints]\na = { state = "gripper.pos", units = "feet" }', "joints.a.units"),
+        ('[joints]\na = { state = "gripper.pos", units = "feet" }', "joints.a.units .* none of degrees, normalized"),
         ('[joints]\na = { state = "gripper.pos" }\nb = { state = "gripper.pos" }', "two joints"),
         ('[joints]\na = { state = "jaw" }', "gripper.pos"),
         ('[joints]\na = "gripper.pos"', "a line like"),

@@ -101,8 +101,8 @@ def test_logs_are_read_as_people_keep_them(tmp_path, text, flags):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("t,cmd.a,pos.a\n0,1,2\n0,1,2", "does not advance"),
-        ("t,cmd.a,pos.a\n0,1,2\n0.1,,2", "no number in data row 2"),
+        ("t,cmd.a,pos.a\n0,1,2\n0,2,3", "does not advance"),
+        ("t,cmd.a,pos.a\n0,,2\n0.1,,2", "hold no number"),
         ("t,cmd.a,pos.a\n0,1,2\n0.1,high,2", "holds text"),
         ("t,cmd.a,pos.a\n0,1,2\n0.1,1", "Cannot read"),
         ("t,cmd.a,pos.b\n0,1,2\n0.1,1,2", "--commands"),
@@ -114,7 +114,7 @@ def test_logs_are_read_as_people_keep_them(tmp_path, text, flags):
 )
 def test_a_bad_log_is_refused_with_its_cause(refusal, tmp_path, text, cause):
     (tmp_path / "log.csv").write_text(text)
-    assert cause in refusal("inspect", tmp_path / "log.csv")
+    assert cause in refusal("fit", tmp_path / "log.csv", "--out", tmp_path / "twin")
 
 
 def test_numbered_columns_go_in_the_order_of_their_numbers(tmp_path):

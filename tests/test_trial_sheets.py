@@ -7,6 +7,7 @@ from scipy import stats
 
 import groundtrip as gt
 from groundtrip import progress
+from groundtrip.data.formats.sheets import read_sheet
 from groundtrip.stats.intervals import counted, fisher, mcnemar
 
 ROWS = [(policy, trial, int(trial < wins)) for trial in range(12) for policy, wins in (("a", 9), ("b", 5))]
@@ -112,3 +113,10 @@ def test_the_exact_tests_agree_with_scipy():
         assert (a["low"], a["high"]) == pytest.approx(tuple(test.proportion_ci()), abs=1e-9)
         first = np.arange(a["trials"]) < a["successes"]
         assert mcnemar(first, ~first) == pytest.approx(test.pvalue, rel=1e-6, abs=1e-250)
+
+
+@pytest.mark.parametrize("blank", ["NA", "n/a", "NaN", "-"])
+def test_a_score_that_is_marked_absent_is_no_score(tmp_path, blank):
+    (tmp_path / "a.csv").write_text(f"policy,success,score\na,1,1\na,0,{blank}\na,0,0.5\n")
+    tallies = read_sheet(tmp_path / "a.csv", gt.SheetColumns()).tallies
+    assert [tally.score for tally in tallies] == [1, None, 0.5]

@@ -6,7 +6,6 @@ from itertools import pairwise
 from typing import Literal
 
 import numpy as np
-from scipy.signal import find_peaks
 
 from groundtrip.arrays import Array
 from groundtrip.data.episode import Episode
@@ -95,6 +94,8 @@ def closings(
 def _openings(command: Array) -> list[int]:
     """The frames at which the command peaks, with a real closing between any two."""
     floor = command.min() - MIN_SWING
+    from scipy.signal import find_peaks  # It takes a second to import.
+
     peaks = find_peaks(np.concatenate([[floor], command, [floor]]), prominence=MIN_SWING)[0] - 1
     openings: list[int] = []
     for peak in peaks[command[peaks] > command.min() + MIN_SWING]:

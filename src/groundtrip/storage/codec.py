@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar, get_args, get_origin
 
 import cattrs
 import numpy as np
@@ -67,7 +67,13 @@ def _converter(**options: Any) -> cattrs.Converter:
     converter.register_structure_hook(bool, _exactly)
     converter.register_structure_hook(str, _exactly)
     converter.register_structure_hook(np.ndarray, _array)
+    converter.register_structure_hook_func(lambda kind: get_origin(kind) is Literal, _choice)
     return converter
+
+
+def _choice(value: Any, kind: Any) -> Any:
+    require(value in get_args(kind), f"{value!r:.40} is none of {', '.join(map(str, get_args(kind)))}")
+    return value
 
 
 def _exactly(value: Any, kind: type) -> Any:

@@ -42,8 +42,8 @@ def without_leaps(recording: Recording) -> Recording:
 
     def leaps(episode: Episode) -> Masks:
         leaping = _leaps(episode.state, least)
-        dropped = leaping.any(axis=1) & ~episode.state.any(axis=1)  # A failed read gives 0 for every joint.
-        return np.zeros(episode.action.shape, bool), leaping | dropped[:, None]
+        leaping[leaping.any(axis=1) & ~episode.state.any(axis=1)] = True  # A failed read gives 0 for every joint.
+        return np.zeros(episode.action.shape, bool), leaping
 
     return _mended(recording, leaps, "leap away and back") if least.all() else recording
 

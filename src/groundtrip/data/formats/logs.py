@@ -88,13 +88,18 @@ def read_log(path: Path, columns: Columns, fps: float | None, mapping: ChannelMa
         action = _matrix(table, [pairing.commands[name] for name in action_names])
         state = _matrix(table, [pairing.states[name] for name in layout.states])
         others = {name: _extra(table, name) for name in extra_names}
-        clock = clock_of(table, columns.time, fps)
+        clock = clock_of(table, columns.time, fps, blanks=True)
+        untimed = ~np.isfinite(clock)
+        if untimed.any():
+            message = f"{untimed.sum()} rows of {table.path} have no time, and are left out."
+            findings.append(Finding("rows_left_out", "warning", message))
         repeats = _repeated_rows(clock, action, state)
         if repeats.any():
             message = f"{repeats.sum()} rows of {table.path} repeat the one before, and were read once."
             findings.append(Finding("rows_left_out", "warning", message))
+        is_used = ~(repeats | untimed)
         for rows in episode_rows(table):
-            rows = rows[~repeats[rows]]
+            rows = rows[is_used[rows]]
             takes.append(Take(clock[rows], action[rows], state[rows]))
             extras.append({name: values[rows] for name, values in others.items()})
     if not takes:
@@ -182,8 +187,8 @@ def _clock_name(table: Table, stated: str | None) -> str | None:
     return stated or next((name for name in table.names if name.lower() in known), None)
 
 
-def clock_of(table: Table, name: str | None, fps: float | None) -> Array:
-    """Seconds for each row. A stated rate overrides the file's own clock."""
+def clock_of(table: Table, name: str | None, fps: float | None, blanks: bool = False) -> Array:
+    """Seconds for each row. A stated rate overrides the file's own clock. With `blanks`, an empty cell is NaN."""
     if fps:
         return np.arange(table.rows) / fps
     name = _clock_name(table, name)
@@ -191,7 +196,7 @@ def clock_of(table: Table, name: str | None, fps: float | None) -> Array:
         raise GroundtripError(
             f"{table.path} has no clock among {table.names[:12]}. Name it with --time, or pass --fps."
         )
-    return table.numbers(name) * CLOCK_UNITS.get(name[-3:].lower(), 1.0)
+    return table.numbers(name, blanks) * CLOCK_UNITS.get(name[-3:].lower(), 1.0)
 
 
 def _pairings(table: Table, columns: Columns, mapping: ChannelMapping | None) -> list[_Pairing]:

@@ -26,6 +26,7 @@ YES = (
 NO = (
     "0 false f no n failure fail failed unsuccessful ko nok timeout non faux echec rate nein falsch fehler fallo ✗ ✘ ❌"
 )
+NO_SCORE = ("", "na", "nan", "none", "null")  # The first also stands for a dash.
 EVIDENCE = {
     **dict.fromkeys(("real", "robot", "hardware", "realworld", "physical"), "real"),
     **dict.fromkeys(("twin", "sim", "simulation", "simulated", "simulator", "mujoco"), "twin"),

@@ -14,6 +14,7 @@ from groundtrip.data.formats.sheet_words import (
     EVIDENCE,
     HEADERS,
     NO,
+    NO_SCORE,
     TOTALS,
     YES,
     number_in,
@@ -363,7 +364,7 @@ class _TableReader:
         return GroundtripError(f"Line {line} of {self._where} {what}.")
 
     def _score(self, cell: str, line: int) -> float | None:
-        if not cell:
+        if simple(cell) in NO_SCORE:
             return None
         score = number_in(cell.removesuffix("%").strip())
         if score is None:

@@ -23,6 +23,8 @@ ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")
 SEPARATORS = ",;\t|"
 MOST_COLUMNS = 20 * MOST_CHANNELS
 HEADER_LINES = 50  # A header is looked for within these.
+SPREADSHEET_ERRORS = ("#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!")
+BLANKS = (*pacsv.ConvertOptions().null_values, *SPREADSHEET_ERRORS, "None")
 NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,:eE+\- TZ]*")  # Or a time.
 
 
@@ -83,7 +85,8 @@ class Table:
                 column = pc.if_else(pc.equal(column, ""), None, column)
             values = column.cast(pa.float64(), safe=False).to_numpy()
         except pa.ArrowException as error:
-            raise GroundtripError(f"Column {name!r} of {self.path} holds text ({error}). Give numbers only.") from error
+            message = f"Column {name!r} of {self.path} holds text ({error}). Write plain numbers, like -1234.5."
+            raise GroundtripError(message) from error
         finite = np.isfinite(values)
         if not blanks and not finite.all():
             raise GroundtripError(
@@ -109,14 +112,14 @@ def _read_parquet(path: Path, size_budget: SizeBudget) -> pa.Table:
 
 def _read_csv(path: Path, size_budget: SizeBudget, findings: list[Finding]) -> pa.Table:
     check_size(path, MOST_TEXT_BYTES)
-    lines = [line for line in decoded(path).split("\n") if line.strip(f' "{SEPARATORS}')]
+    lines = [line for line in decoded(path).replace("−", "-").split("\n") if line.strip(f' "{SEPARATORS}')]
     if not lines:
         raise ValueError("it is empty")
     if max(map(lines[0].count, SEPARATORS)) > MOST_COLUMNS:
         raise OverLimit(f"{path} has more columns than the limit of {MOST_COLUMNS}. Keep the joints' columns.")
     header_line, separator = _header(lines[:HEADER_LINES])
     header = lines[header_line].lstrip("#% ")
-    rows = [line for line in lines[header_line + 1 :] if line != lines[header_line] and not line.startswith("#")]
+    rows = [line for line in lines[header_line + 1 :] if line != lines[header_line] and not _is_comment(line)]
     size_budget.spend(path, len(rows) * (header.count(separator) + 1))
 
     def numbers_in(row: str) -> int:
@@ -133,8 +136,12 @@ def _read_csv(path: Path, size_budget: SizeBudget, findings: list[Finding]) -> p
     return pacsv.read_csv(
         io.BytesIO("\n".join([header, *rows, ""]).encode()),
         parse_options=pacsv.ParseOptions(delimiter=separator, newlines_in_values=True),
-        convert_options=pacsv.ConvertOptions(decimal_point=point),
+        convert_options=pacsv.ConvertOptions(decimal_point=point, null_values=BLANKS),
     )
+
+
+def _is_comment(line: str) -> bool:
+    return line.startswith("#") and not line.startswith(SPREADSHEET_ERRORS)
 
 
 def _cells(line: str, separator: str) -> list[str]:
