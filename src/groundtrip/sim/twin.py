@@ -18,6 +18,7 @@ from groundtrip.sim.belt import BeltLayout
 from groundtrip.sim.converted import ConvertedRecording, convert
 from groundtrip.sim.measured import Measured, servo_rows
 from groundtrip.sim.physics import servo
+from groundtrip.sim.render.cables import Cable, random_cables
 from groundtrip.sim.render.views import View
 from groundtrip.sim.robots.robot import GRIP_FRICTION, Robot
 from groundtrip.sim.sensors.tracker import TrackerModel
@@ -189,7 +190,14 @@ class Twin:
         for name in self.cameras:
             places = [view for view in self.views if view.name == name for _ in view.episodes]
             chosen.append(places[rng.integers(len(places))].varied(rng, variation))
-        return chosen
+        cables = self._random_cables(seed) if variation and chosen else ()
+        return [replace(view, cables=view.cables + cables) for view in chosen]
+
+    def _random_cables(self, seed: int) -> tuple[Cable, ...]:
+        """The same ones for every camera."""
+        model, rng = self.robot.model, stream(seed, "cables")
+        chains = [model.dof_bodyid[self.robot.dofs[arm.joints]].tolist() for arm in self.robot.arms]
+        return tuple(cable for links in chains for cable in random_cables(model, links, self.table or 0.0, rng))
 
     def bias(self, seed: int) -> Array:
         """(J,) how far that world's servos settle from the nominal ones. An operator would see it, and aim off."""
@@ -289,10 +297,13 @@ class Twin:
             for number, view in enumerate(self.views):
                 if view.backdrop is not None:
                     Image.fromarray(view.backdrop).save(staged / f"backdrop{number}.png")
+                if view.textures.maps:
+                    maps = {name: np.ascontiguousarray(texture) for name, texture in view.textures.maps.items()}
+                    (staged / f"textures{number}.safetensors").write_bytes(save(maps))
             manifest |= _fields_except(self, "samples", "_read_record")
             manifest["robot"] = _fields_except(self.robot, "xml")
             manifest["servos"] = dict(zip(servo.PARAMETERS, self.servos, strict=True))
-            manifest["views"] = [_fields_except(view, "backdrop") for view in self.views]
+            manifest["views"] = [_fields_except(view, "textures", "backdrop") for view in self.views]
 
     @staticmethod
     def load(folder: Path | str) -> "Twin":
@@ -306,6 +317,8 @@ class Twin:
             stored["samples"] = servo_rows(load_file(folder / "worlds.safetensors"))
             for number, view in enumerate(stored.get("views", ())):
                 view["backdrop"] = _backdrop(folder / f"backdrop{number}.png")
+                textures = folder / f"textures{number}.safetensors"
+                view["textures"] = {"maps": load_file(textures) if textures.exists() else {}}
             twin = storage.decode(stored, Twin)
             _check(twin)
             return twin
@@ -366,6 +379,10 @@ def _is_possible_view(view: View) -> bool:
         and (view.dome is None or view.dome.fits(view.backdrop))
         and all(0 < side <= 2**14 for side in camera.size)
         and view.lighting.light.shape == (3,)
+        and _are_finite([view.lighting.shadow_slant], (2,))
+        and 0 <= view.lighting.softness < 10
+        and view.textures.are_possible()
+        and all(cable.is_possible() for cable in view.cables)
         and not any(amount < 0 for amount in (view.blur, view.noise, view.exposure))
     )
 

@@ -12,8 +12,18 @@ from PIL import Image
 
 from groundtrip.arrays import Array, between_frames, stream
 from groundtrip.rig.scenario import Scenario
+from groundtrip.sim.render.cables import Cable, draw_cable, hanging
+from groundtrip.sim.render.camera import Camera
 from groundtrip.sim.render.opengl import OpenGLRenderer
-from groundtrip.sim.render.rasterizer import Picture, Surfaces, add_sensor_noise, background, render
+from groundtrip.sim.render.rasterizer import (
+    Picture,
+    SurfacePoints,
+    Surfaces,
+    add_sensor_noise,
+    background,
+    render,
+    surface_points,
+)
 from groundtrip.sim.render.shapes import Triangles
 from groundtrip.sim.render.views import CONTAINER, ENTITY, ITEM, MOUNT, PALETTE, RAW_BACKDROP, SCENERY, View, item_key
 from groundtrip.sim.robots.outlines import HULL_GROUP, subtree
@@ -21,6 +31,7 @@ from groundtrip.sim.robots.robot import Robot
 from groundtrip.sim.task import Task, with_defaults
 
 LABELS = ("background", "arm", "item", "container", "other")
+_OUT_OF_SIGHT = (0, 0, 100)
 
 
 class SceneRenderer:
@@ -32,6 +43,7 @@ class SceneRenderer:
         task.place(self._batch, [scenario])
         self.qpos = self._batch.bind("qpos")[0]
         self._poses = (self._batch.bind("geom_xpos")[0], self._batch.bind("geom_xmat")[0])
+        self._body_poses = (self._batch.bind("xpos")[0], self._batch.bind("xmat")[0])
         self._batch.forward()
 
         self.names = [model.geom(geom).name for geom in range(model.ngeom)]
@@ -42,6 +54,9 @@ class SceneRenderer:
         self.sizes = self._batch.expand("geom_size")[0]
         self.shapes = Triangles.of(model, shown, self.sizes, self._batch.expand("geom_type")[0])
         self._scenery = [geom for geom, name in enumerate(self.names) if name.startswith(SCENERY)]
+        self._arm_geom = int(np.argmax(self.labels == LABELS.index("arm")))  # Cables are labelled as this one is.
+        self._mounts = [geom for geom, name in enumerate(self.names) if name.startswith(MOUNT)]
+        self._surfaces_of: dict[View, Surfaces] = {}
         self.sorted = {f"item{slot}": item.color for slot, item in enumerate(scenario.items) if item.color is not None}
         things = {"item": scenario.items, "distractor": scenario.distractors}
         self.looks = {f"{kind}{k}": one.look for kind in things for k, one in enumerate(things[kind]) if one.look}
@@ -74,7 +89,16 @@ class SceneRenderer:
         backdrop = np.full((2, 2, 3), RAW_BACKDROP, np.uint8) if view.backdrop is None else view.backdrop
         if not rides and backdrop.shape[1::-1] != view.camera.size:
             backdrop = np.array(Image.fromarray(backdrop).resize(view.camera.size, Image.Resampling.BILINEAR))
-        return Surfaces(colors, backdrop, self._floor, rides, dome=view.dome)
+        atlas = view.textures.atlas(self.texture_keys(view))
+        return Surfaces(colors, backdrop, self._floor, rides, dome=view.dome, atlas=atlas)
+
+    def texture_keys(self, view: View) -> list[str | None]:
+        """For each geom, the name of its texture: its own, or else that of its kind."""
+        keys: list[str | None] = []
+        for name, label in zip(self.names, self.labels, strict=False):
+            has_own_color = name.startswith(ENTITY) or name in self.sorted
+            keys.append(None if has_own_color else name if name in view.textures.maps else LABELS[label])
+        return keys
 
     def posed(self, qpos: Array) -> tuple[Array, Array]:
         """Every geom's position and rotation."""
@@ -82,29 +106,50 @@ class SceneRenderer:
         self._batch.forward()
         return self._poses[0].copy(), self._poses[1]
 
+    def staged(self, view: View, qpos: Array) -> tuple[Camera, Array, Array]:
+        """The camera in the base's frame, and every geom's position and rotation. What it does not see is far off."""
+        camera, (positions, rotations) = view.camera, self.posed(qpos)
+        if camera.arm is not None:
+            camera = camera.carried(*self._robot.arms[camera.arm].poses(qpos[self._robot.qpos_index]))
+            positions[self._mounts] = _OUT_OF_SIGHT  # A camera does not see its own bracket.
+        elif view.backdrop is not None:
+            positions[self._scenery] = _OUT_OF_SIGHT
+        return camera, positions, rotations
+
+    def surface_points(self, view: View, qpos: Array) -> SurfacePoints:
+        camera, positions, rotations = self.staged(view, qpos)
+        return surface_points(camera, self.shapes, positions, rotations)
+
     def picture(
         self, view: View, surfaces: Surfaces, qpos: Array, opengl_renderer: OpenGLRenderer | None = None
     ) -> Picture:
         """Before the sensor's blur and noise."""
-        camera, (positions, rotations) = view.camera, self.posed(qpos)
-        if camera.arm is not None:
-            camera = camera.carried(*self._robot.arms[camera.arm].poses(qpos[self._robot.qpos_index]))
-            if MOUNT in self.names:  # A camera does not see its own bracket.
-                positions[self.names.index(MOUNT)] = [0, 0, 100]
-        elif view.backdrop is not None:
-            positions[self._scenery] = [0, 0, 100]
+        camera, positions, rotations = self.staged(view, qpos)
         if opengl_renderer:
-            return opengl_renderer.over(
-                background(camera, surfaces), camera, positions, rotations, surfaces.colors, view.lighting
-            )
-        return render(camera, self.shapes, positions, rotations, surfaces, view.lighting)
+            empty = background(camera, surfaces)
+            picture = opengl_renderer.over(empty, camera, positions, rotations, surfaces.colors, view.lighting)
+        else:
+            picture = render(camera, self.shapes, positions, rotations, surfaces, view.lighting)
+        for cable in view.cables:
+            self._draw_cable(cable, camera, picture)
+        return picture
+
+    def _draw_cable(self, cable: Cable, camera: Camera, picture: Picture) -> None:
+        bodies = [self.model.body(name).id for name in cable.bodies]
+        positions, rotations = self._body_poses
+        points = hanging(cable, positions[bodies], rotations[bodies], self._floor)
+        seen = (points - camera.position) @ camera.rotation
+        layers = (picture.color, picture.depth, picture.geoms)
+        draw_cable(seen, cable.radius, cable.color, self._arm_geom, camera.lens, *layers)
 
     def clip(
         self, view: View, qpos: Array, fps: float, seed: int, frames: Sequence[int] | None = None, opengl: bool = False
     ) -> Iterator[Picture]:
         """What the camera records at each of the `frames`, with its latency, as (T, nq) positions go by."""
-        surfaces, rng, (width, height) = self.surfaces(view), stream(seed, view.name), view.camera.size
-        noise, geoms = _noise(width * height * 3, round(view.noise, 1)), np.unique(self.shapes.owners)
+        if view not in self._surfaces_of:  # A trial asks for one frame at a time.
+            self._surfaces_of = {**dict(list(self._surfaces_of.items())[-7:]), view: self.surfaces(view)}
+        surfaces, rng, (width, height) = self._surfaces_of[view], stream(seed, view.name), view.camera.size
+        noise, geoms = _noise(width * height * 3, round(view.noise, 1)), self.shapes.mesh.geoms
         moments = np.array(range(len(qpos)) if frames is None else frames) - view.camera.latency * fps
         with (
             closing(OpenGLRenderer(self.model, geoms, self.sizes, view.camera.size))

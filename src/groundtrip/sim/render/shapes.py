@@ -3,12 +3,14 @@
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import mujoco
 import numpy as np
 from scipy.spatial import ConvexHull
 
 from groundtrip.arrays import Array
+from groundtrip.sim.render.mesh import Mesh, mesh_from
 
 CELL = 0.005
 FEW_FACES = 300  # A mesh with no more is left as it is.
@@ -23,6 +25,10 @@ class Triangles:
     vertices: Array  # (V, 3)
     faces: Array  # (F, 3)
     owners: Array  # (V,) each vertex's geom.
+
+    @cached_property
+    def mesh(self) -> Mesh:
+        return mesh_from(self.vertices, self.faces, self.owners)
 
     @staticmethod
     def of(
@@ -44,16 +50,19 @@ def mesh_of(model: mujoco.MjModel, mesh: int) -> tuple[Array, Array]:
 
 
 def triangles(model: mujoco.MjModel, geom: int, size: Array, kind: int | None = None) -> tuple[Array, Array]:
-    turn, kind = np.linspace(0, 2 * np.pi, 14, endpoint=False), model.geom_type[geom] if kind is None else kind
-    ring = np.column_stack([np.cos(turn), np.sin(turn), 0 * turn])
-    ball = np.vstack([ring * np.cos(up) + [0, 0, np.sin(up)] for up in np.linspace(-1.35, 1.35, 6)])
-    if kind == _GEOM.mjGEOM_MESH:
+    kind = int(model.geom_type[geom] if kind is None else kind)
+    if kind == int(_GEOM.mjGEOM_MESH):
         return mesh_of(model, model.geom_dataid[geom])
-    if kind == _GEOM.mjGEOM_CYLINDER:
-        return hull(np.vstack([ring * size[0] + [0, 0, end * size[1]] for end in (-1, 1)]))
-    if int(kind) in (int(_GEOM.mjGEOM_SPHERE), int(_GEOM.mjGEOM_CAPSULE)):
-        return hull(ball * size[0] + np.sign(ball) * [0, 0, size[1] * (kind == _GEOM.mjGEOM_CAPSULE)])
-    return hull(size * (ball if kind == _GEOM.mjGEOM_ELLIPSOID else CORNERS))
+    if kind == int(_GEOM.mjGEOM_CYLINDER):
+        return _CYLINDER[0] * size[[0, 0, 1]], _CYLINDER[1]
+    ball, faces = _BALL
+    if kind == int(_GEOM.mjGEOM_SPHERE):
+        return ball * size[0], faces
+    if kind == int(_GEOM.mjGEOM_CAPSULE):
+        return ball * size[0] + np.sign(ball) * [0, 0, size[1]], faces
+    if kind == int(_GEOM.mjGEOM_ELLIPSOID):
+        return ball * size, faces
+    return CORNERS * size, _BOX[1]
 
 
 def hull(points: Array) -> tuple[Array, Array]:
@@ -61,6 +70,18 @@ def hull(points: Array) -> tuple[Array, Array]:
     a, b, c = points[found.simplices].transpose(1, 0, 2)
     outward = (np.cross(b - a, c - a) * found.equations[:, :3]).sum(axis=1) > 0
     return points, np.where(outward[:, None], found.simplices, found.simplices[:, ::-1]).astype(int)
+
+
+def _rings(sides: int, radii: Array, heights: Array) -> Array:
+    turn = np.linspace(0, 2 * np.pi, sides, endpoint=False)
+    ring = np.column_stack([np.cos(turn), np.sin(turn), 0 * turn])
+    return np.vstack([ring * radius + [0, 0, height] for radius, height in zip(radii, heights, strict=True)])
+
+
+_LATITUDES = np.linspace(-1.4, 1.4, 10)
+_BALL = hull(_rings(20, np.cos(_LATITUDES), np.sin(_LATITUDES)))
+_CYLINDER = hull(_rings(32, np.ones(2), np.array([-1, 1])))
+_BOX = hull(CORNERS)
 
 
 def simplified(vertices: Array, faces: Array) -> tuple[Array, Array]:

@@ -7,9 +7,11 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from groundtrip.arrays import Array
+from groundtrip.sim.render.cables import Cable
 from groundtrip.sim.render.camera import Camera
 from groundtrip.sim.render.rasterizer import Lighting
 from groundtrip.sim.render.surroundings import Dome
+from groundtrip.sim.render.textures import Textures
 
 ITEM, CONTAINER = "item", "container"
 MOUNT = "camera_mount"  # The name of a geom that stands for a wrist camera and its bracket.
@@ -36,6 +38,8 @@ class View:
     exposure: float = 0.0  # The deviation of its gain from frame to frame.
     gains: Array = field(default_factory=lambda: np.ones(3))
     dome: Dome | None = None  # Without one, a wrist camera's backdrop is the table seen from above.
+    textures: Textures = field(default_factory=Textures)
+    cables: tuple[Cable, ...] = ()
 
     def raw(self) -> "View":
         """The same camera, with the model file's colors on a plain ground."""
@@ -53,13 +57,18 @@ class View:
         tint, shadow = np.exp(width * (rng.normal(0, 0.06) + rng.normal(0, 0.03, 3))), self.lighting.shadow
         own = {name: np.exp(width * rng.normal(0, 0.06, 3)) for name in (ITEM, CONTAINER)}
         light = light + width * rng.normal(0, 0.2 * np.linalg.norm(light), 3)
+        lighting = replace(
+            self.lighting,
+            light=light,
+            shadow=min(shadow * float(np.exp(width * rng.normal(0, 0.3))), 0.8),
+            softness=self.lighting.softness * float(np.exp(width * rng.normal(0, 0.25))),
+            slant=self.lighting.shadow_slant + width * rng.normal(0, 0.12, 2),
+        )
         return replace(
             self,
             camera=camera,
             colors={name: color * own.get(name, tint) for name, color in self.colors.items()},
-            lighting=replace(
-                self.lighting, light=light, shadow=min(shadow * float(np.exp(width * rng.normal(0, 0.3))), 0.8)
-            ),
+            lighting=lighting,
             blur=self.blur * float(np.exp(width * rng.normal(0, 0.2))),
             gains=np.exp(width * (rng.normal(0, 0.03 + self.exposure) + rng.normal(0, 0.015, 3))),
             dome=self.dome and self.dome.varied(rng, width),
