@@ -40,7 +40,7 @@ def random_cables(model: mujoco.MjModel, links: Sequence[int], table: float, rng
     mujoco.mj_kinematics(model, rest)
     cables = []
     for _ in range(rng.integers(3) if len(links) > 2 and all(names) else 0):
-        start = rng.integers(max(len(links) - 3, 1), len(links))
+        start = int(rng.integers(max(len(links) - 3, 1), len(links)))
         tied = [start, *(link for link in range(start - 1, 0, -1) if rng.random() < 0.5)]
         side = rng.normal(size=3)
         directions = side / np.linalg.norm(side) + rng.normal(0, 0.3, (len(tied), 3))

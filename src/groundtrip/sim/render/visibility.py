@@ -158,7 +158,7 @@ def _fill_bent(
     A corner is its column, row and inverse depth, and its x and y at a depth of one. Whether an edge is split
     depends on that edge alone, so the faces on its two sides agree and leave no crack.
     """
-    count = np.int64(0)  # What lies before the camera has up to four corners. The fourth begins a second triangle.
+    count = 0  # What lies before the camera has up to four corners. The fourth begins a second triangle.
     for p, q in ((a, b), (b, c), (c, a)):
         if local[p, 2] >= NEAR:
             nearness = 1 / local[p, 2]
@@ -179,7 +179,7 @@ def _fill_bent(
             continue
         if min(piece[0, 4], piece[1, 4], piece[2, 4]) > high or max(piece[0, 4], piece[1, 4], piece[2, 4]) < -high:
             continue
-        start, length = np.int64(0), 0.0
+        start, length = 0, 0.0
         for k in range(3):
             if _edge_length(piece, k, (k + 1) % 3) > length:
                 start, length = k, _edge_length(piece, k, (k + 1) % 3)
