@@ -289,3 +289,11 @@ def test_a_new_zero_shows_among_real_demos_that_vary(data, joint, degrees):
     [(column, episodes, _)] = shifted_joints(changed(clean, [4, 5], shift, shift))
     assert (column, episodes) == (joint, [4, 5])
     assert not list(shifted_joints(clean))
+
+
+@pytest.mark.parametrize(("name", "arm"), [("so100-video", "both"), ("so101-desk", "left"), ("so101-desk", "right")])
+def test_no_stretch_of_one_real_session_shows_a_new_zero(data, name, arm):
+    clean = gt.read(data / name, arm=arm)
+    for count in (4, 5, 6, 10):
+        for first in range(len(clean.episodes) - count + 1):
+            assert not list(shifted_joints(clean.only_episodes(range(first, first + count)))), (first, count)

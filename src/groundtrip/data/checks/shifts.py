@@ -42,6 +42,11 @@ class _Split:
     def is_lone(self) -> bool:
         return min(len(self.before), len(self.after)) == 1
 
+    @property
+    def caution(self) -> float:
+        """By how much a shift must be larger to count. Two episodes can lie together by chance."""
+        return 1.5 if min(len(self.before), len(self.after)) == 2 else 1.0
+
     def smaller_side(self, indices: list[int]) -> list[int]:
         return indices[len(self.before) :] if len(self.before) >= len(self.after) else indices[: len(self.before)]
 
@@ -67,7 +72,7 @@ def _from_steady_start(split: _Split) -> str | None:
     """The start has clearly moved, and the ends of the motion have gone with it or changed sides."""
     scatter = np.maximum(_scatter(split.before), _scatter(split.after))
     shift = abs(split.shifts[START])
-    if shift < max(LEAST_SHIFT_DEG * (4 if split.is_lone else 1), 8 * scatter[START]):
+    if shift < split.caution * max(LEAST_SHIFT_DEG * (4 if split.is_lone else 1), 8 * scatter[START]):
         return None
     allowed = 0.15 * shift + 3 * scatter
     strictly_allowed = np.minimum(allowed, 0.5 * shift)
@@ -84,7 +89,7 @@ def _from_level(split: _Split) -> str | None:
     """Each mark varies, but their mean has clearly moved, and all three with it."""
     scatter = max(_scatter(side.mean(axis=1)) for side in (split.before, split.after))
     shift = split.shifts.mean()
-    is_clear = not split.is_lone and abs(shift) > max(LEAST_LOOSE_SHIFT_DEG, 6 * scatter)
+    is_clear = not split.is_lone and abs(shift) > split.caution * max(LEAST_LOOSE_SHIFT_DEG, 6 * scatter)
     return _shifted_by(shift) if is_clear and (np.abs(split.shifts - shift) < 0.5 * abs(shift)).all() else None
 
 
