@@ -19,7 +19,7 @@ from groundtrip.sim.measured import HeldOutSlice
 from groundtrip.sim.robots.models import robot_of
 from groundtrip.sim.robots.robot import Robot
 from groundtrip.sim.twin import Range, Twin, stock_servos
-from groundtrip.world.cameras.grounding import CameraFit, locate, read_calibrations, with_views
+from groundtrip.world.cameras.grounding import CameraFit, locate, read_calibrations, with_views, with_wrists
 from groundtrip.world.examination import examine, long_enough, with_ranges
 from groundtrip.world.export import play_plain
 from groundtrip.world.geometry import ground_geometry
@@ -74,14 +74,17 @@ def fit(recording: Recording, robot: Robot | None = None, settings: FitSettings 
         if recording.filmed and robot.arms:
             record["findings"] += check_videos(recording)
             cameras = locate(robot, joint_map, recording, given_cameras, settings.seed)
+            cameras = with_wrists(cameras, recording, given_cameras, settings.seed)
             # The held-out fit takes only the joints' signs from the videos, which cover the held-out episodes too.
             signs = np.sign(cameras.joint_map.scale / joint_map.scale)
             joint_map = replace(joint_map, scale=signs * joint_map.scale, zero=signs * joint_map.zero)
             record["reversed_joints"] = [joint for joint, sign in zip(robot.joints, signs, strict=True) if sign < 0]
 
         stock = _stock_twin(recording, cameras.robot, cameras.joint_map, record, cameras.zeros)
+        if cameras.wrists and cameras.wrists.table is not None:
+            stock = replace(stock, table=cameras.wrists.table)
         has_commands = stock.measured.servos_fitted
-        if not has_commands and stock.table is None and not cameras.fixed:
+        if not has_commands and stock.table is None and not cameras.fixed and not cameras.riding:
             raise GroundtripError(f"{COPIED.message} There are no grasps to fit the geometry to either.")
         doubts = geometry_findings(stock, stock.episodes_of(recording))
         scores = {}

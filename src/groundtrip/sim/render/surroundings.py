@@ -71,7 +71,7 @@ def _paint_dome(
     """The origin is on the table, `eye` meters under the panorama's viewpoint."""
     real = np.float32  # Single precision lets the first loop over a row run in vector registers.
     px, py, pz, height = real(position[0]), real(position[1]), real(max(position[2], 1e-3)), real(eye)
-    inside = real(max(radius**2 - px * px - py * py - pz * pz, 1e-3))
+    inside = real(max(radius**2 - (position**2).sum(), 1e-3))
     axes, half, last = rotation.astype(real), real(len(texture) / 2), real(len(texture) - 1.01)
     across, down = np.empty(color.shape[1], real), np.empty(color.shape[1], real)
     for row in range(color.shape[0]):

@@ -24,6 +24,7 @@ from groundtrip.world.cameras.footage import EpisodeFrames, placements, rides_on
 from groundtrip.world.cameras.polish import polished
 from groundtrip.world.cameras.scene.lifting import with_fixed_views
 from groundtrip.world.cameras.wrist.grounding import with_wrist_views
+from groundtrip.world.cameras.wrist.locating import Wrists, locate_wrists
 
 MIN_OVERLAP = 0.45  # Of the fitted outline with the pixels taken for the arm.
 MOST_STATIONS = 6
@@ -38,6 +39,7 @@ class CameraFit:
     fixed: list[tuple[View, list[EpisodeFrames]]] = field(default_factory=list)
     riding: list[str] = field(default_factory=list)
     rows: list[dict[str, Any]] = field(default_factory=list)  # What to say of each camera in each place.
+    wrists: Wrists | None = None  # Once the `riding` cameras have been sought.
 
 
 def read_calibrations(path: Path | None, recording: Recording, arms: int) -> dict[str, Camera]:
@@ -119,6 +121,15 @@ def locate(
     return CameraFit(robot, joint_map, riding=riding, rows=rows)
 
 
+def with_wrists(
+    located: CameraFit, recording: Recording, given: Mapping[str, Camera], seed: int, refine: bool = False
+) -> CameraFit:
+    """With the riding cameras found too, and the joints as they have corrected them."""
+    robot, joint_map, zeros = located.robot, located.joint_map, located.zeros
+    wrists = locate_wrists(robot, joint_map, recording, located.riding, zeros, given, refine, seed)
+    return replace(located, joint_map=wrists.joint_map, zeros=wrists.zeros, wrists=wrists)
+
+
 def _first_grasps(robot: Robot, episodes: list[Episode]) -> dict[int, int]:
     """Tracked objects may move, and then do not start where they are grasped."""
     if OBJECTS in episodes[0].extras:
@@ -178,7 +189,7 @@ def with_views(twin: Twin, located: CameraFit, recording: Recording, given: Mapp
     """The twin with a view for each grounded camera and place, and the sizes of what they show."""
     twin = with_fixed_views(twin, located.fixed, recording)
     shared = {key: color for view in twin.views for key, color in view.colors.items() if key == CONTAINER}
-    twin, wrist_rows = with_wrist_views(twin, recording, located.riding, given, shared, seed)
+    twin, wrist_rows = with_wrist_views(twin, recording, located.wrists or Wrists(twin.joint_map, {}), given, shared)
     rows = [*located.rows, *wrist_rows]
     findings = [*twin.record["findings"], *_findings(rows)]
     twin = replace(twin, measured=replace(twin.measured, cameras_sought=True))

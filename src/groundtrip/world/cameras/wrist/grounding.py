@@ -1,52 +1,150 @@
-"""The step of a fit that gives each camera on a hand its view."""
+"""The step of a fit that gives each camera on a hand its view: the table, the room, the fingers and what they hold."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import groupby
 from typing import Any
 
+import cv2
+import numpy as np
+
 from groundtrip.arrays import Array
-from groundtrip.data.episode import Recording
-from groundtrip.reconstruct.carries import find_demos
+from groundtrip.data.episode import Episode, Recording
+from groundtrip.data.formats.video import read_frames
+from groundtrip.reconstruct.posing import PosedEpisode, demos_to_pose
 from groundtrip.sim.render.camera import Camera
-from groundtrip.sim.render.views import View
+from groundtrip.sim.render.scene_renderer import LABELS
+from groundtrip.sim.render.surroundings import Dome
+from groundtrip.sim.render.views import CONTAINER, ITEM, View
 from groundtrip.sim.twin import Twin
-from groundtrip.world.cameras.wrist.mount import fit_wrist
+from groundtrip.world.cameras.surfaces import with_surfaces
+from groundtrip.world.cameras.wrist.bursts import evenly
+from groundtrip.world.cameras.wrist.fingers import rolled
+from groundtrip.world.cameras.wrist.hand_eye import Mount
+from groundtrip.world.cameras.wrist.locating import Still, Wrists
+from groundtrip.world.cameras.wrist.mount import WristFit
+from groundtrip.world.cameras.wrist.panorama import Shot, paint_panorama
+
+MARGIN = 0.06  # Picture widths around the twin's things, within which the real ones may lie.
+ROOM = 3.0  # The dome's radius, in reaches of the camera from the base.
+MOST_HAND_PICTURES = 16
 
 
 def with_wrist_views(
-    twin: Twin,
-    recording: Recording,
-    names: Sequence[str],
-    given: Mapping[str, Camera],
-    colors: Mapping[str, Array],
-    seed: int,
-    refine: bool = False,
+    twin: Twin, recording: Recording, wrists: Wrists, given: Mapping[str, Camera], colors: Mapping[str, Array]
 ) -> tuple[Twin, list[dict[str, Any]]]:
-    """The twin with a view added for each named camera that the joints explain, and a report row for every one.
+    """The twin with a view added for each camera that was located, and a report row for every one.
 
     `twin.views` holds the fixed cameras' views, and `colors` what those saw of things such as a container.
     """
-    episodes = {episode.index: episode for episode in twin.episodes_of(recording)}
-    demos = find_demos(twin, list(episodes.values()))[0] if names and twin.measured.joint_zeros else []
+    episodes = {episode.index: episode for episode in twin.episodes_of(recording)} if wrists.fits else {}
     rows = []
-    for name in names:
-        side = next((k for k, arm in enumerate(twin.robot.arms) if arm.prefix and arm.prefix[:-1] in name), 0)
-        side = (given[name].arm or 0) if name in given else side
-        firsts = {demo.episode: carry for demo in demos for carry in demo.carries[::-1] if carry.item.arm == side}
-        carries = [(episodes[index], carry) for index, carry in firsts.items()]
-        view, miss = None, None
-        if carries:
-            view, miss = fit_wrist(twin, name, recording.filmed[name], carries, given.get(name), seed)
-        if name in given and not view:
-            view = View(name, given[name], ())
-        row = {"camera": name, "episodes": list(episodes), "grounded": view is not None, "note": ""}
-        if view:
-            view = replace(view, episodes=tuple(episodes), colors={**view.colors, **colors})
-            twin = replace(twin, views=(*twin.views, view))
-            camera = view.camera
-            row |= {"kind": "wrist", "miss": miss, "given": name in given, "position_m": camera.position}
+    for name, fit in wrists.fits.items():
+        row = {"camera": name, "episodes": list(episodes), "grounded": fit.mount is not None, "note": fit.doubt or ""}
+        row |= _evidence(fit)
+        if fit.mount:
+            camera = fit.mount.camera if name in given else _on_the_twins_hand(twin, wrists, fit.mount.camera)
+            view = _dressed(twin, View(name, camera, tuple(episodes)), episodes, wrists.stills[name], fit, colors)
+            camera = camera.resized(recording.filmed[name])
+            twin = replace(twin, views=(*twin.views, replace(view, camera=camera)))
+            row |= {"given": name in given, "position_m": camera.position}
             row |= {"focal_px": camera.focal, "latency_s": camera.latency}
-        else:
-            row["note"] = "it moves, and does not show a carried object that the arm's poses explain"
         rows.append(row)
     return twin, rows
+
+
+def _evidence(fit: WristFit) -> dict[str, Any]:
+    evidence = fit.evidence
+    return {
+        "kind": "wrist",
+        "miss": evidence and evidence.miss,
+        "explained": evidence and evidence.explained,
+        "explained_by_chance": evidence and evidence.chance,
+        "finger_mismatch": fit.finger_mismatch,
+        "table_m": fit.level and fit.level.height,
+    }
+
+
+def _on_the_twins_hand(twin: Twin, wrists: Wrists, camera: Camera) -> Camera:
+    """Where no fingers were seen, the grasps have set the hand's roll since the camera was found."""
+    arm, joints = twin.robot.arms[camera.arm or 0], len(twin.robot.joints)
+    shift = (twin.joint_map.zero - wrists.joint_map.zero)[arm.joints[-1]]
+    return rolled(Mount(camera, np.ones(joints), np.zeros(joints)), arm, shift).camera
+
+
+def _dressed(
+    twin: Twin,
+    view: View,
+    episodes: Mapping[int, Episode],
+    stills: Sequence[Still],
+    fit: WristFit,
+    colors: Mapping[str, Array],
+) -> View:
+    pictures, labels = _real_and_labelled(twin, view, episodes, stills)
+    shots = [Shot(still.camera, *pair) for still, *pair in zip(stills, pictures, map(_empty, labels), strict=True)]
+    dome = _dome(stills, twin.table if twin.table is not None or not fit.level else fit.level.height)
+    view = replace(view, dome=dome, backdrop=paint_panorama(dome, shots, _fixed_backgrounds(twin)))
+
+    things = {**colors, **_colors_of_things(pictures, labels)}
+    item_pixels = (labels == LABELS.index(ITEM)).sum(axis=(1, 2))
+    bare = np.flatnonzero(item_pixels <= np.quantile(item_pixels, 0.3))
+    bare = bare[evenly(len(bare), MOST_HAND_PICTURES)]
+    delay = view.camera.latency * twin.fps
+    angles = np.concatenate([episodes[stills[k].episode].state_at(np.array([stills[k].frame - delay])) for k in bare])
+    return with_surfaces(twin, view, pictures[bare], angles, things)
+
+
+def _real_and_labelled(
+    twin: Twin, view: View, episodes: Mapping[int, Episode], stills: Sequence[Still]
+) -> tuple[Array, Array]:
+    """The stills' pictures, and what the twin shows at each of their pixels."""
+    demos = demos_to_pose(twin, list(episodes.values())) if twin.measured.joint_zeros else {}
+    pictures, labels = [], []
+    for index, group in groupby(stills, key=lambda still: still.episode):
+        frames = [still.frame for still in group]
+        posed = PosedEpisode(twin, episodes[index], demos.get(index))
+        pictures.append(read_frames(episodes[index], view.name, view.camera.size, frames))
+        labels += [posed.renderer.labels[picture.geoms] for picture in posed.pictures(view, frames)]
+    return np.concatenate(pictures), np.array(labels)
+
+
+def _empty(labels: Array) -> Array:
+    """The pixels well away from the twin's things, and from whatever may be between the fingers."""
+    covered = (labels != LABELS.index("background")).view(np.uint8)
+    if (hand := cv2.findNonZero((labels == LABELS.index("arm")).view(np.uint8))) is not None:
+        cv2.fillConvexPoly(covered, cv2.convexHull(hand), (1,))
+    return np.asarray(cv2.distanceTransform(1 - covered, cv2.DIST_L2, 3) > MARGIN * labels.shape[1])
+
+
+def _dome(stills: Sequence[Still], table: float | None) -> Dome:
+    """Its panorama is seen from over the middle of what the camera looks at."""
+    positions = np.array([still.camera.position for still in stills])
+    ahead = np.array([still.camera.rotation[:, 2] for still in stills])
+    reach = float(np.linalg.norm(positions, axis=1).max())
+    table = min(0.0, float(positions[:, 2].min()) - 0.2) if table is None else table
+    height = float(np.median(positions[:, 2]) - table)
+    centre = np.median(positions + height * ahead, axis=0)
+    eye = np.append(centre[:2], table + np.clip(1.5 * height, 0.4 * reach, 1.5 * reach))
+    return Dome(eye, table, ROOM * reach)
+
+
+def _fixed_backgrounds(twin: Twin) -> list[Shot]:
+    """Those of the most episodes come first."""
+    shots = []
+    for view in sorted(twin.views, key=lambda view: -len(view.episodes)):
+        if view.camera.arm is None and view.backdrop is not None:
+            height, width = view.backdrop.shape[:2]
+            shots.append(Shot(view.camera.resized((width, height)), view.backdrop, np.ones((height, width), bool)))
+    return shots
+
+
+def _colors_of_things(pictures: Array, labels: Array) -> dict[str, Array]:
+    """Each camera has a white balance of its own, so the other cameras' colors will not do."""
+    pixels = defaultdict(list)
+    for picture, labelled in zip(pictures, labels, strict=True):
+        for name in (ITEM, CONTAINER):
+            core = cv2.erode((labelled == LABELS.index(name)).view(np.uint8), np.ones((11, 11), np.uint8))
+            pixels[name].append(picture[core > 0][::7])
+    stacked = {name: np.concatenate(parts) for name, parts in pixels.items()}
+    return {name: np.median(own, axis=0) for name, own in stacked.items() if len(own) > 100}

@@ -1,197 +1,151 @@
-"""Find a wrist camera's mount from the object, which the arm's pose locates, and from the fingers."""
+"""Fit one wrist camera: from how the scene moves in its pictures, and from the fingers, which do not."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 
 import numpy as np
-from scipy.ndimage import gaussian_filter, label, maximum_filter, minimum_filter
-from scipy.spatial.transform import Rotation
 
-from groundtrip.arrays import Array, thinned
+from groundtrip.arrays import Array, arc_length
 from groundtrip.data.episode import Episode
-from groundtrip.data.formats.video import read_frames
-from groundtrip.reconstruct.scene import Carry
 from groundtrip.sim.render.camera import Camera
-from groundtrip.sim.render.surroundings import FLOOR_EXTENT
-from groundtrip.sim.render.views import ITEM, View
-from groundtrip.sim.twin import Twin
-from groundtrip.world.cameras import evidence
-from groundtrip.world.cameras.fixed import minimize
-from groundtrip.world.cameras.outline import Outline
-from groundtrip.world.cameras.surfaces import with_surfaces
+from groundtrip.sim.robots.robot import Robot
+from groundtrip.world.cameras.wrist.adjustment import ZEROS, Adjusted, Prior, adjust
+from groundtrip.world.cameras.wrist.bursts import Burst, evenly
+from groundtrip.world.cameras.wrist.fingers import FingerView, finger_views, matched_outlines, search_fingers
+from groundtrip.world.cameras.wrist.hand_eye import HandMotion, Mount, TrackErrors
+from groundtrip.world.cameras.wrist.play import adjust_with_play
+from groundtrip.world.cameras.wrist.search import search_mount, usual_mount
+from groundtrip.world.cameras.wrist.steady import steady_edges
+from groundtrip.world.cameras.wrist.table import Level, commonest_level
+from groundtrip.world.cameras.wrist.tracks import Tracks, track_points
+from groundtrip.world.cameras.wrist.verdict import Evidence, evidence_for, why_impossible
 
-WIDTH = 160
-MOST_EPISODES = 12
-MAX_MISS = 0.15  # The object's median reprojection error, in picture widths, above which the mount is not trusted.
-CELLS = 96
+LEAST_TRACKS, MOST_TRACKS = 40, 2500
+LEAST_BURSTS = 3
+HOPELESS = 0.08  # The share of the tracks that the search must explain, for its mount to be worth refining.
+MOST_MISMATCH = 0.25  # Of the fingers, above which the edges that stay put are taken for something else.
+ANY_ROLL = 1.0  # Radians. A hand may be screwed on, or calibrated, at any angle.
+WELL_DETERMINED = np.radians(2.0)
+SCENE_STEP = 0.01  # Meters by which the scene must go by, at a usual distance, for a picture to count as new.
+USUAL_DISTANCE = 0.2
 
 
 @dataclass(frozen=True, eq=False)
-class _Reel:
-    """Every third frame of one carry's episode."""
+class Unknowns:
+    """What the fit may change about the joints."""
 
-    episode: Episode
-    carry: Carry
-    frames: Array
-    pictures: Array
+    reversible: Sequence[int] = ()
+    zeros: Array = field(default_factory=lambda: np.zeros(()))  # (J,) deviations in radians; 0 for one that is known.
+    rolls: Sequence[int] = ()  # The last joints whose zeros the fingers may set.
 
-    def during(self, start: float, stop: float) -> Array:
-        return self.pictures[(self.frames >= start) & (self.frames <= max(stop, start + 3))]
+
+@dataclass(frozen=True, eq=False)
+class WristFit:
+    mount: Mount | None  # At the bursts' size. None if the camera could not be found.
+    doubt: str | None = None  # Why not, or what is wrong with a given one.
+    evidence: Evidence | None = None
+    finger_mismatch: float | None = None  # From 0 to 1, if the fingers were found.
+    measured: Sequence[int] = ()  # The joints whose zeros the mount holds.
+    level: Level | None = None
 
 
 def fit_wrist(
-    twin: Twin,
-    name: str,
-    size: tuple[int, int],
-    carries: Sequence[tuple[Episode, Carry]],
-    given: Camera | None,
+    robot: Robot,
+    episodes: Sequence[Episode],
+    fps: float,
+    bursts: Sequence[Burst],
+    unknowns: Unknowns,
+    given: Camera | None = None,
+    refine: bool = False,
+    seed: int = 0,
+) -> WristFit:
+    """Episodes are in the model's angles. A `given` camera is only judged, unless it is to be refined."""
+    size, joints = bursts[0].size, len(robot.joints)
+    by_index = {episode.index: episode for episode in episodes}
+    motions = [HandMotion.of(arm, fps, by_index, bursts) for arm in robot.arms]
+    calibrated = Mount(given.resized(size), np.ones(joints), np.zeros(joints)) if given else None
+    tracks = track_points(bursts)
+    tracks = tracks[evenly(len(tracks), MOST_TRACKS)]
+    if len(tracks) < LEAST_TRACKS or len(np.unique(tracks.bursts)) < LEAST_BURSTS:
+        return WristFit(calibrated, "too little that moves can be followed in its pictures")
+
+    start = calibrated or _on_some_arm(tracks, motions, size, unknowns)
+    number = start.camera.arm or 0
+    motion, usual = motions[number], calibrated or usual_mount(size, number, joints)
+    if calibrated and not refine:
+        return _as_given(calibrated, tracks, motion)
+    evidence = evidence_for(start, tracks, motion, Prior(usual))
+    found = WristFit(None, evidence.doubt, evidence)
+    if evidence.explained > HOPELESS:
+        found = _refined(robot, start, TrackErrors(tracks, motion), bursts, usual, unknowns, seed)
+    return _as_given(calibrated, tracks, motion) if calibrated and not found.mount else found
+
+
+def _as_given(mount: Mount, tracks: Tracks, motion: HandMotion) -> WristFit:
+    evidence = evidence_for(mount, tracks, motion, None)
+    return WristFit(mount, evidence.doubt, evidence)
+
+
+def _on_some_arm(tracks: Tracks, motions: Sequence[HandMotion], size: tuple[int, int], unknowns: Unknowns) -> Mount:
+    found = []
+    for number, motion in enumerate(motions):
+        reversible = [joint for joint in unknowns.reversible if joint in motion.arm.joints]
+        found.append(search_mount(tracks, motion, usual_mount(size, number, motion.states.shape[1]), reversible))
+    return min(found, key=lambda adjusted: adjusted.cost).mount
+
+
+def _refined(
+    robot: Robot,
+    start: Mount,
+    errors: TrackErrors,
+    bursts: Sequence[Burst],
+    usual: Mount,
+    unknowns: Unknowns,
     seed: int,
-) -> tuple[View | None, float | None]:
-    """The view, if the mount can be found, and the object's reprojection error in picture widths."""
-    small, reels = (WIDTH, round(WIDTH * size[1] / size[0])), []
-    for episode, carry in thinned(carries, MOST_EPISODES):
-        frames = np.arange(0, len(episode), 3)
-        reels.append(_Reel(episode, carry, frames, read_frames(episode, name, small, frames.tolist())))
-    thirds = [(r, (r.carry.release - r.carry.grasp) / 3) for r in reels]
-    held = np.array([np.median(r.during(r.carry.grasp + t, r.carry.grasp + 2 * t), axis=0) for r, t in thirds]).astype(
-        np.uint8
-    )
-    empty = np.array([reel.pictures[0] for reel in reels])
-    # In every carry the hand adds the same two things to the picture: the object, and beside it the moving finger.
-    holding, bare = (np.median(stack, axis=0).astype(np.uint8) for stack in (held, empty))
-    added, table = minimum_filter(evidence.changed(holding, bare), 3), np.median(bare, axis=(0, 1))
-    if added.mean() < 0.003:
-        return None, None
-    bins, is_item = (
-        evidence.color_bins(np.concatenate([held, empty])),
-        evidence.like(np.median(holding[added], axis=0), table),
-    )
-    finger = added & ~maximum_filter(is_item[evidence.color_bins(holding)], 9)
-    is_finger = evidence.like(np.median(holding[finger], axis=0), table) if finger.any() else np.zeros_like(is_item)
-    fingers = np.where(is_finger[bins], 1.0, -0.3 * ~is_item[bins])
+) -> WristFit:
+    arm = errors.motion.arm
+    roll = arm.joints[-1]
+    # Tracks say little of where along its axis the camera sits, so it stays near the hand until the fingers are found.
+    mount = adjust_with_play(start, errors, Prior(usual, position=0.015), 8, lambda _: []).mount
+    mount, fingers, mismatch = _with_fingers(robot, mount, errors.motion, bursts, roll in unknowns.rolls, seed)
 
-    mount = _Mount(twin, reels, is_item, fingers, small)
-    if given is None and len(mount.blobs) < 10:
-        return None, None
-    camera = given.resized(small) if given else mount.search(seed)
-    miss = float(np.median(np.linalg.norm(mount.misses(camera)[:, :2], axis=1))) if len(mount.blobs) else None
-    if given is None and (miss or 1) > MAX_MISS:
-        return None, miss
-    view = View(name, camera, tuple(episode.index for episode, _ in carries), _floor(twin, camera, reels, is_item))
-    things = {ITEM: np.median(holding[added], axis=0)}
-    view = with_surfaces(twin, view, empty, np.array([reel.episode.state[0] for reel in reels]), things)
-    if finger.any():
-        tint = np.median(holding[finger], axis=0)
-        view = replace(view, colors={key: color if key in things else tint for key, color in view.colors.items()})
-    return replace(view, camera=given or camera.resized(size)), miss
+    zeros = np.where(np.isin(range(len(mount.zeros)), arm.joints[1:-1]), unknowns.zeros, 0.0)
+    zeros[roll] = ANY_ROLL if fingers and roll in unknowns.rolls else 0.0
 
-
-class _Mount:
-    def __init__(
-        self, twin: Twin, reels: Sequence[_Reel], is_item: Array, fingers: Array, size: tuple[int, int]
-    ) -> None:
-        self._twin, self._size, self._outline, self._reels = twin, size, Outline.of(twin.robot), reels
-        self._number = reels[0].carry.item.arm
-        self._arm = twin.robot.arms[self._number]
-        found = [
-            (k, frame, *blob)
-            for k, reel in enumerate(reels)
-            for frame, picture in zip(reel.frames, reel.pictures, strict=True)
-            if reel.carry.start <= frame <= reel.carry.first_try
-            for blob in _whole_patch(is_item[evidence.color_bins(picture)])
-        ]
-        self.blobs = np.reshape(found, (-1, 5))  # Reel, frame, column, row, diameter.
-        self._angles = np.zeros((2 * len(reels), len(twin.robot.joints)))
-        jaws = [self._arm.angle(r.carry.item.size[1]) for r in reels] + [
-            r.episode.state[0, self._arm.gripper] for r in reels
-        ]
-        self._angles[:, self._arm.gripper] = jaws
-        self._sums = np.pad(np.cumsum(fingers, axis=2, dtype=np.float32), ((0, 0), (0, 0), (1, 0)))
-        self._most, self._rest = max(np.maximum(fingers, 0).sum(), 1), self._arm.poses(self._angles[0])
-        self._latencies = np.linspace(-0.1, 0.5, 19)
-        self._in_hand = np.array([self._item_in_hand(latency) for latency in self._latencies])
-
-    def _item_in_hand(self, latency: float) -> Array:
-        rows = []
-        for k, reel in enumerate(self._reels):
-            at, axes = self._arm.poses(
-                reel.episode.state_at(self.blobs[self.blobs[:, 0] == k, 1] - latency * self._twin.fps)
-            )
-            rows.append(np.einsum("nij,ni->nj", axes, reel.carry.item.position - at))
-        return np.concatenate(rows)
-
-    def misses(self, camera: Camera) -> Array:
-        """(N, 3) of the object's column, row and diameter, in picture widths."""
-        k, share = divmod(float(np.interp(camera.latency, self._latencies, np.arange(19) * 0.9999)), 1)
-        seen = camera.project((1 - share) * self._in_hand[int(k)] + share * self._in_hand[int(k) + 1])
-        seen[:, 2] = (
-            1.25 * self._reels[0].carry.item.size[1] * camera.focal * camera.stretch**0.5 / np.maximum(seen[:, 2], 0.01)
-        )
-        return (seen - self.blobs[:, 2:]) / self._size[0]
-
-    def search(self, seed: int) -> Camera:
-        """From each side of the hand, and either way up."""
-        found = []
-        for side, flip in ((side, flip) for side in np.radians([0, 90, 180, 270]) for flip in (1, -1)):
-            out = np.array([0, np.cos(side), np.sin(side)])
-            ahead = (np.array([1, 0, 0]) - 0.5 * out) / np.hypot(1, 0.5)
-            right = flip * np.cross(ahead, out) / np.linalg.norm(np.cross(ahead, out))
-            rotation = np.column_stack([right, np.cross(ahead, right), ahead])
-            start = Camera(0.05 * out - [0.07, 0, 0], rotation, 0.8 * self._size[0], self._size, 0.0, 0.1, self._number)
-            found.append(self._refined(start, 25, seed))
-        return self._refined(min(found, key=self._cost), 80, seed)
-
-    def _cost(self, camera: Camera) -> float:
-        outline = 1 - self._outline.covered(camera.carried(*self._rest), self._angles, self._sums) / self._most
-        return (
-            outline
-            + float(np.log1p((self.misses(camera) / 0.07) ** 2).sum(axis=1).mean()) / 2
-            + np.log(camera.stretch) ** 2
+    def adjusted(zeros: Array) -> Adjusted:
+        prior = Prior(usual, position=0.1 if fingers else 0.03, zeros=zeros)
+        return adjust_with_play(
+            mount, errors, prior, 10, lambda now: [matched_outlines(now.camera, fingers)] if fingers else []
         )
 
-    def _refined(self, start: Camera, generations: int, seed: int) -> Camera:
-        def camera(x: Array) -> Camera:
-            rotation = start.rotation @ Rotation.from_rotvec(0.15 * x[3:6]).as_matrix()
-            focal, stretch = np.array([start.focal, start.stretch]) * np.exp([0.15 * x[6], 0.1 * x[8]])
-            latency = float(np.clip(start.latency + 0.05 * x[7], -0.1, 0.5))
-            return Camera(start.position + 0.015 * x[:3], rotation, focal, start.size, 0.0, latency, start.arm, stretch)
-
-        return camera(minimize(lambda x: self._cost(camera(x)), 9, 1.0, generations, seed))
-
-
-def _whole_patch(mask: Array) -> list[tuple[float, float, float]]:
-    """The column, row and diameter of the largest patch, unless it is tiny or cut by the picture's edge."""
-    patches, count = label(mask)
-    pixels = (
-        np.argwhere(patches == 1 + np.argmax(np.bincount(patches.ravel(), minlength=2)[1:]))
-        if count
-        else np.empty((0, 2))
-    )
-    if len(pixels) < 15 or pixels.min() == 0 or (pixels.max(axis=0) == np.array(mask.shape) - 1).any():
-        return []
-    return [(pixels[:, 1].mean() + 0.5, pixels[:, 0].mean() + 0.5, 2 * np.sqrt(len(pixels) / np.pi))]
+    final = adjusted(zeros)
+    vague = (final.deviations[ZEROS] > WELL_DETERMINED) & (np.arange(len(zeros)) != roll)
+    if vague.any():
+        zeros[vague] = 0
+        final = adjusted(zeros)
+    mount = final.mount
+    evidence = evidence_for(mount, errors.tracks, errors.motion, Prior(mount, position=0.02))
+    if doubt := evidence.doubt or why_impossible(mount.camera):
+        return WristFit(None, doubt, evidence)
+    return WristFit(mount, None, evidence, mismatch, np.flatnonzero(zeros).tolist(), commonest_level(errors, mount))
 
 
-def _floor(twin: Twin, camera: Camera, reels: Sequence[_Reel], is_item: Array) -> Array:
-    """Each cell's median color over the pictures' pixels that fall on it. The first cell is for all beyond."""
-    arm, outline, cells, colors = twin.robot.arms[camera.arm or 0], Outline.of(twin.robot), [], []
-    around_goal = 1.6 * (twin.measured.seen.container_m or 0.0)  # A container is no part of the table.
-    for reel in reels:
-        for frame, picture in list(zip(reel.frames, reel.during(0, reel.carry.grasp), strict=False))[::3]:
-            angles = reel.episode.state_at(np.array([frame - camera.latency * twin.fps]))
-            placed = camera.carried(*arm.poses(angles[0]))
-            usable = ~maximum_filter(outline.masks(placed, angles)[0] | is_item[evidence.color_bins(picture)], 13)[
-                ::2, ::2
-            ]
-            rays = placed.rays()[::2, ::2][usable] @ placed.rotation.T
-            spots = placed.position + rays * ((twin.table or 0.0) - placed.position[2]) / np.minimum(rays[:, 2:], -1e-6)
-            index = np.floor((spots[:, :2] / FLOOR_EXTENT + 1) * CELLS / 2).clip(-1, CELLS).astype(int)
-            away = np.linalg.norm((spots - reel.carry.item.goal)[:, :2], axis=1) > around_goal
-            cells.append(np.where(((index >= 0) & (index < CELLS)).all(axis=1), index @ [CELLS, 1], 0)[away])
-            colors.append(picture[::2, ::2][usable][away])
-    cell, color = np.concatenate(cells), np.concatenate(colors)
-    order, counts = np.lexsort((color.sum(axis=1), cell)), np.bincount(cell, minlength=CELLS**2)
-    texture = color[order[np.minimum(np.cumsum(counts) - (counts + 1) // 2, len(order) - 1)]].reshape(CELLS, CELLS, 3)
-    smooth = gaussian_filter(evidence.filled(texture, counts.reshape(CELLS, CELLS) > 5), (1.2, 1.2, 0))
-    smooth[0, 0] = texture[0, 0]
-    return smooth
+def _with_fingers(
+    robot: Robot, mount: Mount, motion: HandMotion, bursts: Sequence[Burst], any_roll: bool, seed: int
+) -> tuple[Mount, list[FingerView], float | None]:
+    """The mount moved to where it sees the fingers rightly, if they can be found."""
+    arm = motion.arm
+    positions, rotations = motion.camera_poses(mount)
+    looked_at = positions + USUAL_DISTANCE * rotations[:, :, 2]
+    travelled = arc_length(looked_at) / SCENE_STEP
+    pictures = [picture for burst in bursts for picture in burst.pictures]
+    jaws = motion.angles(mount.camera.latency)[:, arm.gripper]
+    edges = steady_edges(pictures, jaws, arm.open - arm.closed, travelled)
+    if not (fingers := finger_views(robot, arm, edges, mount.camera.size)):
+        return mount, [], None
+    placed = search_fingers(mount, arm, fingers, any_roll, seed)
+    prior = Prior(placed, rotation=0.03, focal=0.0, fisheye=0.0, stretch=0.0, latency=0.0)
+    for _ in range(4):
+        placed = adjust(placed, [matched_outlines(placed.camera, fingers)], prior, 2).mount
+    mismatch = float(np.mean([view.least_mismatch(placed.camera) for view in fingers]))
+    return (placed, fingers, mismatch) if mismatch < MOST_MISMATCH else (mount, [], None)
