@@ -18,8 +18,9 @@ from groundtrip.policy.restyle import Restyler
 from groundtrip.sim.render import opengl
 from groundtrip.sim.render.camera import Camera
 from groundtrip.sim.render.scene_renderer import SceneRenderer
-from groundtrip.sim.render.shapes import hull, simplified
+from groundtrip.sim.render.shapes import hull
 from groundtrip.sim.render.views import PALETTE, View
+from groundtrip.sim.robots.loading.decimation import simplified
 from groundtrip.standin.camera import NAME, SIZE
 from groundtrip.standin.recorder import record_dataset
 from groundtrip.world.cameras.evidence import overlap
@@ -107,7 +108,7 @@ def test_opengl_draws_the_same_or_is_refused_in_words(studio):
 def test_a_simplified_mesh_keeps_its_shape():
     points = np.random.default_rng(0).normal(size=(4000, 3))
     vertices, faces = hull(0.02 * points / np.linalg.norm(points, axis=1, keepdims=True))
-    fewer, kept = simplified(vertices, faces)
+    fewer, kept = simplified(vertices, faces, 0.0025)
     assert len(kept) < len(faces) / 8
     assert np.linalg.norm(fewer, axis=1) == pytest.approx(0.02, abs=0.001)
 

@@ -12,8 +12,6 @@ from scipy.spatial import ConvexHull
 from groundtrip.arrays import Array
 from groundtrip.sim.render.mesh import Mesh, mesh_from
 
-CELL = 0.005
-FEW_FACES = 300  # A mesh with no more is left as it is.
 _GEOM = mujoco.mjtGeom
 CORNERS = np.array(list(itertools.product((-1.0, 1.0), repeat=3)))
 
@@ -82,16 +80,3 @@ _LATITUDES = np.linspace(-1.4, 1.4, 10)
 _BALL = hull(_rings(20, np.cos(_LATITUDES), np.sin(_LATITUDES)))
 _CYLINDER = hull(_rings(32, np.ones(2), np.array([-1, 1])))
 _BOX = hull(CORNERS)
-
-
-def simplified(vertices: Array, faces: Array) -> tuple[Array, Array]:
-    """Merge the vertices within each cell of a grid: 5 mm, or a fortieth of a large mesh."""
-    if len(faces) <= FEW_FACES:
-        return vertices, faces
-    cells = np.floor(vertices / max(CELL, np.ptp(vertices, axis=0).max() / 40))
-    _, cluster, counts = np.unique(cells, axis=0, return_inverse=True, return_counts=True)
-    merged = np.column_stack([np.bincount(cluster, column) for column in vertices.T]) / counts[:, None]
-    kept = cluster[faces]
-    kept = kept[(kept != np.roll(kept, 1, axis=1)).all(axis=1)]
-    turned = np.take_along_axis(kept, (np.argmin(kept, axis=1)[:, None] + np.arange(3)) % 3, axis=1)
-    return (merged, np.unique(turned, axis=0)) if len(kept) >= 8 else (vertices, faces)

@@ -1,5 +1,6 @@
 """Read a user's MJCF or URDF, mending what MuJoCo would refuse."""
 
+import copy
 import re
 import xml.etree.ElementTree as ET
 from collections.abc import Sequence
@@ -8,6 +9,8 @@ from pathlib import Path
 import mujoco
 
 from groundtrip.errors import GroundtripError
+
+_UNDRAWN_GROUP = 3  # By MuJoCo's convention, for shapes that only collide.
 
 
 def model_file(path: Path) -> Path:
@@ -36,7 +39,7 @@ def read_whole_model(path: Path) -> mujoco.MjSpec:
     try:
         root = ET.parse(path).getroot()
         if root.tag == "robot":
-            spec = mujoco.MjSpec.from_string(_mended_urdf(root, path.resolve().parent))
+            spec = _read_urdf(root, path.resolve().parent)
             _couple_mimics(spec, root)
         else:
             spec = mujoco.MjSpec.from_file(str(path.resolve()))
@@ -75,16 +78,32 @@ def _couple_mimics(spec: mujoco.MjSpec, urdf: ET.Element) -> None:
         equality.data[:5] = [float(mimic.get("offset", 0)), float(mimic.get("multiplier", 1)), 0, 0, 0]
 
 
-def _mended_urdf(root: ET.Element, folder: Path) -> str:
+def _read_urdf(root: ET.Element, folder: Path) -> mujoco.MjSpec:
+    """With its visual shapes, unless MuJoCo cannot read them."""
+    try:
+        spec = mujoco.MjSpec.from_string(_mended_urdf(copy.deepcopy(root), folder, with_visuals=True))
+        spec.compiler.balanceinertia = True
+        spec.compile()
+    except ValueError:
+        return mujoco.MjSpec.from_string(_mended_urdf(root, folder, with_visuals=False))
+    for body in spec.bodies:
+        solids = [geom for geom in body.geoms if geom.contype or geom.conaffinity]
+        for geom in solids if len(solids) < len(body.geoms) else ():
+            geom.group = _UNDRAWN_GROUP
+    return spec
+
+
+def _mended_urdf(root: ET.Element, folder: Path, with_visuals: bool) -> str:
     for link in root.findall("link"):
         solid = link.find("collision") is not None
         for shape in link.findall("visual") + link.findall("collision"):
             mesh = shape.find("geometry/mesh")
             mesh_file = _find_mesh(mesh.get("filename", ""), folder) if mesh is not None else None
-            if (shape.tag == "visual" and solid) or (mesh is not None and not mesh_file):
+            if (shape.tag == "visual" and solid and not with_visuals) or (mesh is not None and not mesh_file):
                 link.remove(shape)
                 continue
-            shape.tag = "collision"  # A link with only visual shapes is as solid as it looks.
+            if not solid:
+                shape.tag = "collision"  # A link with only visual shapes is as solid as it looks.
             if mesh is not None:
                 mesh.set("filename", str(mesh_file))
     links = {link.get("name") for link in root.findall("link")}
@@ -92,7 +111,9 @@ def _mended_urdf(root: ET.Element, folder: Path) -> str:
         root.insert(0, ET.Element("link", name=parent))
     for element in root.findall("transmission") + root.findall("mujoco"):
         root.remove(element)
-    ET.SubElement(ET.SubElement(root, "mujoco"), "compiler", strippath="false", fusestatic="false")
+    ET.SubElement(
+        ET.SubElement(root, "mujoco"), "compiler", strippath="false", fusestatic="false", discardvisual="false"
+    )
     return ET.tostring(root, encoding="unicode")
 
 

@@ -1,6 +1,6 @@
 """Replace a model's mesh files with small meshes inside its own XML."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from itertools import pairwise
 
 import mujoco
@@ -9,11 +9,13 @@ from scipy.spatial import ConvexHull, QhullError
 from scipy.spatial.transform import Rotation
 
 from groundtrip.arrays import Array, stream
-from groundtrip.sim.render.shapes import mesh_of, simplified
+from groundtrip.sim.render.shapes import mesh_of
+from groundtrip.sim.robots.loading.decimation import simplified
 from groundtrip.sim.robots.loading.files import drop_meshes
-from groundtrip.sim.robots.outlines import HULL_GROUP, is_solid
+from groundtrip.sim.robots.outlines import HULL_GROUP, is_solid, subtree
 
 SLICE = 0.02
+DETAIL, HAND_DETAIL = 0.0025, 0.001  # Meters. A wrist camera sees the hand from close by.
 _DIRECTIONS = np.vstack([np.eye(3), -np.eye(3), stream(0, "hull").normal(size=(80, 3))])
 _CONTACT_FIELDS = ("friction", "condim", "solref", "solimp", "margin", "gap")
 
@@ -31,6 +33,7 @@ def inline_meshes(spec: mujoco.MjSpec, model: mujoco.MjModel, finger_axes: Mappi
         if geom.group >= 3:
             geom.group = HULL_GROUP if has_visuals else 0
     drop_meshes(spec, spec.meshes)
+    hand = _hand_bodies(model, finger_axes)
     for number, (body, original) in enumerate(originals):
         vertices, faces = mesh_of(model, original.dataid[0])
         copies = []
@@ -41,7 +44,7 @@ def inline_meshes(spec: mujoco.MjSpec, model: mujoco.MjModel, finger_axes: Mappi
                 spec.add_mesh(name=f"hull{number}.{part}", uservert=corners.ravel())
                 copies.append(_add_hull(body, model, original, f"hull{number}.{part}"))
         if original.group[0] < 3 or not has_visuals:
-            vertices, faces = simplified(vertices, faces)
+            vertices, faces = simplified(vertices, faces, HAND_DETAIL if original.bodyid[0] in hand else DETAIL)
             mesh = spec.add_mesh(name=f"mesh{number}", uservert=vertices.round(4).ravel(), userface=faces.ravel())
             mesh.inertia = mujoco.mjtMeshInertia.mjMESH_INERTIA_SHELL
             visual = _add_copy(body, original, mesh.name)
@@ -49,6 +52,16 @@ def inline_meshes(spec: mujoco.MjSpec, model: mujoco.MjModel, finger_axes: Mappi
             copies.append(visual)
         if copies:  # Sensors may refer to it by name.
             copies[0].name = original.name
+
+
+def _hand_bodies(model: mujoco.MjModel, fingers: Collection[int]) -> set[int]:
+    """The fingers with their linkages and palms: the smallest branches of the model that hold two fingers."""
+    hands: set[int] = set()
+    for body in fingers:
+        while body and len(set(subtree(model, body)).intersection(fingers)) < min(2, len(fingers)):
+            body = int(model.body_parentid[body])
+        hands.update(subtree(model, body))
+    return hands
 
 
 def _add_copy(body: mujoco.MjsBody, original: mujoco._structs._MjModelGeomViews, mesh: str) -> mujoco.MjsGeom:
