@@ -6,7 +6,6 @@ from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
-import cv2
 import numpy as np
 
 from groundtrip.arrays import Array
@@ -16,7 +15,7 @@ from groundtrip.reconstruct.posing import PosedEpisode, demos_to_pose
 from groundtrip.sim.render.camera import Camera
 from groundtrip.sim.render.scene_renderer import LABELS
 from groundtrip.sim.render.surroundings import Dome
-from groundtrip.sim.render.views import CONTAINER, ITEM, View
+from groundtrip.sim.render.views import ITEM, View
 from groundtrip.sim.twin import Twin
 from groundtrip.world.cameras.surfaces import with_surfaces
 from groundtrip.world.cameras.wrist.bursts import evenly
@@ -24,9 +23,12 @@ from groundtrip.world.cameras.wrist.fingers import rolled
 from groundtrip.world.cameras.wrist.hand_eye import Mount
 from groundtrip.world.cameras.wrist.locating import Still, Wrists
 from groundtrip.world.cameras.wrist.mount import WristFit
-from groundtrip.world.cameras.wrist.panorama import Shot, paint_panorama
+from groundtrip.world.cameras.wrist.room.alignment import aligned
+from groundtrip.world.cameras.wrist.room.masks import colors_of_things, empty_pixels
+from groundtrip.world.cameras.wrist.room.panorama import paint_panorama
+from groundtrip.world.cameras.wrist.room.setups import setups
+from groundtrip.world.cameras.wrist.room.shots import Shot
 
-MARGIN = 0.06  # Picture widths around the twin's things, within which the real ones may lie.
 ROOM = 3.0  # The dome's radius, in reaches of the camera from the base.
 MOST_HAND_PICTURES = 16
 
@@ -45,9 +47,9 @@ def with_wrist_views(
         row |= _evidence(fit)
         if fit.mount:
             camera = fit.mount.camera if name in given else _on_the_twins_hand(twin, wrists, fit.mount.camera)
-            view = _dressed(twin, View(name, camera, tuple(episodes)), episodes, wrists.stills[name], fit, colors)
+            views = _dressed(twin, View(name, camera, tuple(episodes)), episodes, wrists.stills[name], fit, colors)
             camera = camera.resized(recording.filmed[name])
-            twin = replace(twin, views=(*twin.views, replace(view, camera=camera)))
+            twin = replace(twin, views=(*twin.views, *(replace(view, camera=camera) for view in views)))
             row |= {"given": name in given, "position_m": camera.position}
             row |= {"focal_px": camera.focal, "latency_s": camera.latency}
         rows.append(row)
@@ -80,19 +82,33 @@ def _dressed(
     stills: Sequence[Still],
     fit: WristFit,
     colors: Mapping[str, Array],
-) -> View:
+) -> list[View]:
+    """A view for each way in which the table was laid."""
     pictures, labels = _real_and_labelled(twin, view, episodes, stills)
-    shots = [Shot(still.camera, *pair) for still, *pair in zip(stills, pictures, map(_empty, labels), strict=True)]
+    things = colors_of_things(pictures, labels)
+    shots = defaultdict(list)
+    for still, picture, labelled in zip(stills, pictures, labels, strict=True):
+        shots[still.episode].append(Shot(still.camera, picture, empty_pixels(picture, labelled, things)))
     dome = _dome(stills, twin.table if twin.table is not None or not fit.level else fit.level.height)
-    view = replace(view, dome=dome, backdrop=paint_panorama(dome, shots, _fixed_backgrounds(twin)))
+    groups = setups(dome, shots)
+    views = []
+    for group in groups:
+        own = tuple(index for index in view.episodes if _nearest(groups, index) is group)
+        turned = aligned(dome, [shot for index in group for shot in shots[index]])
+        texture = paint_panorama(dome, turned, _fixed_backgrounds(twin, own))
+        views.append(replace(view, episodes=own, dome=dome, backdrop=texture))
 
-    things = {**colors, **_colors_of_things(pictures, labels)}
     item_pixels = (labels == LABELS.index(ITEM)).sum(axis=(1, 2))
     bare = np.flatnonzero(item_pixels <= np.quantile(item_pixels, 0.3))
     bare = bare[evenly(len(bare), MOST_HAND_PICTURES)]
     delay = view.camera.latency * twin.fps
     angles = np.concatenate([episodes[stills[k].episode].state_at(np.array([stills[k].frame - delay])) for k in bare])
-    return with_surfaces(twin, view, pictures[bare], angles, things)
+    lit = with_surfaces(twin, views[0], pictures[bare], angles, {**colors, **things})
+    return [replace(lit, episodes=one.episodes, backdrop=one.backdrop) for one in views]
+
+
+def _nearest(groups: Sequence[list[int]], episode: int) -> list[int]:
+    return min(groups, key=lambda group: min(abs(index - episode) for index in group))
 
 
 def _real_and_labelled(
@@ -109,14 +125,6 @@ def _real_and_labelled(
     return np.concatenate(pictures), np.array(labels)
 
 
-def _empty(labels: Array) -> Array:
-    """The pixels well away from the twin's things, and from whatever may be between the fingers."""
-    covered = (labels != LABELS.index("background")).view(np.uint8)
-    if (hand := cv2.findNonZero((labels == LABELS.index("arm")).view(np.uint8))) is not None:
-        cv2.fillConvexPoly(covered, cv2.convexHull(hand), (1,))
-    return np.asarray(cv2.distanceTransform(1 - covered, cv2.DIST_L2, 3) > MARGIN * labels.shape[1])
-
-
 def _dome(stills: Sequence[Still], table: float | None) -> Dome:
     """Its panorama is seen from over the middle of what the camera looks at."""
     positions = np.array([still.camera.position for still in stills])
@@ -129,22 +137,11 @@ def _dome(stills: Sequence[Still], table: float | None) -> Dome:
     return Dome(eye, table, ROOM * reach)
 
 
-def _fixed_backgrounds(twin: Twin) -> list[Shot]:
-    """Those of the most episodes come first."""
+def _fixed_backgrounds(twin: Twin, episodes: Sequence[int]) -> list[Shot]:
+    """Those that saw the most of these episodes come first."""
     shots = []
-    for view in sorted(twin.views, key=lambda view: -len(view.episodes)):
+    for view in sorted(twin.views, key=lambda view: -len(set(view.episodes) & set(episodes))):
         if view.camera.arm is None and view.backdrop is not None:
             height, width = view.backdrop.shape[:2]
             shots.append(Shot(view.camera.resized((width, height)), view.backdrop, np.ones((height, width), bool)))
     return shots
-
-
-def _colors_of_things(pictures: Array, labels: Array) -> dict[str, Array]:
-    """Each camera has a white balance of its own, so the other cameras' colors will not do."""
-    pixels = defaultdict(list)
-    for picture, labelled in zip(pictures, labels, strict=True):
-        for name in (ITEM, CONTAINER):
-            core = cv2.erode((labelled == LABELS.index(name)).view(np.uint8), np.ones((11, 11), np.uint8))
-            pixels[name].append(picture[core > 0][::7])
-    stacked = {name: np.concatenate(parts) for name, parts in pixels.items()}
-    return {name: np.median(own, axis=0) for name, own in stacked.items() if len(own) > 100}

@@ -35,7 +35,9 @@ def hands_at(robot: Robot, arm: Arm, jaws: Array) -> list[Hand]:
     geoms = [
         geom
         for geom in range(model.ngeom)
-        if model.geom_bodyid[geom] in bodies and model.geom_group[geom] != HULL_GROUP and model.geom(geom).name != MOUNT
+        if model.geom_bodyid[geom] in bodies
+        and model.geom_group[geom] != HULL_GROUP
+        and not model.geom(geom).name.startswith(MOUNT)
     ]
     shapes = Triangles.of(model, geoms)
     angles = np.zeros(len(robot.joints))

@@ -15,7 +15,7 @@ from groundtrip.world.cameras.wrist.hand_eye import HandMotion, Mount
 from groundtrip.world.cameras.wrist.mount import Unknowns, WristFit, fit_wrist
 from groundtrip.world.geometry import FACTORY_JOINTS, ZERO_PRIOR, fingertip_heights, ground_geometry, under_the_elbow
 
-MOST_STILLS = 100
+MOST_STILLS = 120
 TABLE_DEVIATION = 0.005  # Meters, up to which a triangulated table is believed.
 TABLE_SHARE = 0.4  # Of the points, that must lie on it.
 SINKING = 0.012  # Meters by which fingertips may seem to pass through a table, since links bend.

@@ -1,0 +1,1 @@
+"""What a wrist camera sees behind things: the table and the room."""
