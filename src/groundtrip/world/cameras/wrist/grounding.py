@@ -12,6 +12,7 @@ from groundtrip.arrays import Array
 from groundtrip.data.episode import Episode, Recording
 from groundtrip.data.formats.video import read_frames
 from groundtrip.reconstruct.posing import PosedEpisode, demos_to_pose
+from groundtrip.reconstruct.scene import Demo
 from groundtrip.sim.render.camera import Camera
 from groundtrip.sim.render.scene_renderer import LABELS
 from groundtrip.sim.render.surroundings import Dome
@@ -24,7 +25,7 @@ from groundtrip.world.cameras.wrist.hand_eye import Mount
 from groundtrip.world.cameras.wrist.locating import Still, Wrists
 from groundtrip.world.cameras.wrist.mount import WristFit
 from groundtrip.world.cameras.wrist.room.alignment import aligned
-from groundtrip.world.cameras.wrist.room.masks import colors_of_things, empty_pixels
+from groundtrip.world.cameras.wrist.room.masks import colors_of_things, empty_pixels, pixels_around
 from groundtrip.world.cameras.wrist.room.panorama import paint_panorama
 from groundtrip.world.cameras.wrist.room.setups import setups
 from groundtrip.world.cameras.wrist.room.shots import Shot
@@ -84,11 +85,15 @@ def _dressed(
     colors: Mapping[str, Array],
 ) -> list[View]:
     """A view for each way in which the table was laid."""
-    pictures, labels = _real_and_labelled(twin, view, episodes, stills)
+    demos = demos_to_pose(twin, list(episodes.values())) if twin.measured.joint_zeros else {}
+    pictures, labels = _real_and_labelled(twin, view, episodes, demos, stills)
     things = colors_of_things(pictures, labels)
     shots = defaultdict(list)
     for still, picture, labelled in zip(stills, pictures, labels, strict=True):
-        shots[still.episode].append(Shot(still.camera, picture, empty_pixels(picture, labelled, things)))
+        goals = [carry.item.goal for carry in demos[still.episode].carries] if still.episode in demos else []
+        around_goals = pixels_around(still.camera, goals, twin.measured.seen.container_m or 0.0)
+        empty = empty_pixels(picture, labelled, things, around_goals)
+        shots[still.episode].append(Shot(still.camera, picture, empty))
     dome = _dome(stills, twin.table if twin.table is not None or not fit.level else fit.level.height)
     groups = setups(dome, shots)
     views = []
@@ -112,10 +117,9 @@ def _nearest(groups: Sequence[list[int]], episode: int) -> list[int]:
 
 
 def _real_and_labelled(
-    twin: Twin, view: View, episodes: Mapping[int, Episode], stills: Sequence[Still]
+    twin: Twin, view: View, episodes: Mapping[int, Episode], demos: Mapping[int, Demo], stills: Sequence[Still]
 ) -> tuple[Array, Array]:
     """The stills' pictures, and what the twin shows at each of their pixels."""
-    demos = demos_to_pose(twin, list(episodes.values())) if twin.measured.joint_zeros else {}
     pictures, labels = [], []
     for index, group in groupby(stills, key=lambda still: still.episode):
         frames = [still.frame for still in group]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
+from scipy.ndimage import gaussian_filter
 
 from groundtrip.arrays import Array
 from groundtrip.world.cameras.wrist.bursts import evenly
@@ -13,6 +14,7 @@ LEAST_PICTURES, MOST_PICTURES = 12, 48
 SAME_JAW = 0.03  # Of its range.
 FAINT = 0.06  # The gradient of log brightness that counts half.
 STEADY = 0.5  # How well a pixel's gradients must agree through the pictures, from 0 to 1.
+GRAIN = 8  # Pixels.
 BORDER = 4  # Pixels, in which encoders and lenses leave steady edges of their own.
 
 
@@ -45,18 +47,23 @@ def steady_edges(pictures: Sequence[Array], jaws: Array, jaw_range: float, trave
 
 
 def _ridges(pictures: Array) -> tuple[Array, Array]:
-    mean = np.zeros((2, *pictures.shape[1:]), np.float32)
+    """An edge keeps its direction. It need not keep its sign, since what is behind it may be darker or lighter."""
+    directions = np.zeros(pictures.shape[1:3], np.complex64)  # As doubled angles.
+    gradients = np.zeros((2, *pictures.shape[1:]), np.float32)
+    strengths = []
     for picture in pictures:
         levels = cv2.GaussianBlur(np.log(picture.astype(np.float32) + 20), (0, 0), 0.8)
         gradient = np.array([cv2.Sobel(levels, -1, 1, 0), cv2.Sobel(levels, -1, 0, 1)])
-        mean += gradient / (np.sqrt(np.einsum("ahwk,ahwk->hw", gradient, gradient)) + FAINT)[..., None] / len(pictures)
-    agreement = np.sqrt((mean**2).sum(axis=(0, 3)))
-    # Agreement is flat across a strong edge, so the median picture says where exactly the edge runs.
-    median = cv2.GaussianBlur(np.median(pictures, axis=0).astype(np.float32), (0, 0), 0.8)
-    across, down = (8 * cv2.Sobel(median, -1, *order) for order in ((1, 0), (0, 1)))
-    ridges = cv2.Canny(across.astype(np.int16), down.astype(np.int16), 40, 40, L2gradient=True) > 0
-    ridges[:BORDER] = ridges[-BORDER:] = ridges[:, :BORDER] = ridges[:, -BORDER:] = False
-    rows, columns = np.nonzero(ridges & (agreement > STEADY))
-    gradients = np.stack([across[rows, columns], down[rows, columns]], axis=2)
-    normals = gradients[np.arange(len(rows)), np.linalg.norm(gradients, axis=2).argmax(axis=1)]
-    return np.column_stack([columns, rows]) + 0.5, normals / np.linalg.norm(normals, axis=1, keepdims=True)
+        (xx, xy), (_, yy) = np.einsum("ahwk,bhwk->abhw", gradient, gradient)
+        strengths.append(np.sqrt(xx + yy))
+        directions += (xx - yy + 2j * xy) / (xx + yy + FAINT**2)
+        gradients += gradient / (strengths[-1] + FAINT)[..., None]
+    grain = gaussian_filter(directions, GRAIN)  # Wood keeps its direction too, but over a whole region.
+    agreement = np.maximum(np.abs(directions - grain), np.sqrt((gradients**2).sum(axis=(0, 3)))) / len(pictures)
+    # Agreement is flat across a strong edge, so the usual strength says where exactly the edge runs.
+    usual = 1000 * np.median(strengths, axis=0) * np.exp(0.5j * np.angle(directions))
+    ridges = cv2.Canny(usual.real.astype(np.int16), usual.imag.astype(np.int16), 1, 1, L2gradient=True) > 0
+    rows, columns = np.nonzero((ridges & (agreement > STEADY))[BORDER:-BORDER, BORDER:-BORDER])
+    normals = usual[rows + BORDER, columns + BORDER]
+    normals /= np.abs(normals)
+    return np.column_stack([columns, rows]) + BORDER + 0.5, np.column_stack([normals.real, normals.imag])

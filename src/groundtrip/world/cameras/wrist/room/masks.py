@@ -1,9 +1,12 @@
 """Which pixels of a wrist camera's pictures show things, and which only the table and the room."""
 
+from collections.abc import Mapping, Sequence
+
 import cv2
 import numpy as np
 
 from groundtrip.arrays import Array
+from groundtrip.sim.render.camera import Camera
 from groundtrip.sim.render.scene_renderer import LABELS
 from groundtrip.sim.render.views import CONTAINER, ITEM
 
@@ -25,26 +28,42 @@ def colors_of_things(pictures: Array, labels: Array) -> dict[str, Array]:
     return colors
 
 
-def empty_pixels(picture: Array, labels: Array, colors: dict[str, Array]) -> Array:
-    """(H, W) well away from the twin's things, from what adjoins them in their color, and from between the fingers."""
+def empty_pixels(picture: Array, labels: Array, colors: Mapping[str, Array], around_goals: Array) -> Array:
+    """(H, W) well away from the twin's things, from the real ones, and from whatever is between the fingers.
+
+    A real thing is a patch of its color near where the twin draws it, near a goal for a container, or clear of the
+    picture's border for an item, which may have been dropped anywhere.
+    """
     covered = (labels != _BACKGROUND).view(np.uint8)
-    if covered.all():
-        return np.zeros(labels.shape, bool)
     behind = np.median(picture[::4, ::4].reshape(-1, 3), axis=0)
+    side = round(2 * MARGIN * picture.shape[1]) + 1
     for name, color in colors.items():
-        covered |= _adjoining(picture, labels == LABELS.index(name), color, behind)
+        patches = _patches(picture, color, behind)
+        near = cv2.dilate((labels == LABELS.index(name)).view(np.uint8), np.ones((side, side), np.uint8)) > 0
+        chosen = np.bincount(patches[near | (around_goals & (name == CONTAINER))], minlength=patches.max() + 1) > 0
+        if name == ITEM:
+            border = np.concatenate([patches[0], patches[-1], patches[:, 0], patches[:, -1]])
+            chosen |= np.bincount(border, minlength=len(chosen)) == 0
+        chosen[0] = False
+        covered |= chosen[patches]
     if (hand := cv2.findNonZero((labels == _ARM).view(np.uint8))) is not None:
         cv2.fillConvexPoly(covered, cv2.convexHull(hand), (1,))
     return np.asarray(cv2.distanceTransform(1 - covered, cv2.DIST_L2, 3) > MARGIN * labels.shape[1])
 
 
-def _adjoining(picture: Array, drawn: Array, color: Array, behind: Array) -> Array:
-    """The patches of a thing's color that reach to where the twin draws it."""
-    if not drawn.any():
-        return drawn
+def _patches(picture: Array, color: Array, behind: Array) -> Array:
+    """Numbers for the connected patches that are more like a color than like what is behind it, and 0 elsewhere."""
     difference = picture - color.astype(np.float32)
-    alike = np.einsum("hwk,hwk->hw", difference, difference) < ((color - behind) ** 2).sum() / 3
-    patches = cv2.connectedComponents(alike.view(np.uint8))[1]
-    side = round(2 * MARGIN * picture.shape[1]) + 1
-    near = cv2.dilate(drawn.view(np.uint8), np.ones((side, side), np.uint8)) > 0
-    return np.asarray(np.bincount(patches[near & alike], minlength=patches.max() + 1)[patches] > 0)
+    alike = np.einsum("hwk,hwk->hw", difference, difference) < ((color - behind) ** 2).sum() / 4
+    return np.asarray(cv2.connectedComponents(alike.view(np.uint8))[1])
+
+
+def pixels_around(camera: Camera, spots: Sequence[Array], reach: float) -> Array:
+    """(H, W) where a camera in the base's frame looks within `reach` meters of any of the spots."""
+    around = np.zeros(camera.size[::-1], bool)
+    rays = camera.rays()
+    for spot in spots:
+        towards = (spot - camera.position) @ camera.rotation
+        along = np.maximum(rays @ towards, 0)
+        around |= towards @ towards - along**2 / np.einsum("hwk,hwk->hw", rays, rays) < reach**2
+    return around

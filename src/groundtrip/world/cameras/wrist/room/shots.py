@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
+from numba import njit
 
 from groundtrip.arrays import Array
-from groundtrip.sim.render.camera import NEAR, Camera
+from groundtrip.sim.render.camera import NEAR, Camera, to_pixel
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,11 +19,26 @@ class Shot:
 
     def sample(self, points: Array) -> tuple[Array, Array]:
         """The colors of (R, C, 3) points, and whether the picture shows them."""
-        seen = self.camera.project(points).astype(np.float32)
-        columns, rows = seen[..., 0] - 0.5, seen[..., 1] - 0.5
+        columns, rows = _pixels(np.ascontiguousarray(points), self.camera.pose, self.camera.lens)
         shown = cv2.remap(self.empty.view(np.uint8), columns, rows, cv2.INTER_NEAREST) > 0
         colors = cv2.remap(self.picture, columns, rows, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-        return colors, shown & (seen[..., 2] > NEAR)
+        return colors, shown
+
+
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+def _pixels(points: Array, pose: Array, lens: Array) -> Array:
+    """(2, R, C) maps for OpenCV, whose pixels have their centres at whole numbers. What is behind falls outside."""
+    maps = np.full((2, points.shape[0], points.shape[1]), -9.0, np.float32)
+    for r in range(points.shape[0]):
+        for c in range(points.shape[1]):
+            x, y, z = points[r, c, 0] - pose[3, 0], points[r, c, 1] - pose[3, 1], points[r, c, 2] - pose[3, 2]
+            ahead = x * pose[0, 2] + y * pose[1, 2] + z * pose[2, 2]
+            if ahead > NEAR:
+                right = x * pose[0, 0] + y * pose[1, 0] + z * pose[2, 0]
+                down = x * pose[0, 1] + y * pose[1, 1] + z * pose[2, 1]
+                column, row = to_pixel(right, down, ahead, lens)
+                maps[0, r, c], maps[1, r, c] = column - 0.5, row - 0.5
+    return maps
 
 
 @dataclass(frozen=True, eq=False)
