@@ -20,10 +20,10 @@ from groundtrip.sim.render.views import ITEM, View
 from groundtrip.sim.twin import Twin
 from groundtrip.world.cameras.surfaces import with_surfaces
 from groundtrip.world.cameras.wrist.bursts import evenly
-from groundtrip.world.cameras.wrist.fingers import rolled
-from groundtrip.world.cameras.wrist.hand_eye import Mount
 from groundtrip.world.cameras.wrist.locating import Still, Wrists
+from groundtrip.world.cameras.wrist.motion.hand_eye import Mount
 from groundtrip.world.cameras.wrist.mount import WristFit
+from groundtrip.world.cameras.wrist.outline.fingers import rolled
 from groundtrip.world.cameras.wrist.room.alignment import aligned
 from groundtrip.world.cameras.wrist.room.masks import colors_of_things, empty_pixels, pixels_around
 from groundtrip.world.cameras.wrist.room.panorama import paint_panorama

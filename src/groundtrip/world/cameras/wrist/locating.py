@@ -11,7 +11,7 @@ from groundtrip.data.units import JointMap
 from groundtrip.sim.render.camera import Camera
 from groundtrip.sim.robots.robot import Robot
 from groundtrip.world.cameras.wrist.bursts import Burst, evenly, read_bursts
-from groundtrip.world.cameras.wrist.hand_eye import HandMotion, Mount
+from groundtrip.world.cameras.wrist.motion.hand_eye import HandMotion, Mount
 from groundtrip.world.cameras.wrist.mount import Unknowns, WristFit, fit_wrist
 from groundtrip.world.geometry import FACTORY_JOINTS, ZERO_PRIOR, fingertip_heights, ground_geometry, under_the_elbow
 

@@ -9,16 +9,16 @@ from groundtrip.arrays import Array, arc_length
 from groundtrip.data.episode import Episode
 from groundtrip.sim.render.camera import Camera
 from groundtrip.sim.robots.robot import Robot
-from groundtrip.world.cameras.wrist.adjustment import ZEROS, Adjusted, Prior, adjust
 from groundtrip.world.cameras.wrist.bursts import Burst, evenly
-from groundtrip.world.cameras.wrist.fingers import FingerView, finger_views, matched_outlines, search_fingers
-from groundtrip.world.cameras.wrist.hand_eye import HandMotion, Mount, TrackErrors
-from groundtrip.world.cameras.wrist.play import adjust_with_play
-from groundtrip.world.cameras.wrist.search import search_mount, usual_mount
-from groundtrip.world.cameras.wrist.steady import steady_edges
-from groundtrip.world.cameras.wrist.table import Level, commonest_level
-from groundtrip.world.cameras.wrist.tracks import Tracks, track_points
-from groundtrip.world.cameras.wrist.verdict import Evidence, evidence_for, why_impossible
+from groundtrip.world.cameras.wrist.motion.adjustment import ZEROS, Adjusted, Prior, adjust
+from groundtrip.world.cameras.wrist.motion.hand_eye import HandMotion, Mount, TrackErrors
+from groundtrip.world.cameras.wrist.motion.play import adjust_with_play
+from groundtrip.world.cameras.wrist.motion.search import search_mount, usual_mount
+from groundtrip.world.cameras.wrist.motion.table import Level, commonest_level
+from groundtrip.world.cameras.wrist.motion.tracks import Tracks, track_points
+from groundtrip.world.cameras.wrist.motion.verdict import Evidence, evidence_for, why_impossible
+from groundtrip.world.cameras.wrist.outline.fingers import FingerView, finger_views, matched_outlines, search_fingers
+from groundtrip.world.cameras.wrist.outline.steady import steady_edges
 
 LEAST_TRACKS, MOST_TRACKS = 40, 2500
 LEAST_BURSTS = 3

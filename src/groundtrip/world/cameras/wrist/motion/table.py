@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from groundtrip.arrays import Array
-from groundtrip.world.cameras.wrist.hand_eye import Mount, TrackErrors
+from groundtrip.world.cameras.wrist.motion.hand_eye import Mount, TrackErrors
 
 LEAST_PARALLAX = 0.04  # Radians.
 LEAST_POINTS = 30

@@ -10,7 +10,8 @@ from dataclasses import replace
 import numpy as np
 
 from groundtrip.arrays import Array
-from groundtrip.world.cameras.wrist.adjustment import (
+from groundtrip.world.cameras.wrist.bursts import LENGTH
+from groundtrip.world.cameras.wrist.motion.adjustment import (
     SMALL_STEP,
     Adjusted,
     Prior,
@@ -20,8 +21,7 @@ from groundtrip.world.cameras.wrist.adjustment import (
     sandwich,
     stepped,
 )
-from groundtrip.world.cameras.wrist.bursts import LENGTH
-from groundtrip.world.cameras.wrist.hand_eye import Mount, TrackErrors
+from groundtrip.world.cameras.wrist.motion.hand_eye import Mount, TrackErrors
 
 PLAY = np.radians(2.0)  # The deviation that a joint is allowed at first. It shrinks to what the tracks ask for.
 LEAST_PLAY = np.radians(0.1)

@@ -6,10 +6,10 @@ import numpy as np
 
 from groundtrip.arrays import Array
 from groundtrip.sim.render.camera import Camera
-from groundtrip.world.cameras.wrist.adjustment import Prior, adjust
-from groundtrip.world.cameras.wrist.hand_eye import HandMotion, Mount, TrackErrors
-from groundtrip.world.cameras.wrist.search import SLACK, faces_ahead
-from groundtrip.world.cameras.wrist.tracks import Tracks
+from groundtrip.world.cameras.wrist.motion.adjustment import Prior, adjust
+from groundtrip.world.cameras.wrist.motion.hand_eye import HandMotion, Mount, TrackErrors
+from groundtrip.world.cameras.wrist.motion.search import SLACK, faces_ahead
+from groundtrip.world.cameras.wrist.motion.tracks import Tracks
 
 NEAR_ENOUGH = 0.25  # A track is explained if it is missed by less than this share of its travel.
 LEAST_EXPLAINED = 0.18  # Shadows, cloth and an arm's shaking leave many tracks that nothing explains.

@@ -12,9 +12,9 @@ from groundtrip.arrays import Array, wrap
 from groundtrip.sim.render.camera import Camera
 from groundtrip.sim.robots.kinematics import Arm
 from groundtrip.sim.robots.robot import Robot
-from groundtrip.world.cameras.wrist.hand import Hand, hands_at
-from groundtrip.world.cameras.wrist.hand_eye import Mount
-from groundtrip.world.cameras.wrist.steady import SteadyEdges
+from groundtrip.world.cameras.wrist.motion.hand_eye import Mount
+from groundtrip.world.cameras.wrist.outline.hand import Hand, hands_at
+from groundtrip.world.cameras.wrist.outline.steady import SteadyEdges
 
 LEAST_EDGE_PIXELS = 60
 COARSE = 4  # The search draws the hand this many times smaller.

@@ -9,9 +9,9 @@ from scipy.spatial.transform import Rotation
 
 from groundtrip.arrays import Array
 from groundtrip.sim.render.camera import Camera
-from groundtrip.world.cameras.wrist.adjustment import Adjusted, Prior, adjust, robust_cost
-from groundtrip.world.cameras.wrist.hand_eye import HandMotion, Mount, TrackErrors
-from groundtrip.world.cameras.wrist.tracks import Tracks
+from groundtrip.world.cameras.wrist.motion.adjustment import Adjusted, Prior, adjust, robust_cost
+from groundtrip.world.cameras.wrist.motion.hand_eye import HandMotion, Mount, TrackErrors
+from groundtrip.world.cameras.wrist.motion.tracks import Tracks
 
 BEHIND_THE_FINGERS = np.array([-0.08, 0.0, 0.0])  # In the tool's frame.
 USUAL_FOCAL = 0.65  # Picture widths.

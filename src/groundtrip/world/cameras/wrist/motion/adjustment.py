@@ -8,7 +8,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from groundtrip.arrays import Array
-from groundtrip.world.cameras.wrist.hand_eye import Mount
+from groundtrip.world.cameras.wrist.motion.hand_eye import Mount
 
 # The parts of a step. The focal length and the stretch change by factors.
 POSITION, ROTATION, FOCAL, FISHEYE, STRETCH, LATENCY, ZEROS = slice(0, 3), slice(3, 6), 6, 7, 8, 9, slice(10, None)

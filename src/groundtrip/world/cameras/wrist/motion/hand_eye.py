@@ -11,7 +11,7 @@ from groundtrip.data.episode import Episode
 from groundtrip.sim.render.camera import Camera, to_pixel
 from groundtrip.sim.robots.kinematics import Arm
 from groundtrip.world.cameras.wrist.bursts import LENGTH, Burst
-from groundtrip.world.cameras.wrist.tracks import Tracks
+from groundtrip.world.cameras.wrist.motion.tracks import Tracks
 
 NEAREST, FARTHEST = 0.03, 10.0  # Meters from the camera to a tracked point.
 TRACKING_NOISE = 0.4  # Pixels.

@@ -1,0 +1,1 @@
+"""A wrist camera from how the scene moves in its pictures."""

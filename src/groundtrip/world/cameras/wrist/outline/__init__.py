@@ -1,0 +1,1 @@
+"""A wrist camera from the outline of the fingers."""
