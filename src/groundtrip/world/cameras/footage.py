@@ -13,6 +13,7 @@ from groundtrip.data.formats.video import read_frames
 WIDTH = 320  # Wider videos are scaled down to this for the fit.
 PER_EPISODE = 16
 TILES = 6
+BLOCK_S = 0.8
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,10 +30,22 @@ class EpisodeFrames:
         return self.median.shape[1], self.median.shape[0]
 
 
-def take_of(episode: Episode, camera: str, size: tuple[int, int]) -> EpisodeFrames:
+def fitting_size(size: tuple[int, int]) -> tuple[int, int]:
     shrink = max(size[0] / WIDTH, 1)
+    return round(size[0] / shrink), round(size[1] / shrink)
+
+
+def held_out(episode: Episode, fps: float) -> Array:
+    """(T,) the frames that cameras are scored on and never fitted to: a quarter of all, but not the first or last."""
+    blocks = (np.arange(len(episode)) / (BLOCK_S * fps)).astype(int)
+    chosen = blocks % 4 == 1 + episode.index % 3
+    chosen[-1] = False
+    return chosen
+
+
+def take_of(episode: Episode, camera: str, size: tuple[int, int]) -> EpisodeFrames:
     frames = np.unique(np.linspace(0, len(episode) - 1, PER_EPISODE).astype(int))
-    pictures = read_frames(episode, camera, (round(size[0] / shrink), round(size[1] / shrink)), frames.tolist())
+    pictures = read_frames(episode, camera, fitting_size(size), frames.tolist())
     return EpisodeFrames(episode, frames, pictures, np.sort(pictures, axis=0)[len(pictures) // 2])
 
 
