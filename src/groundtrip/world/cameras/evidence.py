@@ -25,14 +25,15 @@ def color_bins(pictures: Array) -> Array:
     return (levels[..., 0] * BINS + levels[..., 1]) * BINS + levels[..., 2]
 
 
+def color_density(bins: Array) -> Array:
+    """Each bin's share of these colors, smoothed, and never quite zero."""
+    counts = gaussian_filter(np.bincount(bins, minlength=BINS**3).reshape((BINS,) * 3).astype(float), 0.6)
+    return counts.ravel() / max(counts.sum(), 1) + 0.02 / BINS**3
+
+
 def color_odds(bins: Array, chosen: Array, others: Array) -> Array:
     """For each bin, the log odds that its color comes from the `chosen` pixels rather than the `others`."""
-
-    def density(mask: Array) -> Array:
-        counts = gaussian_filter(np.bincount(bins[mask], minlength=BINS**3).reshape((BINS,) * 3).astype(float), 0.6)
-        return counts.ravel() / max(counts.sum(), 1) + 0.02 / BINS**3
-
-    return np.log(density(chosen) / density(others)).astype(np.float32)
+    return np.log(color_density(bins[chosen]) / color_density(bins[others])).astype(np.float32)
 
 
 def like(color: Array, usual: Array) -> Array:

@@ -6,12 +6,13 @@ import numpy as np
 from numba import njit
 
 from groundtrip.arrays import Array
-from groundtrip.sim.render.camera import NEAR, Camera
+from groundtrip.sim.render.camera import NEAR
 from groundtrip.world.cameras.standing.links import COMPILED, SHIFT, Links
 from groundtrip.world.cameras.standing.solution import Normal, Solution
 from groundtrip.world.cameras.standing.tracks import SIGHTINGS, Tracks
 
 NOISE, DRIFT = 0.4, 0.02  # A sighting is off by this many pixels, and by this share of its track's length.
+INDEPENDENT = 200  # Tracks share their errors, so more than this many tell no more.
 OUTLIER = 12.0  # The squared error, in units of the noise, at which a track counts as half explained.
 VAGUE = 0.6  # So it does on a link whose radius is this many picture widths.
 
@@ -33,7 +34,8 @@ def explain(links: Links, solution: Solution, k: int, tracks: Tracks, slack: flo
     poses = links.poses(solution.angles(k, rows))
     noise = slack * (NOISE + DRIFT * tracks.travel)
     firmness = np.linalg.inv(links.spreads * np.sqrt(slack))
-    rays = directions(camera, tracks.pixels) @ camera.rotation.T
+    rays = camera.unproject(tracks.pixels) @ camera.rotation.T
+    rays /= np.linalg.norm(rays, axis=2, keepdims=True)
     owners, points = _triangulate(rays, frames, poses, camera.pose, camera.focal / noise, links.centres, firmness)
 
     own = poses[frames, owners[:, None]]
@@ -52,7 +54,7 @@ def explain(links: Links, solution: Solution, k: int, tracks: Tracks, slack: flo
     by_point = -slopes[..., SHIFT] @ own[..., :3]
     flat = [part.reshape(len(tracks), 2 * SIGHTINGS, -1) for part in (slopes, by_point, misses)]
     normal = _without_points(*flat, firmness[owners], to_centre, shares**2)
-    return Explanation(owners, points, shares, normal)
+    return Explanation(owners, points, shares, normal * min(INDEPENDENT / len(tracks), 1))
 
 
 def _without_points(
@@ -70,15 +72,6 @@ def _without_points(
         weighted @ slopes.reshape(-1, columns) - solved @ coupling.reshape(-1, columns),
         weighted @ misses.ravel() - solved @ point_pull.ravel(),
     )
-
-
-def directions(camera: Camera, pixels: Array) -> Array:
-    """The unit rays of (..., 2) pixels, in the camera's frame."""
-    bent = flat = (pixels - np.array(camera.size) / 2) / [camera.focal, camera.focal * camera.stretch]
-    for _ in range(6):
-        flat = bent / (1 + camera.distortion * np.minimum((flat**2).sum(axis=-1, keepdims=True), 1.0))
-    rays = np.concatenate([flat, np.ones_like(flat[..., :1])], axis=-1)
-    return rays / np.linalg.norm(rays, axis=-1, keepdims=True)
 
 
 @njit(**COMPILED)

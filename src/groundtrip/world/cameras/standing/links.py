@@ -62,8 +62,13 @@ class Links:
         `frames` says which of the `poses` and of the (N, J) joint `speeds` each point belongs to.
         """
         _, parents, axes, anchors, slides = self.outline.joints
-        lens = np.array([camera.focal, camera.distortion, camera.stretch])
+        lens = np.array([camera.focal, bend_of(camera), camera.stretch])
         return _pixel_slopes(world, frames, links, poses, speeds, camera.pose, lens, parents, axes, anchors, slides)
+
+
+def bend_of(camera: Camera) -> float:
+    """A lens's distortion as one value: negative for a wide lens, and to first order its k1."""
+    return camera.distortion - camera.fisheye
 
 
 def _links_of_geoms(robot: Robot) -> Array:
@@ -92,7 +97,13 @@ def _pixel_slopes(
         depth = max(local[2], NEAR)
         flat = (local[0] / depth, local[1] / depth)
         radius = flat[0] ** 2 + flat[1] ** 2
-        bend, bending = 1 + distortion * min(radius, 1.0), 2 * distortion * (radius < 1)
+        if distortion < 0:
+            root = np.sqrt(1 - 4 * distortion * radius)
+            bend = 2 / (1 + root)
+            bending, by_distortion = 2 * distortion * bend**2 / root, radius * bend**2 / root
+        else:
+            bend = 1 + distortion * min(radius, 1.0)
+            bending, by_distortion = 2 * distortion * (radius < 1), min(radius, 1.0)
         for side in range(2):
             scale, own = focal * (stretch if side else 1.0), slopes[p, side]
             for k in range(2):
@@ -103,7 +114,7 @@ def _pixel_slopes(
                 own[k] = by_local[(k + 1) % 3] * local[(k + 2) % 3] - by_local[(k + 2) % 3] * local[(k + 1) % 3]
                 own[3 + k] = -by_world[k]
             own[FOCAL] = scale * bend * flat[side]
-            own[DISTORTION] = scale * min(radius, 1.0) * flat[side]
+            own[DISTORTION] = scale * by_distortion * flat[side]
             own[STRETCH] = own[FOCAL] * side
             link = links[p]
             while link:

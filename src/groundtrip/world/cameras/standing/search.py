@@ -14,7 +14,7 @@ from scipy.spatial.transform import Rotation
 from groundtrip.arrays import Array
 from groundtrip.sim.render.camera import NEAR, Camera
 from groundtrip.world.cameras.standing.bundle import explain
-from groundtrip.world.cameras.standing.links import COMPILED, FOCAL, LATENCY, STRETCH, Links
+from groundtrip.world.cameras.standing.links import COMPILED, FOCAL, LATENCY, Links
 from groundtrip.world.cameras.standing.placement import Placement
 from groundtrip.world.cameras.standing.solution import Freedom, Solution, stepped
 
@@ -127,7 +127,7 @@ def adjusted(links: Links, solution: Solution, freedom: Freedom, count: int, sla
             explain(links, solution, k, placement.tracks[:count], slack).normal
             for k, placement in enumerate(solution.placements)
         ]
-        allowed = replace(freedom, lens=(FOCAL, LATENCY)) if slack > 2 else freedom
+        allowed = replace(freedom, lens=tuple({FOCAL, LATENCY} & {*freedom.lens})) if slack > 2 else freedom
         solution = stepped(solution, normals, allowed, gain=1.5)  # Robust weights shorten each step.
     return solution
 

@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 
 from groundtrip.arrays import Array
 from groundtrip.sim.render.camera import Camera
-from groundtrip.world.cameras.standing.links import DISTORTION, FOCAL, LATENCY, SHIFT, STRETCH, TURN, ZEROS
+from groundtrip.world.cameras.standing.links import DISTORTION, FOCAL, LATENCY, SHIFT, STRETCH, TURN, ZEROS, bend_of
 from groundtrip.world.cameras.standing.placement import Placement
 
 USUAL_FOCAL = 0.8  # In picture widths.
@@ -55,6 +55,10 @@ class Normal:
 
     def __mul__(self, weight: float) -> "Normal":
         return Normal(weight * self.matrix, weight * self.pull)
+
+    @staticmethod
+    def none(joints: int) -> "Normal":
+        return Normal(np.zeros((ZEROS + joints, ZEROS + joints)), np.zeros(ZEROS + joints))
 
     @staticmethod
     def of(slopes: Array, misses: Array) -> "Normal":
@@ -105,7 +109,7 @@ def _columns(solution: Solution) -> Array:
 def _prior(solution: Solution, k: int, freedom: Freedom) -> Normal:
     camera = solution.cameras[k]
     focal = np.log(camera.focal / (USUAL_FOCAL * camera.size[0]))
-    lens = [focal, camera.distortion, np.log(camera.stretch), camera.latency]
+    lens = [focal, bend_of(camera), np.log(camera.stretch), camera.latency]
     values = np.concatenate([np.zeros(FOCAL), lens, solution.zeros - solution.usual_zeros])
     zero_weights = 1 / (np.maximum(freedom.zero_priors, 1e-6) ** 2 * len(solution.cameras))
     weights = np.concatenate([np.zeros(FOCAL), 1 / LENS_PRIOR**2, zero_weights])
@@ -113,12 +117,16 @@ def _prior(solution: Solution, k: int, freedom: Freedom) -> Normal:
 
 
 def _moved(camera: Camera, change: Array) -> Camera:
+    if not change[:ZEROS].any():
+        return camera
+    bend = float(np.clip(bend_of(camera) + change[DISTORTION], -0.45, 0.2))
     return replace(
         camera,
         rotation=camera.rotation @ Rotation.from_rotvec(change[TURN]).as_matrix(),
         position=camera.position + change[SHIFT],
         focal=camera.focal * float(np.exp(change[FOCAL])),
-        distortion=float(np.clip(camera.distortion + change[DISTORTION], -0.3, 0.3)),
+        distortion=max(bend, 0.0),
+        fisheye=max(-bend, 0.0),
         stretch=float(np.clip(camera.stretch * np.exp(change[STRETCH]), 0.55, 1.8)),
         latency=float(np.clip(camera.latency + change[LATENCY], -0.5, 0.55)),
     )
