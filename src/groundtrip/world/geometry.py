@@ -38,7 +38,7 @@ def ground_geometry(
     seen = seen or {}
     if robot.command == "torque":  # A grasp shows as a command that the jaw does not reach.
         return Geometry(joint_map)
-    joint_map = _with_jaws_closed(robot, with_gripper_ranges(robot, joint_map, recording), recording)
+    joint_map = with_jaws_closed(robot, with_gripper_ranges(robot, joint_map, recording), recording)
     episodes = joint_map.episodes(recording)
     copied = copies_state(episodes)
     carries = [
@@ -77,7 +77,7 @@ def ground_geometry(
     return Geometry(joint_map, table, {"joint_zeros": zeros, "unknown_at_tool_mm": 1000 * max(unknown_at_tool)})
 
 
-def _with_jaws_closed(robot: Robot, joint_map: JointMap, recording: Recording) -> JointMap:
+def with_jaws_closed(robot: Robot, joint_map: JointMap, recording: Recording) -> JointMap:
     """The map with each single jaw's zero shifted, so that it is closed where the empty fingers meet."""
     episodes = joint_map.episodes(recording)
     shift = np.zeros(len(robot.joints))

@@ -7,6 +7,7 @@ from groundtrip.arrays import Array
 from groundtrip.sim.render.camera import Camera
 from groundtrip.sim.render.rasterizer import Lighting, Picture, Surfaces, render
 from groundtrip.sim.render.shapes import Triangles
+from groundtrip.sim.render.views import MOUNT
 from groundtrip.sim.robots.outlines import HULL_GROUP
 from groundtrip.sim.robots.robot import Robot
 
@@ -16,6 +17,8 @@ class Silhouettes:
         self._robot = robot
         self._data = mujoco.MjData(robot.model)
         self._shapes = Triangles.of(robot.model, np.flatnonzero(robot.model.geom_group != HULL_GROUP).tolist())
+        self.links = _links_of_geoms(robot)
+        self.bracket = mujoco.mj_name2id(robot.model, mujoco.mjtObj.mjOBJ_GEOM, MOUNT)  # Its geom, or -1.
         self._colors = np.zeros((robot.model.ngeom, 3))
 
     def geom_poses(self, angles: Array) -> tuple[Array, Array]:
@@ -31,6 +34,16 @@ class Silhouettes:
     def masks(self, camera: Camera, angles: Array) -> Array:
         """(N, H, W) for (N, J) angles."""
         return np.array([self.draw(camera, row).geoms >= 0 for row in angles])
+
+
+def _links_of_geoms(robot: Robot) -> Array:
+    """(G,) the channel that moves each geom last, plus one. A passive joint counts as fixed."""
+    model = robot.model
+    link_of_body = np.zeros(model.nbody, int)
+    for body in range(1, model.nbody):
+        driven = np.flatnonzero(model.jnt_bodyid[robot.joint_ids] == body)
+        link_of_body[body] = driven[-1] + 1 if len(driven) else link_of_body[model.body_parentid[body]]
+    return link_of_body[model.geom_bodyid]
 
 
 def surface_points(camera: Camera, picture: Picture, lines: Array, columns: Array) -> Array:

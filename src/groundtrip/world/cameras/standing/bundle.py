@@ -1,17 +1,20 @@
 """Bundle adjustment: explain each track as a point that is fixed to some link."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numba import njit
 
 from groundtrip.arrays import Array
 from groundtrip.sim.render.camera import NEAR
-from groundtrip.world.cameras.standing.links import COMPILED, SHIFT, Links
-from groundtrip.world.cameras.standing.solution import Normal, Solution
+from groundtrip.world.cameras.standing.links import COMPILED, FOCAL, LATENCY, SHIFT, Links
+from groundtrip.world.cameras.standing.solution import Freedom, Normal, Solution, stepped
 from groundtrip.world.cameras.standing.tracks import SIGHTINGS, Tracks
 
 NOISE, DRIFT = 0.4, 0.02  # A sighting is off by this many pixels, and by this share of its track's length.
+TRACKS = 800  # Of each placement, for a fine adjustment.
+FLIP_COST = 0.02  # A reversed joint must explain this share more.
 INDEPENDENT = 200  # Tracks share their errors, so more than this many tell no more.
 OUTLIER = 12.0  # The squared error, in units of the noise, at which a track counts as half explained.
 VAGUE = 0.6  # So it does on a link whose radius is this many picture widths.
@@ -55,6 +58,25 @@ def explain(links: Links, solution: Solution, k: int, tracks: Tracks, slack: flo
     flat = [part.reshape(len(tracks), 2 * SIGHTINGS, -1) for part in (slopes, by_point, misses)]
     normal = _without_points(*flat, firmness[owners], to_centre, shares**2)
     return Explanation(owners, points, shares, normal * min(INDEPENDENT / len(tracks), 1))
+
+
+def adjusted(links: Links, solution: Solution, freedom: Freedom, count: int, slacks: Sequence[float]) -> Solution:
+    """Bundle adjustment on `count` tracks of each placement, a step for each slack."""
+    for slack in slacks:
+        normals = [
+            explain(links, solution, k, placement.tracks[:count], slack).normal
+            for k, placement in enumerate(solution.placements)
+        ]
+        allowed = replace(freedom, lens=tuple({FOCAL, LATENCY} & {*freedom.lens})) if slack > 2 else freedom
+        solution = stepped(solution, normals, allowed, gain=1.5)  # Robust weights shorten each step.
+    return solution
+
+
+def explained(links: Links, solution: Solution, count: int, slack: float) -> float:
+    """The share of the tracks that the solution explains, less a little for each reversed joint."""
+    tracks = [placement.tracks[:count] for placement in solution.placements]
+    share = np.mean([explain(links, solution, k, own, slack).shares.mean() for k, own in enumerate(tracks)])
+    return float(share * (1 - FLIP_COST * np.count_nonzero(solution.signs < 0)))
 
 
 def _without_points(

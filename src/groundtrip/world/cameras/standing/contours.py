@@ -17,7 +17,7 @@ from groundtrip.world.cameras.standing.solution import Normal, Solution
 
 POINTS = 160  # Of each picture's contour.
 STEPS = 8  # Along a line, to each side.
-INDEPENDENT = 1500  # Contour points share their errors, so more than this many tell no more.
+INDEPENDENT = 500  # Contour points share their errors, so more than this many tell no more.
 MODEL_NOISE = 0.5  # Pixels by which a true contour is off the model's.
 EDGE = 12.0  # Levels of 255 a pixel, at which an edge counts for half its most.
 
@@ -40,10 +40,10 @@ def contour_pull(
     found = []
     for frame, (pose, picture, own_odds) in enumerate(zip(angles, placement.stills[stills], odds[stills], strict=True)):
         drawn = silhouettes.draw(camera, pose)
-        contour = _contour(drawn)
+        contour = _contour(drawn, silhouettes.bracket)
         if len(contour.pixels):
             world = surface_points(camera, drawn, contour.lines, contour.columns)
-            owners = links.of_geom[drawn.geoms[contour.lines, contour.columns]]
+            owners = silhouettes.links[drawn.geoms[contour.lines, contour.columns]]
             shifts = _shifts(contour, drawn.geoms >= 0, picture, own_odds, reach)
             found.append((np.full(len(world), frame), owners, world, contour.normals, *shifts))
     if not found:
@@ -55,7 +55,8 @@ def contour_pull(
     return Normal.of(np.einsum("pi,pij->pj", normals, slopes) * weights[:, None], shifts * weights)
 
 
-def _contour(drawn: Picture) -> _Contour:
+def _contour(drawn: Picture, bracket: int) -> _Contour:
+    """The `bracket` geom is known too roughly to align, so it only hides what is behind it."""
     mask = drawn.geoms >= 0
     inside, outside = [], []
     for step in (np.array([0, 1]), np.array([1, 0])):
@@ -73,6 +74,7 @@ def _contour(drawn: Picture) -> _Contour:
     normals = around[:, :2] - around[:, 2:]
     lengths = np.linalg.norm(normals, axis=1, keepdims=True)
     clear = lengths[:, 0] > 0.25  # Slivers and small holes have no one direction.
+    clear &= drawn.geoms[tuple(inner.T)] != bracket
     return _Contour(pixels[clear], normals[clear] / lengths[clear], *inner[clear].T)
 
 

@@ -4,11 +4,14 @@ A pixel counts for the robot if it differs from what that place shows when the r
 from the outline, and only add to that: a robot of the table's color still has its shading and its edges.
 """
 
+from dataclasses import dataclass
+
 import cv2
 import numpy as np
 from numba import njit
 
 from groundtrip.arrays import Array
+from groundtrip.sim.render.camera import Camera
 from groundtrip.world.cameras import evidence
 from groundtrip.world.cameras.standing.links import COMPILED
 
@@ -17,6 +20,15 @@ NOISE = 6.0  # Levels of 255 by which the background varies.
 SHADED = 0.3  # The chance that the background lies in a shadow, which takes up to half its light.
 CHANGES = 0.1  # The chance that something else is there.
 _BIN_VOLUME = (256 / evidence.BINS) ** 3
+
+
+@dataclass(frozen=True, eq=False)
+class Sighting:
+    """Pictures of the robot through one camera."""
+
+    camera: Camera
+    angles: Array  # (N, J)
+    odds: Array  # (N, H, W)
 
 
 def log_odds(pictures: Array, masks: Array, margin: int) -> Array:

@@ -1,8 +1,7 @@
 """A robot's links as rigid bodies: where each is, and how its points move in a picture as the fit's values change."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-import mujoco
 import numpy as np
 from numba import njit
 
@@ -24,7 +23,7 @@ class Links:
     outline: Outline
     centres: Array  # (L, 3)
     spreads: Array  # (L, 3, 3) the covariance of the points that may be seen on each.
-    of_geom: Array  # (G,)
+    radii: Array  # (L,)
     reach: float
 
     @staticmethod
@@ -38,11 +37,11 @@ class Links:
         centres = np.array([(points.min(axis=0) + points.max(axis=0)) / 2 for points in corners])
         offsets = [points - centre for points, centre in zip(corners, centres, strict=True)]
         spreads = np.array([own.T @ own / len(own) + (CLUTTER * reach) ** 2 * np.eye(3) for own in offsets])
-        return Links(outline, centres, spreads, _links_of_geoms(robot), reach)
+        return Links(outline, centres, spreads, np.sqrt(np.trace(spreads, axis1=1, axis2=2)), reach)
 
-    @property
-    def radii(self) -> Array:
-        return np.sqrt(np.trace(self.spreads, axis1=1, axis2=2))
+    def loosened(self) -> "Links":
+        """The points that show lie on a link's near side. Once contours place the links, tracks give only motion."""
+        return replace(self, spreads=16 * self.spreads)
 
     def poses(self, angles: Array) -> Array:
         """(N, L, 3, 4) each link's rotation and shift, for (N, J) angles."""
@@ -69,16 +68,6 @@ class Links:
 def bend_of(camera: Camera) -> float:
     """A lens's distortion as one value: negative for a wide lens, and to first order its k1."""
     return camera.distortion - camera.fisheye
-
-
-def _links_of_geoms(robot: Robot) -> Array:
-    """A passive joint's geoms count with the link that carries it."""
-    model: mujoco.MjModel = robot.model
-    link_of_body = np.zeros(model.nbody, int)
-    for body in range(1, model.nbody):
-        driven = np.flatnonzero(model.jnt_bodyid[robot.joint_ids] == body)
-        link_of_body[body] = driven[-1] + 1 if len(driven) else link_of_body[model.body_parentid[body]]
-    return link_of_body[model.geom_bodyid]
 
 
 @njit(**COMPILED)

@@ -37,9 +37,8 @@ class Placement:
         rows = np.concatenate([self._rows_to_read(number) for number in range(len(lengths))])
         self.still_rows = rows[np.unique(np.linspace(0, len(rows) - 1, STILLS).astype(int))]
         self._stills: list[Array] = []
-        paths = [
-            path for _, run in groupby(self._read(), lambda frame: frame[0]) for path in follow(f[1:] for f in run)
-        ]
+        runs = groupby(self._read(), lambda frame: frame[0])
+        paths = [path for _, run in runs for path in follow(frame[1:] for frame in run)]
         self.stills = np.array(self._stills)
         self.tracks = Tracks.of(paths)[stream(0, "tracks").permutation(len(paths))[:MOST_TRACKS]]
 

@@ -4,25 +4,20 @@ A random rotation and lens, with one track taken for one link, give a whole came
 other tracks are bundle-adjusted.
 """
 
-from collections.abc import Sequence
-from dataclasses import replace
-
 import numpy as np
 from numba import njit
 from scipy.spatial.transform import Rotation
 
 from groundtrip.arrays import Array
 from groundtrip.sim.render.camera import NEAR, Camera
-from groundtrip.world.cameras.standing.bundle import explain
-from groundtrip.world.cameras.standing.links import COMPILED, FOCAL, LATENCY, Links
+from groundtrip.world.cameras.standing.links import COMPILED, Links
 from groundtrip.world.cameras.standing.placement import Placement
-from groundtrip.world.cameras.standing.solution import Freedom, Solution, stepped
+from groundtrip.world.cameras.standing.solution import Solution
 
 VOTERS = 96  # The tracks that judge a guess.
 FOCALS = (0.35, 1.5)  # In picture widths.
 UPRIGHT = 0.7  # The share of guesses whose pictures are about level.
 DISTINCT = np.radians(20)
-SLACKS = (8, 8, 6, 6, 4, 4, 3, 3, 2, 2)
 
 
 def guesses(
@@ -118,21 +113,3 @@ def _mismatch(seen: Array, pixels: Array, focal: float, radius: float) -> float:
         differs += (last - first - pixels[1, k] + pixels[0, k]) ** 2
         travel += (pixels[1, k] - pixels[0, k]) ** 2
     return apart / (1.5 * focal * radius / seen[0, 2] + 0.06) ** 2 + differs / (0.25 * travel + 1e-5)
-
-
-def adjusted(links: Links, solution: Solution, freedom: Freedom, count: int, slacks: Sequence[float]) -> Solution:
-    """Bundle adjustment on `count` tracks of each placement, a step for each slack."""
-    for slack in slacks:
-        normals = [
-            explain(links, solution, k, placement.tracks[:count], slack).normal
-            for k, placement in enumerate(solution.placements)
-        ]
-        allowed = replace(freedom, lens=tuple({FOCAL, LATENCY} & {*freedom.lens})) if slack > 2 else freedom
-        solution = stepped(solution, normals, allowed, gain=1.5)  # Robust weights shorten each step.
-    return solution
-
-
-def explained(links: Links, solution: Solution, count: int, slack: float) -> float:
-    """The share of the tracks that the solution explains."""
-    tracks = [placement.tracks[:count] for placement in solution.placements]
-    return float(np.mean([explain(links, solution, k, own, slack).shares.mean() for k, own in enumerate(tracks)]))

@@ -1,6 +1,6 @@
 """What the fixed cameras' fit solves for, and one Gauss-Newton step on it."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -34,6 +34,15 @@ class Solution:
 
     def speeds(self, k: int, rows: Array) -> Array:
         return self.placements[k].speeds(rows, self.cameras[k].latency) * self.signs
+
+    def still_angles(self, k: int) -> Array:
+        return self.angles(k, self.placements[k].still_rows)
+
+    def places_of(self, name: str) -> list[int]:
+        return [k for k, placement in enumerate(self.placements) if placement.name == name]
+
+    def with_cameras(self, changed: Mapping[int, Camera]) -> "Solution":
+        return replace(self, cameras=tuple(changed.get(k, camera) for k, camera in enumerate(self.cameras)))
 
     def with_camera(self, placement: Placement, camera: Camera) -> "Solution":
         return replace(self, placements=(*self.placements, placement), cameras=(*self.cameras, camera))

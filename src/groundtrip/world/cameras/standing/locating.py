@@ -1,0 +1,74 @@
+"""Locate each fixed camera roughly, and with the first one the joints' signs."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from groundtrip.sim.render.camera import Camera
+from groundtrip.sim.robots.robot import Robot
+from groundtrip.world.cameras.standing.bundle import TRACKS, adjusted, explained
+from groundtrip.world.cameras.standing.links import Links
+from groundtrip.world.cameras.standing.placement import Placement
+from groundtrip.world.cameras.standing.search import guesses
+from groundtrip.world.cameras.standing.solution import Freedom, Solution
+
+FEWEST_TRACKS = 30
+ROUGH_SLACKS = (8, 8, 6, 6, 4, 4, 3, 3, 2, 2)
+FINE_SLACKS = (2, 2, 2, 2, 1, 1, 1, 1, 1, 1)
+FINALISTS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Locator:
+    robot: Robot
+    links: Links
+    freedom: Freedom
+    rng: np.random.Generator
+
+    def first(self, placement: Placement, given: Camera | None) -> Solution | None:
+        """The camera, with the signs and zeros that suit it best."""
+        choices = list(self._sign_choices())
+        tries, kept = (300_000, 16) if len(choices) == 1 else (50_000, 4)
+        starts = [start for joints in choices for start in self._starts(joints, placement, given, tries, kept)]
+        return self._best(starts, self.freedom)
+
+    def further(self, solution: Solution, placement: Placement, given: Camera | None) -> Solution | None:
+        """One more camera, alone, with the joints held as `solution` has them."""
+        freedom = replace(self.freedom, zero_priors=0 * self.freedom.zero_priors)
+        found = self._best(self._starts(solution.only([]), placement, given, 300_000, 16), freedom)
+        places = solution.places_of(placement.name)
+        if found is None or not places:
+            return found
+        [camera] = found.cameras  # It was moved, and keeps the lens that it had in its first place.
+        moved = replace(solution.cameras[places[0]], position=camera.position, rotation=camera.rotation)
+        slacks = ROUGH_SLACKS + FINE_SLACKS[-2:]
+        return adjusted(self.links, replace(found, cameras=(moved,)), replace(freedom, lens=()), TRACKS, slacks)
+
+    def _sign_choices(self) -> Iterator[Solution]:
+        """Every sign of an arm's first four joints, if they are in doubt. Two arms are given the same ones."""
+        count = len(self.robot.joints)
+        arms = [arm.joints[:-1][:4] for arm in self.robot.arms] if self.freedom.zero_priors[self.robot.arms[0].joints[0]] else [[]]
+        for chosen in itertools.product((1.0, -1.0), repeat=max(map(len, arms))):
+            signs = np.ones(count)
+            for joints in arms:
+                signs[joints] = chosen[: len(joints)]
+            yield Solution(signs, np.zeros(count), (), (), np.zeros(count))
+
+    def _starts(
+        self, joints: Solution, placement: Placement, given: Camera | None, tries: int, kept: int
+    ) -> list[Solution]:
+        if len(placement.tracks) < FEWEST_TRACKS:
+            return []
+        if given:
+            return [joints.with_camera(placement, given.resized(placement.size))]
+        latency = placement.likely_latency(self.robot.scored)
+        cameras = guesses(self.links, joints, placement, latency, tries, self.rng)
+        return [joints.with_camera(placement, camera) for camera in cameras[:kept]]
+
+    def _best(self, starts: list[Solution], freedom: Freedom) -> Solution | None:
+        found = [adjusted(self.links, start, freedom, 120, ROUGH_SLACKS) for start in starts]
+        found.sort(key=lambda one: -explained(self.links, one, 300, 2))
+        finalists = [adjusted(self.links, one, freedom, TRACKS, FINE_SLACKS) for one in found[:FINALISTS]]
+        return max(finalists, key=lambda one: explained(self.links, one, 2 * TRACKS, 1), default=None)
