@@ -147,6 +147,7 @@ class Hardware:
     model: Annotated[Path | None, flag("An MJCF or URDF file, or its folder, in place of a named robot.")] = None
     calibration: Annotated[Path | None, flag("The follower's LeRobot calibration file.", validator=_check_size)] = None
     camera_calibration: Annotated[Path | None, flag("A JSON file of cameras to use as given.")] = None
+    refine_cameras: Annotated[bool, flag("Take those cameras as starting points, and fit them.")] = False
     gains: Annotated[str | None, flag("KP,KV of position control, where the model states none.")] = None
     base_offset: Annotated[
         str | None,
@@ -176,6 +177,7 @@ class Fitting:
             dict(map(parse_range, self.randomize)),
             seed,
             hardware.camera_calibration,
+            hardware.refine_cameras,
         )
 
 

@@ -66,8 +66,11 @@ def fit(result: Result) -> Lines:
     if result["parameters"]:
         yield f"  parameters: {counts(Counter(row['status'] for row in result['parameters']))}"
     for row in (row for row in result["cameras"] if row["grounded"]):
-        match = f"outline overlap {row['overlap']:.2f}" if row["kind"] == "fixed" else "on the wrist"
+        match = "fixed" if row["kind"] == "fixed" else "on the wrist"
+        match += f", motion overlap {row['motion_overlap']:.2f}" if "motion_overlap" in row else ""
         yield f"  {row['camera']}, {len(row['episodes'])} episodes: {match}, {1000 * row['latency_s']:.0f} ms late"
+    if any("overlay" in row for row in result["cameras"]):
+        yield "  check the cameras by the pictures in the twin's overlays folder"
     if result.get("reversed_joints"):
         yield f"  the videos show these joints reversed: {', '.join(result['reversed_joints'])}"
     if result["unknown_at_tool_mm"]:

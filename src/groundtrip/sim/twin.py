@@ -121,6 +121,7 @@ class Twin:
     sensor: TrackerModel | None = None  # The object tracker, if one was recorded.
     belt: BeltLayout | None = None  # If the objects ride on one. `table` is then its surface.
     measured: Measured = _NOTHING_MEASURED
+    overlays: Mapping[str, bytes] = field(default_factory=dict, repr=False)  # PNG files to check the cameras by.
     _read_record: Any = field(default=None, repr=False, kw_only=True)  # The record that `measured` has caught up with.
 
     def __post_init__(self) -> None:
@@ -300,7 +301,10 @@ class Twin:
                 if view.textures.maps:
                     maps = {name: np.ascontiguousarray(texture) for name, texture in view.textures.maps.items()}
                     (staged / f"textures{number}.safetensors").write_bytes(save(maps))
-            manifest |= _fields_except(self, "samples", "_read_record")
+            for name, picture in self.overlays.items():
+                (staged / "overlays").mkdir(exist_ok=True)
+                (staged / "overlays" / name).write_bytes(picture)
+            manifest |= _fields_except(self, "samples", "overlays", "_read_record")
             manifest["robot"] = _fields_except(self.robot, "xml")
             manifest["servos"] = dict(zip(servo.PARAMETERS, self.servos, strict=True))
             manifest["views"] = [_fields_except(view, "textures", "backdrop") for view in self.views]
@@ -321,7 +325,7 @@ class Twin:
                 view["textures"] = {"maps": load_file(textures) if textures.exists() else {}}
             twin = storage.decode(stored, Twin)
             _check(twin)
-            return twin
+            return replace(twin, overlays={path.name: path.read_bytes() for path in folder.glob("overlays/[!.]*.png")})
 
 
 def _fields_except(value: Any, *left_out: str) -> dict[str, Any]:

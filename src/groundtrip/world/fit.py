@@ -19,7 +19,8 @@ from groundtrip.sim.measured import HeldOutSlice
 from groundtrip.sim.robots.models import robot_of
 from groundtrip.sim.robots.robot import Robot
 from groundtrip.sim.twin import Range, Twin, stock_servos
-from groundtrip.world.cameras.grounding import CameraFit, locate, read_calibrations, with_views, with_wrists
+from groundtrip.world.cameras.calibrations import read_calibrations
+from groundtrip.world.cameras.grounding import CameraFit, locate, with_views
 from groundtrip.world.examination import examine, long_enough, with_ranges
 from groundtrip.world.export import play_plain
 from groundtrip.world.geometry import ground_geometry
@@ -41,10 +42,13 @@ class FitSettings:
     ranges: Mapping[str, Range] = field(default_factory=dict)  # Given by hand, in place of the fitted spread.
     seed: int = 0
     camera_calibration: Path | None = None  # Cameras to use as given.
+    refine_cameras: bool = False  # Take those as starting points instead.
 
     def __post_init__(self) -> None:
         if not 0 <= self.hold_out <= 0.9:
             raise GroundtripError(f"--hold-out is a share of the episodes, from 0 to 0.9, not {self.hold_out}.")
+        if self.refine_cameras and not self.camera_calibration:
+            raise GroundtripError("--refine-cameras refines given cameras. Pass them with --camera-calibration.")
 
 
 def fit(recording: Recording, robot: Robot | None = None, settings: FitSettings | None = None) -> Twin:
@@ -73,8 +77,7 @@ def fit(recording: Recording, robot: Robot | None = None, settings: FitSettings 
     with threadpool_limits(1):  # The matrices are small: more threads only spin.
         if recording.filmed and robot.arms:
             record["findings"] += check_videos(recording)
-            cameras = locate(robot, joint_map, recording, given_cameras, settings.seed)
-            cameras = with_wrists(cameras, recording, given_cameras, settings.seed)
+            cameras = locate(robot, joint_map, recording, given_cameras, settings.refine_cameras, settings.seed)
             # The held-out fit takes only the joints' signs from the videos, which cover the held-out episodes too.
             signs = np.sign(cameras.joint_map.scale / joint_map.scale)
             joint_map = replace(joint_map, scale=signs * joint_map.scale, zero=signs * joint_map.zero)
@@ -84,7 +87,7 @@ def fit(recording: Recording, robot: Robot | None = None, settings: FitSettings 
         if cameras.wrists and cameras.wrists.table is not None:
             stock = replace(stock, table=cameras.wrists.table)
         has_commands = stock.measured.servos_fitted
-        if not has_commands and stock.table is None and not cameras.fixed and not cameras.riding:
+        if not has_commands and stock.table is None and not cameras.wrists:
             raise GroundtripError(f"{COPIED.message} There are no grasps to fit the geometry to either.")
         doubts = geometry_findings(stock, stock.episodes_of(recording))
         scores = {}
@@ -103,8 +106,8 @@ def fit(recording: Recording, robot: Robot | None = None, settings: FitSettings 
                 scores = _score(twin, stock, recording, recording.only_held_out(), 0)
                 doubts += score_findings(recording.only_held_out().frames, recording.fps)
         twin = with_tracking(twin, twin.episodes_of(recording))
-        if cameras.rows or cameras.riding:
-            twin = with_views(twin, cameras, recording, given_cameras, settings.seed)
+        if cameras.wrists:
+            twin = with_views(twin, cameras, recording, given_cameras)
     twin = with_ranges(twin, settings.ranges)
     return twin.with_report(**scores, findings=[*twin.record["findings"], *doubts])
 

@@ -40,7 +40,7 @@ from groundtrip.workflows.runs.stages import (
 )
 from groundtrip.workflows.scenes import save_scene
 from groundtrip.workflows.tasks import TaskFile
-from groundtrip.world.cameras.grounding import read_calibrations
+from groundtrip.world.cameras.calibrations import read_calibrations
 from groundtrip.world.examination import long_enough
 from groundtrip.world.fit import FitSettings, fit, ungrounded
 

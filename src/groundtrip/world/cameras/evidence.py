@@ -1,4 +1,4 @@
-"""Which pixels show the arm. Its colors are learned from what moves, and then from the fitted outline."""
+"""Tell things from their background, pixel by pixel."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -31,11 +31,6 @@ def color_density(bins: Array) -> Array:
     return counts.ravel() / max(counts.sum(), 1) + 0.02 / BINS**3
 
 
-def color_odds(bins: Array, chosen: Array, others: Array) -> Array:
-    """For each bin, the log odds that its color comes from the `chosen` pixels rather than the `others`."""
-    return np.log(color_density(bins[chosen]) / color_density(bins[others])).astype(np.float32)
-
-
 def like(color: Array, usual: Array) -> Array:
     """For each bin, whether it is much nearer `color` than the `usual` one is. Shade counts little."""
 
@@ -53,19 +48,6 @@ def changed(pictures: Array, backgrounds: Array) -> Array:
     dimming = np.clip(np.einsum("...k,...k", now, empty) / (np.einsum("...k,...k", empty, empty) + 1), 0.65, 1.05)
     difference = now - dimming[..., None] * empty
     return np.einsum("...k,...k", difference, difference) > CHANGED**2
-
-
-def from_motion(pictures: Array, medians: Array) -> Array:
-    """(N, H, W) from -1 to 1. The base never moves, so color must outweigh stillness."""
-    bins, moving = color_bins(pictures), changed(pictures, medians)
-    return np.tanh((color_odds(bins, moving, ~moving)[bins] + np.where(moving, 0.3, -1.2).astype(np.float32)) / 1.5)
-
-
-def from_outlines(pictures: Array, backgrounds: Array, known: Array, inside: Array, near: Array) -> Array:
-    """The same, given the pixels well `inside` the arm, those `near` it, and where the background is `known`."""
-    bins, moving = color_bins(pictures), changed(pictures, backgrounds)
-    odds = np.clip(color_odds(bins, inside, ~near), -3, 3)[bins]
-    return np.tanh((odds + np.where(known, np.where(moving, 1.5, -3.5), -0.5).astype(np.float32)) / 1.5)
 
 
 def uncovered(pictures: Array, hidden: Array) -> tuple[Array, Array]:

@@ -43,8 +43,16 @@ def held_out(episode: Episode, fps: float) -> Array:
     return chosen
 
 
-def take_of(episode: Episode, camera: str, size: tuple[int, int]) -> EpisodeFrames:
-    frames = np.unique(np.linspace(0, len(episode) - 1, PER_EPISODE).astype(int))
+def fitting_frames(episode: Episode, fps: float, count: int) -> Array:
+    """Up to that many frames that are not held out, from the first to the last."""
+    frames = np.flatnonzero(~held_out(episode, fps))
+    return frames[np.unique(np.linspace(0, len(frames) - 1, count).astype(int))]
+
+
+def take_of(
+    episode: Episode, camera: str, size: tuple[int, int], fps: float, count: int = PER_EPISODE
+) -> EpisodeFrames:
+    frames = fitting_frames(episode, fps, count)
     pictures = read_frames(episode, camera, fitting_size(size), frames.tolist())
     return EpisodeFrames(episode, frames, pictures, np.sort(pictures, axis=0)[len(pictures) // 2])
 

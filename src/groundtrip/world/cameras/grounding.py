@@ -1,213 +1,169 @@
-"""The camera steps of a fit: first where the fixed ones are, which settles the joints; then how things look."""
+"""The camera steps of a fit: where the cameras are, which settles the joints; how things look; and whether to trust it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
-from typing import Any
 
-import mujoco
 import numpy as np
-from scipy.spatial.transform import Rotation
 
-from groundtrip import progress, storage
-from groundtrip.arrays import Array, thinned
-from groundtrip.data.episode import OBJECTS, Episode, Finding, Recording
-from groundtrip.data.grasps import closings, copies_state, empty_angle
+from groundtrip import progress
+from groundtrip.arrays import thinned
+from groundtrip.data.episode import Episode, Recording
 from groundtrip.data.units import JointMap
-from groundtrip.errors import GroundtripError
+from groundtrip.reconstruct.posing import demos_to_pose
 from groundtrip.sim.render.camera import Camera
-from groundtrip.sim.render.views import CONTAINER, MOUNT, View
+from groundtrip.sim.render.views import CONTAINER, View
 from groundtrip.sim.robots.robot import Robot
 from groundtrip.sim.twin import Twin
-from groundtrip.world.cameras.fixed import CameraPlacement, FixedFit, Solution
-from groundtrip.world.cameras.footage import EpisodeFrames, placements, rides_on_the_arm, take_of
-from groundtrip.world.cameras.polish import polished
+from groundtrip.world.cameras.footage import PER_EPISODE, EpisodeFrames, take_of
+from groundtrip.world.cameras.placing import places_of_cameras
 from groundtrip.world.cameras.scene.lifting import with_fixed_views
+from groundtrip.world.cameras.standing.fitting import Attempt, fit_fixed, freedom_of
+from groundtrip.world.cameras.standing.placement import Placement
+from groundtrip.world.cameras.standing.solution import Solution
+from groundtrip.world.cameras.verdicts import Verdict, camera_findings, with_likeness
 from groundtrip.world.cameras.wrist.grounding import with_wrist_views
 from groundtrip.world.cameras.wrist.locating import Wrists, locate_wrists
+from groundtrip.world.geometry import FACTORY_JOINTS, with_jaws_closed
 
-MIN_OVERLAP = 0.45  # Of the fitted outline with the pixels taken for the arm.
-MOST_STATIONS = 6
+MOST_PLACES = 8
 MOST_TAKES = 24
+FEWEST_FRAMES = 64  # That a place's look is fitted to.
 
 
 @dataclass(frozen=True, eq=False)
 class CameraFit:
-    robot: Robot  # With a bracket on the hand, if the outlines show one.
+    robot: Robot  # With a bracket on the hand, if the pictures show one.
     joint_map: JointMap
-    zeros: Mapping[int, float] = field(default_factory=dict)  # The shift of each joint whose zero the outlines fix.
+    zeros: Mapping[int, float] = field(default_factory=dict)  # The shift of each joint whose zero the cameras fix.
     fixed: list[tuple[View, list[EpisodeFrames]]] = field(default_factory=list)
-    riding: list[str] = field(default_factory=list)
-    rows: list[dict[str, Any]] = field(default_factory=list)  # What to say of each camera in each place.
-    wrists: Wrists | None = None  # Once the `riding` cameras have been sought.
-
-
-def read_calibrations(path: Path | None, recording: Recording, arms: int) -> dict[str, Camera]:
-    cameras = {}
-    for key, values in (storage.read_json(path) if path else {}).items():
-        if not (name := next((name for name in recording.filmed if key in (name, name.rpartition(".")[2])), None)):
-            raise GroundtripError(
-                f"{path} calibrates {key!r}, which has no video. Choose from {list(recording.filmed)}."
-            )
-        try:
-            camera = storage.decode({"size": recording.filmed[name], **values}, Camera, strict=True)
-            camera = replace(camera, position=camera.position.astype(float), rotation=camera.rotation.astype(float))
-            numbers = np.array([*camera.position, camera.focal, camera.distortion, camera.latency], float)
-            valid = (
-                numbers.shape == (6,)
-                and np.isfinite(numbers).all()
-                and camera.focal > 10
-                and camera.arm in (None, *range(arms))
-                and abs(camera.latency) <= 0.5
-                and 0.3 < camera.stretch < 3
-                and abs(camera.distortion) < 0.5
-            )
-            valid = (
-                valid
-                and np.allclose(camera.rotation @ camera.rotation.T, np.eye(3), atol=0.01)
-                and np.linalg.det(camera.rotation) > 0
-            )
-            cameras[name] = camera.resized(recording.filmed[name])
-        except (KeyError, TypeError, ValueError, LookupError, ZeroDivisionError):
-            valid = False
-        if not valid:
-            raise GroundtripError(
-                f"{path} does not describe {key}. Give its position in meters, its 3x3 rotation and its focal length "
-                "in pixels, and if you like distortion, stretch, latency in seconds and arm."
-            )
-    return cameras
+    verdicts: list[Verdict] = field(default_factory=list)  # On the fixed cameras, so far.
+    wrists: Wrists | None = None  # None where no camera was sought.
 
 
 def locate(
-    robot: Robot, joint_map: JointMap, recording: Recording, given: Mapping[str, Camera], seed: int
+    robot: Robot, joint_map: JointMap, recording: Recording, given: Mapping[str, Camera], refine: bool, seed: int
 ) -> CameraFit:
-    episodes, stations, riding, rows = joint_map.episodes(recording), [], [], []
-    for name, size in recording.filmed.items():
-        glances: list[EpisodeFrames] = []  # Of every episode, only what tells where the camera stood is kept.
-        for episode in episodes:
-            take = take_of(episode, name, size)
-            glances.append(
-                replace(
-                    take,
-                    pictures=take.pictures[[0, len(take.frames) // 3]]
-                    if len(glances) < MOST_TAKES
-                    else take.pictures[:0].copy(),
-                )
-            )
-            progress.advance(f"Watching {name}", len(glances), len(episodes))
-        if given[name].arm is not None if name in given else rides_on_the_arm(glances[:MOST_TAKES]):
-            riding.append(name)
-        elif len(groups := [glances] if name in given else placements(glances)) > MOST_STATIONS:
-            rows.append(_row(name, [e.index for e in episodes], "it stands in a new place too often"))
-        else:
-            for group in groups:
-                takes = [take_of(one.episode, name, size) for one in thinned(group, MOST_TAKES)]
-                stations.append(
-                    CameraPlacement(
-                        name, tuple(one.episode.index for one in group), takes, recording.fps, given.get(name)
-                    )
-                )
-    stations.sort(key=lambda station: -len(station.takes))
-    while stations:
-        fit = FixedFit(robot, stations, seed, bool(riding), _first_grasps(robot, episodes))
-        solution = polished(robot, fit, fit.solve())
-        overlaps = [fit.overlap(solution, k) for k in range(len(stations))]
-        worst = min(range(len(stations)), key=lambda k: overlaps[k] + bool(stations[k].given))
-        if stations[worst].given or overlaps[worst] >= MIN_OVERLAP:
-            return _located(robot, joint_map, recording, fit, solution, overlaps, riding, rows)
-        station = stations.pop(worst)
-        why = f"no pose matches the arm's outline (overlap {overlaps[worst]:.2f})"
-        rows.append(_row(station.name, station.episodes, why))
-    return CameraFit(robot, joint_map, riding=riding, rows=rows)
-
-
-def with_wrists(
-    located: CameraFit, recording: Recording, given: Mapping[str, Camera], seed: int, refine: bool = False
-) -> CameraFit:
-    """With the riding cameras found too, and the joints as they have corrected them."""
-    robot, joint_map, zeros = located.robot, located.joint_map, located.zeros
-    wrists = locate_wrists(robot, joint_map, recording, located.riding, zeros, given, refine, seed)
+    """Find the fixed cameras and then those on the hands, with the joints as each has corrected them."""
+    jaws_mapped = with_jaws_closed(robot, joint_map, recording) if robot.command == "position" else joint_map
+    places = places_of_cameras(recording, jaws_mapped.episodes(recording), given)
+    riding = [name for name, groups in places.items() if groups is None]
+    standing = {name: groups for name, groups in places.items() if groups}
+    held = {} if refine else given
+    located = _locate_fixed(CameraFit(robot, joint_map), recording, standing, given, held, bool(riding), seed)
+    wrists = locate_wrists(located.robot, located.joint_map, recording, riding, located.zeros, given, refine, seed)
     return replace(located, joint_map=wrists.joint_map, zeros=wrists.zeros, wrists=wrists)
 
 
-def _first_grasps(robot: Robot, episodes: list[Episode]) -> dict[int, int]:
-    """Tracked objects may move, and then do not start where they are grasped."""
-    if OBJECTS in episodes[0].extras:
-        return {}
-    arm, copied = robot.arms[0], copies_state(episodes)
-    empty = empty_angle(episodes, arm.gripper)
-    events = {episode.index: closings(episode, arm.gripper, arm.joints, empty, copied) for episode in episodes}
-    return {index: event.grasp for index, own in events.items() for event in own[::-1] if event.kind == "carry"}
+def _locate_fixed(
+    start: CameraFit,
+    recording: Recording,
+    places: Mapping[str, list[list[Episode]]],
+    given: Mapping[str, Camera],
+    held: Mapping[str, Camera],
+    has_wrist_camera: bool,
+    seed: int,
+) -> CameraFit:
+    """A camera that was moved very often is fitted in the places of most episodes."""
+    robot, joint_map = start.robot, start.joint_map
+    placements, verdicts = [], []
+    for name, groups in places.items():
+        groups = sorted(groups, key=len, reverse=True)
+        placements += [Placement(name, group, recording.filmed[name], recording.fps) for group in groups[:MOST_PLACES]]
+        if rest := sorted(episode.index for group in groups[MOST_PLACES:] for episode in group):
+            verdicts.append(Verdict(name, tuple(rest), "it stands in a new place too often", {"kind": "fixed"}))
+    if not placements:
+        return start
+
+    by_hand = len(robot.arms[0].joints) < FACTORY_JOINTS or joint_map.units != "radians"
+    has_bracket = has_wrist_camera and len(robot.arms) == 1
+    fit = fit_fixed(robot, placements, given, freedom_of(robot, by_hand, held), has_bracket, seed)
+    fixed = []
+    for attempt in _with_given_kept(fit.attempts, held):
+        placement = attempt.placement
+        kept = attempt.camera is not None and attempt.camera is held.get(placement.name)
+        verdicts.append(_verdict(attempt, recording, placement.name in given, kept))
+        if attempt.camera and (kept or not attempt.doubt):
+            camera = attempt.camera.resized(recording.filmed[placement.name])
+            fixed.append((View(placement.name, camera, placement.episodes), _takes(placement, recording)))
+    if not fit.solution:
+        return replace(start, fixed=fixed, verdicts=verdicts)
+    signs, zeros = fit.solution.signs, fit.solution.zeros
+    mapped = replace(joint_map, scale=joint_map.scale * signs, zero=joint_map.zero * signs + zeros)
+    return CameraFit(fit.robot, mapped, _seen_zeros(robot, fit.solution, held), fixed, verdicts)
 
 
-def _row(name: str, episodes: Any, why_not: str | None, **found: Any) -> dict[str, Any]:
-    return {"camera": name, "episodes": list(episodes), "grounded": why_not is None, "note": why_not or "", **found}
+def _with_given_kept(attempts: Sequence[Attempt], held: Mapping[str, Camera]) -> list[Attempt]:
+    """A given camera that passes nowhere is still used, in its place of most episodes."""
+    attempts = list(attempts)
+    for name in held.keys() - {attempt.placement.name for attempt in attempts if not attempt.doubt}:
+        own = [k for k, attempt in enumerate(attempts) if attempt.placement.name == name]
+        if own:
+            k = max(own, key=lambda k: len(attempts[k].placement.episodes))
+            attempts[k] = replace(attempts[k], camera=held[name])
+    return attempts
 
 
-def _located(
-    robot: Robot, joint_map: JointMap, recording: Recording, fit: FixedFit, solution: Solution,
-    overlaps: list[float], riding: list[str], rows: list[dict[str, Any]],
-) -> CameraFit:  # fmt: skip
-    if max(overlaps) < MIN_OVERLAP:  # Only given cameras are left, and they do not show the arm where it should be.
-        solution = replace(solution, signs=solution.signs**2, zeros=0 * solution.zeros, bracket=np.empty(0))
-    fixed, bases_seen = [], set()
-    for k, station in enumerate(fit.stations):
-        camera = fit.camera(solution, k).resized(recording.filmed[station.name])
-        view = View(station.name, camera, station.episodes)
-        fixed.append((view, list(station.takes)))
-        rows.append(
-            _row(view.name, view.episodes, None, kind="fixed", overlap=overlaps[k], **_figures(camera, station.given))
-        )
-        for arm in robot.arms:
-            *pixel, depth = camera.project(arm.base * [1, 1, 0])
-            if station.given or (depth > 0 and (np.abs(np.array(pixel) / camera.size - 0.5) < 0.5).all()):
-                bases_seen.add(arm.joints[0])
-    unseen = {arm.joints[0] for arm in robot.arms} - bases_seen
-    mapped = replace(
-        joint_map, scale=joint_map.scale * solution.signs, zero=joint_map.zero * solution.signs + solution.zeros
-    )
-    zeros = {j: float(solution.zeros[j]) for j in robot.scored if j not in unseen and max(overlaps) >= MIN_OVERLAP}
-    return CameraFit(_with_bracket(robot, solution.bracket), mapped, zeros, fixed, riding, rows)
+def _takes(placement: Placement, recording: Recording) -> list[EpisodeFrames]:
+    episodes = thinned(placement.all_episodes, MOST_TAKES)
+    count = max(PER_EPISODE, FEWEST_FRAMES // len(episodes))
+    size = recording.filmed[placement.name]
+    return [take_of(episode, placement.name, size, recording.fps, count) for episode in episodes]
 
 
-def _figures(camera: Camera, given: Camera | None) -> dict[str, Any]:
-    return {"given": bool(given), "position_m": camera.position, "focal_px": camera.focal, "latency_s": camera.latency}
+def _verdict(attempt: Attempt, recording: Recording, given: bool, kept: bool) -> Verdict:
+    placement, check = attempt.placement, attempt.check
+    figures = {"kind": "fixed", "given": given, "overlap": attempt.overlap}
+    if attempt.camera:
+        camera = attempt.camera.resized(recording.filmed[placement.name])
+        figures |= {"position_m": camera.position, "focal_px": camera.focal, "latency_s": camera.latency}
+    if check:
+        figures |= {"explained": check.agreement, "mismatched_episodes": check.mismatched}
+    pictures = (check.pictures, check.outlines) if check else ()
+    return Verdict(placement.name, placement.episodes, attempt.doubt, figures, pictures, kept)
 
 
-def _with_bracket(robot: Robot, bracket: Array) -> Robot:
-    if not len(bracket):
-        return robot
-    spec, site = mujoco.MjSpec.from_string(robot.xml), robot.model.site(f"{robot.arms[0].prefix}tool")
-    centre = site.pos + Rotation.from_quat(site.quat, scalar_first=True).apply(bracket[:3])
-    geom = spec.bodies[site.bodyid[0]].add_geom(name=MOUNT, type=mujoco.mjtGeom.mjGEOM_BOX, pos=centre, quat=site.quat)
-    geom.size, geom.contype, geom.conaffinity, geom.rgba = np.exp(bracket[3:]), 0, 0, robot.model.geom_rgba[0]
-    spec.compile()
-    return replace(robot, xml=spec.to_xml())
+def _seen_zeros(robot: Robot, solution: Solution, held: Mapping[str, Camera]) -> dict[int, float]:
+    """An arm's first zero is the same as turning the cameras, unless one is given or shows the base."""
+    unseen = set()
+    for arm in robot.arms:
+        seen = [camera.project(arm.base * [1, 1, 0]) / [*camera.size, 1] for camera in solution.cameras]
+        in_view = any(depth > 0 and 0 < across < 1 and 0 < down < 1 for across, down, depth in seen)
+        if not in_view and not any(placement.name in held for placement in solution.placements):
+            unseen.add(arm.joints[0])
+    return {j: float(solution.zeros[j]) for j in robot.scored if j not in unseen}
 
 
-def with_views(twin: Twin, located: CameraFit, recording: Recording, given: Mapping[str, Camera], seed: int) -> Twin:
-    """The twin with a view for each grounded camera and place, and the sizes of what they show."""
+def with_views(twin: Twin, located: CameraFit, recording: Recording, given: Mapping[str, Camera]) -> Twin:
+    """The twin with a view for each camera and place that passes, the things that they show, and the overlays."""
+    assert located.wrists
     twin = with_fixed_views(twin, located.fixed, recording)
     shared = {key: color for view in twin.views for key, color in view.colors.items() if key == CONTAINER}
-    twin, wrist_rows = with_wrist_views(twin, recording, located.wrists or Wrists(twin.joint_map, {}), given, shared)
-    rows = [*located.rows, *wrist_rows]
-    findings = [*twin.record["findings"], *_findings(rows)]
-    twin = replace(twin, measured=replace(twin.measured, cameras_sought=True))
-    return twin.with_report(cameras=rows, findings=findings)
+    twin, rows = with_wrist_views(twin, recording, located.wrists, given, shared)
+    on_wrists = [
+        Verdict(row["camera"], tuple(row["episodes"]), row["note"] or None, row, kept=row.get("given", False))
+        for row in rows
+    ]
+    return _judged(twin, [*located.verdicts, *on_wrists], recording)
 
 
-def _findings(rows: list[dict[str, Any]]) -> list[Finding]:
-    findings = []
-    for name in dict.fromkeys(row["camera"] for row in rows):
-        if len(places := sorted(row["episodes"] for row in rows if row["camera"] == name)) > 1:
-            message = (
-                f"{name} was moved: new places begin at episodes {[p[0] for p in places[1:]]}. Each has its own fit."
-            )
-            findings.append(Finding("camera_moved", "info", message))
-    for row in (row for row in rows if not row["grounded"]):
-        message = (
-            f"{row['camera']} is ungrounded in episodes {row['episodes'][:20]}: {row['note']}. No video is generated "
-            "from there. Keep the arm in view against a still background, or pass --camera-calibration."
-        )
-        findings.append(Finding("camera_ungrounded", "warning", message))
-    return findings
+def _judged(twin: Twin, verdicts: list[Verdict], recording: Recording) -> Twin:
+    episodes = twin.episodes_of(recording)
+    demos = demos_to_pose(twin, episodes) if twin.measured.joint_zeros else {}
+    views = []
+    for number, verdict in enumerate(verdicts):
+        progress.advance("Scoring the cameras", number, len(verdicts))
+        place = (verdict.camera, verdict.episodes)
+        if view := next((view for view in twin.views if (view.name, view.episodes) == place), None):
+            verdicts[number] = verdict = with_likeness(verdict, twin, view, episodes, demos)
+            views += [view] if verdict.kept or not verdict.doubt else []
+        if not verdict.pictures:
+            episode = next(episode for episode in episodes if episode.index == verdict.episodes[0])
+            take = take_of(episode, verdict.camera, recording.filmed[verdict.camera], recording.fps, 4)
+            verdicts[number] = replace(verdict, pictures=(take.pictures,))
+    progress.advance("Scoring the cameras", 1, 1)
+
+    untrusted = tuple(verdict.camera for verdict in verdicts if verdict.kept and verdict.doubt)
+    twin = replace(twin, views=tuple(views), overlays={verdict.file: verdict.overlay() for verdict in verdicts})
+    twin = replace(twin, measured=replace(twin.measured, cameras_sought=True, untrusted_cameras=untrusted))
+    findings = [*twin.record["findings"], *camera_findings(verdicts)]
+    return twin.with_report(cameras=[verdict.row() for verdict in verdicts], findings=findings)

@@ -71,33 +71,9 @@ class Outline:
         corners_, outward_, links_, edges_ = map(np.concatenate, (corners, outward, links, edges))
         return Outline(corners_, outward_, links_, edges_, np.cumsum([0, *map(len, edges)]), joints)
 
-    def swollen(self, meters: float) -> "Outline":
-        return replace(self, corners=self.corners + meters * self.outward)
-
-    def with_box(self, corners: Array, link: int) -> "Outline":
-        edges, links = np.concatenate([self.edges, _BOX_EDGES + len(self.corners)]), np.append(self.links, [link] * 8)
-        corners, outward = np.concatenate([self.corners, corners]), np.concatenate([self.outward, np.zeros((8, 3))])
-        return Outline(corners, outward, links, edges, np.append(self.pieces, len(edges)), self.joints)
-
-    def dots(self) -> tuple[Array, Array]:
-        """Points spread through the robot by the size of its parts, and their links."""
-        rng, points, links = np.random.default_rng(0), [], []
-        hulls = [np.unique(self.edges[a:b]) for a, b in zip(self.pieces, self.pieces[1:], strict=False)]
-        areas = np.array([ConvexHull(self.corners[hull], qhull_options="QJ").area for hull in hulls])
-        for hull, share in zip(hulls, areas / areas.sum(), strict=True):
-            count = int(np.ceil(share * DOTS * 0.8))
-            points.append(rng.dirichlet(np.full(len(hull), 0.4), count) @ self.corners[hull])
-            links.append(np.full(count, self.links[hull[0]]))
-        return np.concatenate(points), np.concatenate(links)
-
     def place(self, points: Array, links: Array, angles: Array) -> Array:
         """(N, P, 3) where points of the links are, for (N, J) angles."""
         return _place(points, links, np.ascontiguousarray(angles), *self.joints)
-
-    def covered(self, camera: Camera, angles: Array, sums: Array) -> float:
-        """The sum of some value over the outlines' pixels, given its (N, H, W + 1) running sums along each row."""
-        local = (self.place(self.corners, self.links, angles) - camera.position) @ camera.rotation
-        return _sweep(local, self.edges, self.pieces, camera.lens, sums, np.empty((0, 0, 0), bool))
 
     def masks(self, camera: Camera, angles: Array) -> Array:
         local = (self.place(self.corners, self.links, angles) - camera.position) @ camera.rotation
@@ -200,37 +176,3 @@ def _sweep(local: Array, edges: Array, pieces: Array, lens: Array, sums: Array, 
                     total += sums[n, row, j] + (right - j) * (sums[n, row, j + 1] - sums[n, row, j])
                     total -= sums[n, row, i] + (left - i) * (sums[n, row, i + 1] - sums[n, row, i])
     return total
-
-
-@njit(**_COMPILED)
-def gaps(world: Array, view: Array, lens: Array, distances: Array, samples: Array, radius: float) -> Array:
-    """In pixels: from each dot to the mask, whose (N, H, W) `distances` are given, and from its `samples` to a dot.
-
-    `view` holds the camera's rotation and, under it, its position. A dot stands for a ball of `radius` meters.
-    """
-    count, height, width = distances.shape
-    found, flat, local = (
-        np.empty((count, world.shape[1] + samples.shape[1])),
-        np.empty((world.shape[1], 2)),
-        np.empty(3),
-    )
-    for n in range(count):
-        for p in range(len(flat)):
-            for k in range(3):
-                local[k] = 0.0
-                for i in range(3):
-                    local[k] += (world[n, p, i] - view[3, i]) * view[i, k]
-            flat[p, 0], flat[p, 1] = to_pixel(local[0], local[1], local[2], lens)
-            x, y = min(max(flat[p, 0] - 0.5, 0), width - 1.001), min(max(flat[p, 1] - 0.5, 0), height - 1.001)
-            i, j = int(y), int(x)
-            upper = distances[n, i, j] + (x - j) * (distances[n, i, j + 1] - distances[n, i, j])
-            lower = distances[n, i + 1, j] + (x - j) * (distances[n, i + 1, j + 1] - distances[n, i + 1, j])
-            found[n, p] = (
-                upper + (y - i) * (lower - upper) + 0.05 * (abs(flat[p, 0] - 0.5 - x) + abs(flat[p, 1] - 0.5 - y))
-            )
-        for s in range(samples.shape[1]):
-            least = 1e18
-            for p in range(len(flat)):
-                least = min(least, (flat[p, 0] - samples[n, s, 0]) ** 2 + (flat[p, 1] - samples[n, s, 1]) ** 2)
-            found[n, len(flat) + s] = max(np.sqrt(least) - radius * lens[0] / max(local[2], 0.1), 0)
-    return found.ravel()

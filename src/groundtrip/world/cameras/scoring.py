@@ -1,15 +1,26 @@
 """How alike a rendered clip is to the real one, with no labels."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 
-from groundtrip.arrays import Array
+from groundtrip.arrays import Array, thinned
+from groundtrip.data.episode import Episode
+from groundtrip.data.formats.video import read_frames
+from groundtrip.reconstruct.posing import PosedEpisode
+from groundtrip.reconstruct.scene import Demo
+from groundtrip.sim.render.scene_renderer import LABELS
+from groundtrip.sim.render.views import View
+from groundtrip.sim.twin import Twin
+from groundtrip.world.cameras.footage import fitting_size, held_out
 from groundtrip.world.cameras.evidence import overlap
 
 SIZE = (80, 48)
 DIFFERENCE = 30  # Levels of 255.
+MOST_EPISODES, MOST_FRAMES = 4, 100  # That a fit scores each view on, and of each.
+OUTLINED = [LABELS.index("arm"), LABELS.index("item")]
 
 
 def motion_marks(clip: Iterable[Array]) -> Array:
@@ -21,3 +32,34 @@ def motion_marks(clip: Iterable[Array]) -> Array:
 def motion_overlap(rendered: Iterable[Array], real: Iterable[Array]) -> float:
     """The intersection over the union of what moves in two clips of (H, W, 3) pictures."""
     return overlap(motion_marks(rendered), motion_marks(real))
+
+
+@dataclass(frozen=True, eq=False)
+class Likeness:
+    """A view's rendered video against the recorded one."""
+
+    held_out: float  # The motion overlap, on the frames that the fit left out,
+    overall: float  # and on all.
+    real: Array  # A few of the former,
+    rendered: Array  # as the twin draws them,
+    masks: Array  # and the pixels of its robot and objects.
+
+
+def likeness(twin: Twin, view: View, episodes: Sequence[Episode], demos: Mapping[int, Demo]) -> Likeness:
+    """`episodes` are those recorded from the view's place, in the twin's angles."""
+    size = fitting_size(view.camera.size)
+    view = replace(view, camera=view.camera.resized(size))
+    real_marks, rendered_marks, unseen, shown = [], [], [], []
+    for episode in thinned(episodes, MOST_EPISODES):
+        frames = list(thinned(range(len(episode)), MOST_FRAMES))
+        real = read_frames(episode, view.name, size, frames)
+        posed = PosedEpisode(twin, episode, demos.get(episode.index))
+        drawn = list(posed.pictures(view, frames))
+        real_marks.append(motion_marks(real))
+        rendered_marks.append(motion_marks(picture.color for picture in drawn))
+        unseen.append(held_out(episode, twin.fps)[frames])
+        for n in np.flatnonzero(unseen[-1]) if unseen[-1].any() else [0]:
+            shown.append((real[n].copy(), drawn[n].color, np.isin(posed.renderer.labels[drawn[n].geoms], OUTLINED)))
+    ours, theirs, chosen = map(np.concatenate, (rendered_marks, real_marks, unseen))
+    pictures = map(np.array, zip(*(shown[n * len(shown) // 8] for n in (1, 3, 5, 7)), strict=True))
+    return Likeness(overlap(ours[chosen], theirs[chosen]), overlap(ours, theirs), *pictures)

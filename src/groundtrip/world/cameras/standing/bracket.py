@@ -17,9 +17,9 @@ from groundtrip.sim.robots.robot import Robot
 from groundtrip.world.cameras.standing.foreground import Sighting
 
 HALF_SIZE = 0.013
-MOST_CUBES = 6
+MOST_CUBES = 9
 LEAST_ODDS = 0.3  # The mean log odds of a cube's pixels, those that the robot covers counting as none.
-ADJOINING = 0.04
+ADJOINING = 0.055
 _ALONG, _ACROSS = np.arange(-0.22, 0.0, 0.012), np.arange(-0.12, 0.121, 0.012)
 _PLACES = np.stack(np.meshgrid(_ALONG, _ACROSS, _ACROSS), axis=-1).reshape(-1, 3)  # In the tool's frame.
 
@@ -31,22 +31,26 @@ def with_bracket(robot: Robot, arm: Arm, sightings: Sequence[Sighting]) -> Robot
         for sighting in sightings
         for position, rotation, odds in zip(*arm.poses(sighting.angles), sighting.odds, strict=True)
     ]
-    places, cubes = _PLACES, []
+    places, cubes, worth = _PLACES, [], []
     for _ in range(MOST_CUBES):
         covered, pixels = np.sum([_cover(*frame, places) for frame in frames], axis=0)
-        mean_odds = covered / np.maximum(pixels, 0.5 * pixels.max() + 1)
+        mean_odds = covered / np.maximum(pixels, np.median(pixels) + 1)
         # One camera hardly tells how far along its ray a cube lies, so the nearer to the hand's axis the better.
         merits = mean_odds * np.exp(-((places[:, 1:] / 0.2) ** 2).sum(axis=1))
-        if cubes:
-            merits *= np.linalg.norm(places[:, None] - cubes, axis=2).min(axis=1) < ADJOINING
         if merits.max() < LEAST_ODDS:
             break
         cubes.append(places[np.argmax(merits)])
+        worth.append(merits.max())
         for camera, position, rotation, odds in frames:
             ([left], [top]), ([right], [bottom]) = _boxes(camera, position + cubes[-1][None] @ rotation.T)
             odds[top:bottom, left:right] = 0
-        places = places[np.linalg.norm(places - cubes[0], axis=1) < 3 * ADJOINING]
-    return _with_hull(robot, arm, (np.array(cubes)[:, None] + HALF_SIZE * CORNERS).reshape(-1, 3)) if cubes else robot
+        places = places[merits >= LEAST_ODDS]
+    if not cubes:
+        return robot
+    # Cables give cubes too, but scattered ones.
+    adjoining = np.linalg.norm(np.array(cubes)[:, None] - cubes, axis=2) < ADJOINING
+    cluster = np.array(cubes)[adjoining[np.argmax(adjoining @ worth)]]
+    return _with_hull(robot, arm, (cluster[:, None] + HALF_SIZE * CORNERS).reshape(-1, 3))
 
 
 def _boxes(camera: Camera, centres: Array) -> tuple[Array, Array]:

@@ -39,7 +39,7 @@ class Locator:
         freedom = replace(self.freedom, zero_priors=0 * self.freedom.zero_priors)
         found = self._best(self._starts(solution.only([]), placement, given, 300_000, 16), freedom)
         places = solution.places_of(placement.name)
-        if found is None or not places:
+        if found is None or not places or placement.name in freedom.held:
             return found
         [camera] = found.cameras  # It was moved, and keeps the lens that it had in its first place.
         moved = replace(solution.cameras[places[0]], position=camera.position, rotation=camera.rotation)
@@ -59,13 +59,14 @@ class Locator:
     def _starts(
         self, joints: Solution, placement: Placement, given: Camera | None, tries: int, kept: int
     ) -> list[Solution]:
+        """A calibration that is to be refined may be rough, or of another place, so it competes with the guesses."""
         if len(placement.tracks) < FEWEST_TRACKS:
             return []
-        if given:
-            return [joints.with_camera(placement, given.resized(placement.size))]
         latency = placement.likely_latency(self.robot.scored)
-        cameras = guesses(self.links, joints, placement, latency, tries, self.rng)
-        return [joints.with_camera(placement, camera) for camera in cameras[:kept]]
+        cameras = [replace(given.resized(placement.size), latency=given.latency or latency)] if given else []
+        if placement.name not in self.freedom.held:
+            cameras += guesses(self.links, joints, placement, latency, tries, self.rng)[:kept]
+        return [joints.with_camera(placement, camera) for camera in cameras]
 
     def _best(self, starts: list[Solution], freedom: Freedom) -> Solution | None:
         found = [adjusted(self.links, start, freedom, 120, ROUGH_SLACKS) for start in starts]

@@ -28,6 +28,7 @@ class Placement:
         self.size = fitting_size(size)
         self.fps = fps
         self.episodes = tuple(episode.index for episode in episodes)
+        self.all_episodes = episodes
         self.sample = _within_budget(episodes, fps)
         lengths = [len(episode) for episode in self.sample]
         self._states = np.concatenate([episode.state for episode in self.sample])
@@ -41,6 +42,10 @@ class Placement:
         paths = [path for _, run in runs for path in follow(frame[1:] for frame in run)]
         self.stills = np.array(self._stills)
         self.tracks = Tracks.of(paths)[stream(0, "tracks").permutation(len(paths))[:MOST_TRACKS]]
+
+    def rows_of(self, number: int, frames: Array) -> Array:
+        """Of frames of the episode at that place in `sample`."""
+        return self._starts[number] + frames
 
     def _rows_to_read(self, number: int) -> Array:
         episode = self.sample[number]

@@ -10,6 +10,7 @@ from groundtrip import progress
 from groundtrip.arrays import Array, wrap
 from groundtrip.sim.robots.kinematics import Arm
 from groundtrip.sim.robots.robot import Robot
+from groundtrip.world.cameras.evidence import overlap
 from groundtrip.world.cameras.silhouettes import Silhouettes
 from groundtrip.world.cameras.standing.bracket import with_bracket
 from groundtrip.world.cameras.standing.bundle import TRACKS, adjusted, explain, explained
@@ -52,6 +53,9 @@ class Refinement:
         solution = self._aligned(solution, FINE, np.s_[:])
         progress.advance("Fitting the cameras", 3, 3)
         return solution
+
+    def overlap(self, solution: Solution, k: int) -> float:
+        return overlap(self.silhouettes.masks(solution.cameras[k], solution.still_angles(k)), self.odds[k] > 0)
 
     def _learn_odds(self, solution: Solution, margin: int) -> None:
         self.odds = [

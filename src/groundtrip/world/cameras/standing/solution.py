@@ -14,6 +14,7 @@ from groundtrip.world.cameras.standing.placement import Placement
 USUAL_FOCAL = 0.8  # In picture widths.
 # The deviations of the log focal length, the distortion, the log stretch and the latency, before any picture is seen.
 LENS_PRIOR = np.array([0.6, 0.1, 0.15, 0.3])
+PINCUSHION = 0.2  # Webcams bend lines outward, so the other way gets this share of the deviation.
 LARGEST_STEP = np.array([0.25] * 3 + [0.25] * 3 + [0.25, 0.1, 0.1, 0.06])
 LARGEST_ZERO_STEP = 0.2
 
@@ -81,6 +82,7 @@ class Freedom:
 
     zero_priors: Array  # (J,) each zero's deviation. One of 0 is held.
     held: Collection[str] = ()  # The cameras that were given.
+    untimed: Collection[str] = ()  # Those of them whose latency was not.
     lens: tuple[int, ...] = (FOCAL, DISTORTION, STRETCH, LATENCY)
 
 
@@ -97,6 +99,7 @@ def stepped(solution: Solution, normals: Sequence[Normal], freedom: Freedom, gai
         largest[own] = np.append(LARGEST_STEP, np.full(len(solution.zeros), LARGEST_ZERO_STEP))
         free[own[ZEROS:]] = freedom.zero_priors > 0
         free[own[[*range(FOCAL), *freedom.lens]]] = solution.placements[k].name not in freedom.held
+        free[own[LATENCY]] |= solution.placements[k].name in freedom.untimed
 
     change = np.zeros(count)
     damped = matrix + np.diag(1 / largest**2)
@@ -120,13 +123,15 @@ def _prior(solution: Solution, k: int, freedom: Freedom) -> Normal:
     focal = np.log(camera.focal / (USUAL_FOCAL * camera.size[0]))
     lens = [focal, bend_of(camera), np.log(camera.stretch), camera.latency]
     values = np.concatenate([np.zeros(FOCAL), lens, solution.zeros - solution.usual_zeros])
+    deviations = LENS_PRIOR * [1, PINCUSHION if bend_of(camera) > 0 else 1, 1, 1]
     zero_weights = 1 / (np.maximum(freedom.zero_priors, 1e-6) ** 2 * len(solution.cameras))
-    weights = np.concatenate([np.zeros(FOCAL), 1 / LENS_PRIOR**2, zero_weights])
+    weights = np.concatenate([np.zeros(FOCAL), 1 / deviations**2, zero_weights])
     return Normal(np.diag(weights), -weights * values)
 
 
 def _moved(camera: Camera, change: Array) -> Camera:
-    if not change[:ZEROS].any():
+    camera = replace(camera, latency=float(np.clip(camera.latency + change[LATENCY], -0.5, 0.55)))
+    if not change[:LATENCY].any():
         return camera
     bend = float(np.clip(bend_of(camera) + change[DISTORTION], -0.45, 0.2))
     return replace(
@@ -137,5 +142,4 @@ def _moved(camera: Camera, change: Array) -> Camera:
         distortion=max(bend, 0.0),
         fisheye=max(-bend, 0.0),
         stretch=float(np.clip(camera.stretch * np.exp(change[STRETCH]), 0.55, 1.8)),
-        latency=float(np.clip(camera.latency + change[LATENCY], -0.5, 0.55)),
     )

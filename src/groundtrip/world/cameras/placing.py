@@ -1,0 +1,28 @@
+"""Sort a recording's cameras into those that ride on a hand and those that stand, and the latter by where they stood."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from groundtrip import progress
+from groundtrip.data.episode import Episode, Recording
+from groundtrip.sim.render.camera import Camera
+from groundtrip.world.cameras.footage import placements, rides_on_the_arm, take_of
+
+MOST_COMPARED = 24  # Episodes that tell whether a camera rides.
+
+
+def places_of_cameras(
+    recording: Recording, episodes: Sequence[Episode], given: Mapping[str, Camera]
+) -> dict[str, list[list[Episode]] | None]:
+    """For each camera the episodes from each of its places, or None if it rides."""
+    found: dict[str, list[list[Episode]] | None] = {}
+    for name, size in recording.filmed.items():
+        glances = []  # Of every episode, only what tells where the camera stood is kept.
+        for number, episode in enumerate(episodes):
+            take = take_of(episode, name, size, recording.fps)
+            kept = [0, len(take.frames) // 3] if number < MOST_COMPARED else []
+            glances.append(replace(take, pictures=take.pictures[kept]))
+            progress.advance(f"Watching {name}", number + 1, len(episodes))
+        rides = given[name].arm is not None if name in given else rides_on_the_arm(glances[:MOST_COMPARED])
+        found[name] = None if rides else [[take.episode for take in group] for group in placements(glances)]
+    return found

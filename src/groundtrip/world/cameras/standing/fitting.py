@@ -1,0 +1,102 @@
+"""Fit all fixed cameras, and keep those that pass their checks."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from groundtrip import progress
+from groundtrip.arrays import stream
+from groundtrip.sim.render.camera import Camera
+from groundtrip.sim.robots.robot import Robot
+from groundtrip.world.cameras.impossible import impossible_stand
+from groundtrip.world.cameras.silhouettes import Silhouettes
+from groundtrip.world.cameras.standing.checking import Check, check
+from groundtrip.world.cameras.standing.links import Links
+from groundtrip.world.cameras.standing.locating import Locator
+from groundtrip.world.cameras.standing.placement import Placement
+from groundtrip.world.cameras.standing.refining import Refinement
+from groundtrip.world.cameras.standing.solution import Freedom, Solution
+
+ZERO_PRIOR = np.radians(15)
+PROMISING = 0.1  # The agreement at which a rough camera is worth refining.
+
+
+@dataclass(frozen=True, eq=False)
+class Attempt:
+    """What became of one placement."""
+
+    placement: Placement
+    camera: Camera | None
+    check: Check | None
+    doubt: str | None  # Why it is not grounded.
+    overlap: float = 0.0  # Of its outline with the pixels that are taken for the robot, in the fitted frames.
+
+
+@dataclass(frozen=True, eq=False)
+class FixedFit:
+    robot: Robot  # With a bracket on its hand, if the pictures show one.
+    solution: Solution | None  # Of the cameras that passed, if any did.
+    attempts: list[Attempt]
+
+
+def freedom_of(robot: Robot, by_hand: bool, held: Mapping[str, Camera]) -> Freedom:
+    """A maker's calibration leaves in doubt only how the gripper is bolted on, which acts as the last joint's zero."""
+    loose = [j for arm in robot.arms for j in (arm.joints if by_hand else arm.joints[-1:])]
+    zero_priors = ZERO_PRIOR * np.isin(range(len(robot.joints)), loose) * ~robot.slides
+    return Freedom(zero_priors, tuple(held), tuple(name for name, camera in held.items() if not camera.latency))
+
+
+def fit_fixed(
+    robot: Robot,
+    placements: Sequence[Placement],
+    given: Mapping[str, Camera],
+    freedom: Freedom,
+    has_bracket: bool,
+    seed: int,
+) -> FixedFit:
+    links = Links.of(robot)
+    solution, failed = _located(Locator(robot, links, freedom, stream(seed, "cameras")), placements, given)
+    while solution:
+        refinement = Refinement(robot, links, freedom, has_bracket)
+        refined = refinement.run(solution)
+        attempts = [_judged(links, refinement.silhouettes, refined, k) for k in range(len(refined.cameras))]
+        if not (doubted := [k for k, attempt in enumerate(attempts) if attempt.doubt]):
+            attempts = [replace(attempt, overlap=refinement.overlap(refined, k)) for k, attempt in enumerate(attempts)]
+            return FixedFit(refinement.robot, refined, attempts + failed)
+        worst = min(doubted, key=lambda k: _agreement(attempts[k]))  # It may have dragged the others' joints along.
+        failed.append(attempts[worst])
+        rest = [k for k in range(len(attempts)) if k != worst]
+        solution = solution.only(rest) if rest else None
+    return FixedFit(robot, None, failed)
+
+
+def _located(
+    locator: Locator, placements: Sequence[Placement], given: Mapping[str, Camera]
+) -> tuple[Solution | None, list[Attempt]]:
+    """The rough cameras that are worth refining, and the others. The one with most tracks decides the signs."""
+    silhouettes = Silhouettes(locator.robot)
+    solution: Solution | None = None
+    failed = []
+    for number, placement in enumerate(sorted(placements, key=lambda placement: -len(placement.tracks))):
+        progress.advance("Finding the cameras", number, len(placements))
+        start = given.get(placement.name)
+        found = locator.further(solution, placement, start) if solution else locator.first(placement, start)
+        if found is None:
+            failed.append(Attempt(placement, None, None, "nothing in its picture moves as a link of the robot would"))
+        elif _agreement(attempt := _judged(locator.links, silhouettes, found, 0)) < PROMISING:
+            failed.append(attempt)
+        else:
+            solution = solution.with_camera(placement, found.cameras[0]) if solution else found
+    progress.advance("Finding the cameras", 1, 1)
+    return solution, failed
+
+
+def _judged(links: Links, silhouettes: Silhouettes, solution: Solution, k: int) -> Attempt:
+    camera = solution.cameras[k]
+    attempt = Attempt(solution.placements[k], camera, checked := check(silhouettes, solution, k), checked.doubt)
+    return replace(attempt, doubt=attempt.doubt or impossible_stand(camera, links.reach))
+
+
+def _agreement(attempt: Attempt) -> float:
+    return attempt.check.agreement if attempt.check else 0.0
