@@ -180,7 +180,7 @@ def test_a_camera_that_never_shows_the_arm_is_ungrounded_unless_calibrated(cli, 
 
 def test_real_footage_shows_a_wrist_camera_and_a_moved_one(data):
     recording = gt.read(data / "so100-video", episodes="3:7")
-    wrist, fixed = ([take_of(e, name, size) for e in recording.episodes] for name, size in recording.filmed.items())
+    wrist, fixed = ([take_of(e, name, size, 30) for e in recording.episodes] for name, size in recording.filmed.items())
     assert rides_on_the_arm(wrist)
     assert not rides_on_the_arm(fixed)
     assert [[take.episode.index for take in group] for group in placements(fixed)] == [[3, 4], [5, 6]]

@@ -23,6 +23,10 @@ from groundtrip.sim.twin import check_stored_map
 
 MOST_MOTION = 0.02  # Meters between two looks.
 FROM_PIXELS = "This policy reads joint angles and cameras, so a real rig can run it. None has."
+UNCHECKED_PIXELS = (
+    "This policy reads joint angles and cameras, but not all of those have passed the fit's checks. Its simulated "
+    "pictures may be unlike a real rig's."
+)
 SIMULATION_ONLY = "This policy reads object positions. On a rig with no object tracker it runs in simulation only."
 
 

@@ -10,7 +10,7 @@ from groundtrip.data.checks.footage import check_videos
 from groundtrip.data.episode import OBJECTS, Episode, Recording
 from groundtrip.errors import GroundtripError
 from groundtrip.evaluate.trials import Evaluation, evaluate_policies
-from groundtrip.policy.network import ChunkPolicy
+from groundtrip.policy.network import UNCHECKED_PIXELS, ChunkPolicy
 from groundtrip.policy.settings import Training
 from groundtrip.policy.train import action_error, train_network
 from groundtrip.reconstruct.carries import find_demos, with_objects
@@ -96,6 +96,8 @@ def co_train(
         slots = real_episodes[0].extras[OBJECTS].shape[1] // len(FIELDS)
         error = action_error(policy, with_objects_of(real.only_held_out(), twin, slots))
         report["held_out"] = {"by": real.held_by, "episodes": len(real.held_out), "action_error_deg": error}
+    if cameras and (not twin.measured.cameras_sought or {*cameras} & {*twin.measured.untrusted_cameras}):
+        report["note"] = UNCHECKED_PIXELS
     policy.record = {**policy.record, **report}
     return policy
 

@@ -1,9 +1,7 @@
-"""The camera steps of a fit: where the cameras are, which settles the joints; how things look; and whether to trust it."""
+"""The camera steps of a fit: where the cameras are, how things look through them, and whether to trust them."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-
-import numpy as np
 
 from groundtrip import progress
 from groundtrip.arrays import thinned

@@ -1,6 +1,6 @@
 """A robot's outline in a picture, as compiled loops that a search can call thousands of times a second."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import mujoco
 import numpy as np

@@ -20,7 +20,7 @@ def overlay(caption: str, passed: bool, real: Array, masks: Array | None = None,
     for picture, mask in zip(outlined, () if masks is None else masks, strict=False):
         contours, _ = cv2.findContours(mask.astype(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)
         cv2.drawContours(picture, contours, -1, color)
-    sheet = np.vstack([np.hstack(row) for row in (outlined, twin) if row is not None])
+    sheet = np.vstack([np.hstack(list(row)) for row in (outlined, twin) if row is not None])
     lines = textwrap.wrap(caption, max(sheet.shape[1] // 7, 10))
     image = Image.fromarray(np.pad(sheet, ((LINE * len(lines) + 8, 0), (0, 0), (0, 0))))
     for number, line in enumerate(lines):

@@ -1,4 +1,4 @@
-"""Sort a recording's cameras into those that ride on a hand and those that stand, and the latter by where they stood."""
+"""Tell which of a recording's cameras ride on a hand, and in which episodes each other one stood in one place."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace

@@ -14,8 +14,8 @@ from groundtrip.reconstruct.scene import Demo
 from groundtrip.sim.render.scene_renderer import LABELS
 from groundtrip.sim.render.views import View
 from groundtrip.sim.twin import Twin
-from groundtrip.world.cameras.footage import fitting_size, held_out
 from groundtrip.world.cameras.evidence import overlap
+from groundtrip.world.cameras.footage import fitting_size, held_out
 
 SIZE = (80, 48)
 DIFFERENCE = 30  # Levels of 255.

@@ -44,8 +44,8 @@ def contour_pull(
         if len(contour.pixels):
             world = surface_points(camera, drawn, contour.lines, contour.columns)
             owners = silhouettes.links[drawn.geoms[contour.lines, contour.columns]]
-            shifts = _shifts(contour, drawn.geoms >= 0, picture, own_odds, reach)
-            found.append((np.full(len(world), frame), owners, world, contour.normals, *shifts))
+            measured = _shifts(contour, drawn.geoms >= 0, picture, own_odds, reach)
+            found.append((np.full(len(world), frame), owners, world, contour.normals, *measured))
     if not found:
         return Normal.none(len(solution.zeros))
 

@@ -49,7 +49,7 @@ class Locator:
     def _sign_choices(self) -> Iterator[Solution]:
         """Every sign of an arm's first four joints, if they are in doubt. Two arms are given the same ones."""
         count = len(self.robot.joints)
-        arms = [arm.joints[:-1][:4] for arm in self.robot.arms] if self.freedom.zero_priors[self.robot.arms[0].joints[0]] else [[]]
+        arms = [[j for j in arm.joints[:-1][:4] if self.freedom.zero_priors[j]] for arm in self.robot.arms]
         for chosen in itertools.product((1.0, -1.0), repeat=max(map(len, arms))):
             signs = np.ones(count)
             for joints in arms:

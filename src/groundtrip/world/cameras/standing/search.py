@@ -34,7 +34,7 @@ def guesses(
     pixels = (tracks.pixels[:, [0, -1]] - np.array(placement.size) / 2) / width
 
     rotations = _random_rotations(rng, tries)
-    focals = np.exp(rng.uniform(*np.log(FOCALS), tries))
+    focals = FOCALS[0] * (FOCALS[1] / FOCALS[0]) ** rng.random(tries)
     pairs = rng.integers(centres.shape[:2], size=(tries, 2))
     positions, votes = _votes(rotations.as_matrix(), focals, pairs, centres, links.radii[1:], pixels, links.reach)
     best = np.argsort(-votes)[:300]

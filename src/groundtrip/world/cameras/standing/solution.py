@@ -91,7 +91,7 @@ def stepped(solution: Solution, normals: Sequence[Normal], freedom: Freedom, gai
     columns = _columns(solution)
     count = columns.max() + 1
     matrix, pull = np.zeros((count, count)), np.zeros(count)
-    free, largest = np.zeros(count, bool), np.empty(count)
+    free, largest = np.zeros(count, bool), np.ones(count)
     for k, own in enumerate(columns):
         prior = _prior(solution, k, freedom)
         matrix[np.ix_(own, own)] += normals[k].matrix + prior.matrix

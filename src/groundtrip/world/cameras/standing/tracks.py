@@ -13,7 +13,7 @@ SHORTEST, LONGEST = 4.0, 60.0  # Pixels. A point drifts off its place as its lin
 ROUND_TRIP = 0.7  # Pixels by which a point may miss its start when it is followed there and back.
 SPACING = 5
 MOST_AT_ONCE = 150
-_FLOW = {"winSize": (9, 9), "maxLevel": 3}
+WINDOW = (9, 9)
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,8 +77,8 @@ def _step(gray: Array, following: Array, points: Array) -> tuple[Array, Array]:
     """Where the points are in the following picture, and which of them were found."""
     if not len(points):
         return points, np.zeros(0, bool)
-    there, found, _ = cv2.calcOpticalFlowPyrLK(gray, following, points, points.copy(), **_FLOW)
-    back, returned, _ = cv2.calcOpticalFlowPyrLK(following, gray, there, there.copy(), **_FLOW)
+    there, found, _ = cv2.calcOpticalFlowPyrLK(gray, following, points, points.copy(), winSize=WINDOW)
+    back, returned, _ = cv2.calcOpticalFlowPyrLK(following, gray, there, there.copy(), winSize=WINDOW)
     inside = ((there > 2) & (there < np.array(gray.shape[::-1]) - 3)).all(axis=1)
     return there, (found & returned).ravel().astype(bool) & inside & (np.hypot(*(back - points).T) < ROUND_TRIP)
 
