@@ -97,7 +97,8 @@ class SceneRenderer:
         keys: list[str | None] = []
         for name, label in zip(self.names, self.labels, strict=False):
             has_own_color = name.startswith(ENTITY) or name in self.sorted
-            keys.append(None if has_own_color else name if name in view.textures.maps else LABELS[label])
+            key = self.looks.get(name, name)
+            keys.append(None if has_own_color else key if key in view.textures.maps else LABELS[label])
         return keys
 
     def posed(self, qpos: Array) -> tuple[Array, Array]:

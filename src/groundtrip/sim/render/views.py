@@ -14,6 +14,7 @@ from groundtrip.sim.render.surroundings import Dome
 from groundtrip.sim.render.textures import Textures
 
 ITEM, CONTAINER = "item", "container"
+OBJECT, WALL = "object", "wall"  # Begin the names of the objects that cameras showed, and of containers' geoms.
 MOUNT = "camera_mount"  # The name of a geom that stands for a wrist camera and its bracket.
 SCENERY = "scenery."  # Begins the names of geoms that stand still, and that a recorded backdrop shows already.
 ENTITY = "entity."  # Begins the names of a task file's things, which keep the colors that the file gives them.
@@ -56,6 +57,8 @@ class View:
         )
         tint, shadow = np.exp(width * (rng.normal(0, 0.06) + rng.normal(0, 0.03, 3))), self.lighting.shadow
         own = {name: np.exp(width * rng.normal(0, 0.06, 3)) for name in (ITEM, CONTAINER)}
+        own |= {name: own[CONTAINER] for name in self.colors if name.startswith(WALL)}
+        own |= {name: np.exp(width * rng.normal(0, 0.06, 3)) for name in sorted(self.colors) if name.startswith(OBJECT)}
         light = light + width * rng.normal(0, 0.2 * np.linalg.norm(light), 3)
         lighting = replace(
             self.lighting,
