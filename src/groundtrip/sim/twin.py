@@ -384,6 +384,7 @@ def _is_possible_view(view: View) -> bool:
         and all(0 < side <= 2**14 for side in camera.size)
         and view.lighting.light.shape == (3,)
         and _are_finite([view.lighting.shadow_slant], (2,))
+        and _are_finite([view.lighting.gradient], (4,))
         and 0 <= view.lighting.softness < 10
         and view.textures.are_possible()
         and all(cable.is_possible() for cable in view.cables)

@@ -4,12 +4,10 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 import numpy as np
-from numba import njit
 
 from groundtrip.arrays import Array
 from groundtrip.sim.render import shading, shadows
 from groundtrip.sim.render.camera import Camera
-from groundtrip.sim.render.mesh import COMPILED
 from groundtrip.sim.render.shapes import Triangles
 from groundtrip.sim.render.surroundings import Dome, paint_dome, paint_floor
 from groundtrip.sim.render.textures import Atlas, Textures
@@ -28,6 +26,7 @@ class Lighting:
     shadow: float = 0.18  # The share of the floor's light that a shadow takes.
     softness: float = 0.1  # The blur of a shadow's edge, in meters for each meter that its caster is above the table.
     slant: Array | None = None  # x and y toward the lamp that casts shadows, at a height of one. By default, `light`'s.
+    gradient: Array = field(default_factory=lambda: np.zeros(4))  # Geoms are brighter by this times (x, y, z, 1).
 
     @property
     def shadow_slant(self) -> Array:
@@ -63,6 +62,7 @@ class SurfacePoints:
     normals: Array  # (H, W, 3) in the world.
     sides: Array  # (H, W) of the geom's texture.
     places: Array  # (H, W, 2) the row and column on that side, from 0 to 1.
+    depth: Array  # (H, W) as in a `Picture`.
 
 
 def background(camera: Camera, surfaces: Surfaces) -> Array:
@@ -90,8 +90,8 @@ def render(
     atlas = surfaces.atlas or _no_atlas(len(surfaces.colors))
     grain = _NO_GRAIN if surfaces.grain is None else surfaces.grain
     shading.shade(
-        hits, mesh, poses, rays, view, surfaces.colors, atlas, grain, lighting.light, float(lighting.ambient), cast,
-        strength, floor, np.zeros((len(poses), 6)), color, depth, geoms,
+        hits, mesh, poses, rays, view, surfaces.colors, atlas, grain, lighting.light, float(lighting.ambient),
+        lighting.gradient, cast, strength, floor, np.zeros((len(poses), 6)), color, depth, geoms,
     )  # fmt: skip
     return Picture(color, depth, geoms)
 
@@ -107,34 +107,11 @@ def surface_points(camera: Camera, shapes: Triangles, positions: Array, rotation
     hits = nearest_faces(shapes.mesh, poses, camera.lens, camera.rays())
     geoms, sides = np.full(hits.shape, -1, np.int16), np.zeros(hits.shape, np.uint8)
     normals, places = np.zeros((*hits.shape, 3), np.float32), np.zeros((*hits.shape, 2), np.float32)
-    shading.describe(hits, shapes.mesh, poses, camera.rays(), rotations, geoms, normals, sides, places)
-    return SurfacePoints(geoms, normals, sides, places)
+    depth = np.zeros(hits.shape, np.float32)
+    shading.describe(hits, shapes.mesh, poses, camera.rays(), rotations, geoms, normals, sides, places, depth)
+    return SurfacePoints(geoms, normals, sides, places, depth)
 
 
 @lru_cache(maxsize=8)
 def _no_atlas(geoms: int) -> Atlas:
     return Textures().atlas([None] * geoms)
-
-
-@njit(**COMPILED)
-def add_sensor_noise(color: Array, gains: Array, blur: float, noise: Array) -> Array:
-    """What a sensor makes of a picture: blur of a deviation up to 0.8 pixels, each channel's gain, and added noise."""
-    side, height, width = min(blur * blur / 2, 1 / 3), color.shape[0], 3 * color.shape[1]
-    rows, result, line = (
-        color.reshape(height, width),
-        np.empty((height, width), np.uint8),
-        np.empty(width + 6, np.float32),
-    )
-    factors, speckle = np.empty(width, np.float32), noise.reshape(height, width)
-    for i in range(width):
-        factors[i] = gains[i % 3]
-    outer, inner = np.float32(side), np.float32(1 - 2 * side)
-    for row in range(height):
-        above, here, below = rows[max(row - 1, 0)], rows[row], rows[min(row + 1, height - 1)]
-        for i in range(width):
-            line[i + 3] = outer * (np.float32(above[i]) + np.float32(below[i])) + inner * np.float32(here[i])
-        line[:3], line[-3:] = line[3:6], line[-6:-3]
-        for i in range(width):
-            value = factors[i] * (outer * (line[i] + line[i + 6]) + inner * line[i + 3]) + speckle[row, i]
-            result[row, i] = min(max(value + np.float32(0.5), np.float32(0)), np.float32(255))
-    return result.reshape(color.shape)

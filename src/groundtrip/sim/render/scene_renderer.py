@@ -19,11 +19,11 @@ from groundtrip.sim.render.rasterizer import (
     Picture,
     SurfacePoints,
     Surfaces,
-    add_sensor_noise,
     background,
     render,
     surface_points,
 )
+from groundtrip.sim.render.sensor import add_sensor_noise
 from groundtrip.sim.render.shapes import Triangles
 from groundtrip.sim.render.views import CONTAINER, ENTITY, ITEM, MOUNT, PALETTE, RAW_BACKDROP, SCENERY, View, item_key
 from groundtrip.sim.robots.outlines import HULL_GROUP, subtree
@@ -160,7 +160,8 @@ class SceneRenderer:
             for row in between_frames(qpos, moments):
                 clean, start = self.picture(view, surfaces, row, opengl_renderer), rng.integers(width * height)
                 gains = view.gains * (1 + view.exposure / 4 * rng.standard_normal())
-                color = add_sensor_noise(clean.color, gains, view.blur, noise[start:][: clean.color.size])
+                blurred = None if view.backdrop is None else clean.geoms
+                color = add_sensor_noise(clean.color, gains, view.blur, noise[start:][: clean.color.size], blurred)
                 yield Picture(color, clean.depth, clean.geoms)
 
 

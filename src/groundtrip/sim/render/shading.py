@@ -10,13 +10,14 @@ from groundtrip.sim.render.textures import Atlas
 from groundtrip.sim.render.visibility import FACE_BITS, FACE_MASK, STEPS
 
 DARKEST = 0.05  # The brightness of a face that no light reaches.
+LEAST_GAIN, MOST_GAIN = 0.5, 1.5  # However far along the light's gradient a point lies.
 GRAIN_CELLS = 500  # In a meter.
 
 
 @njit(**KERNEL)
 def shade(
     hits: Array, mesh: Mesh, poses: Array, rays: Array, view: Array, colors: Array, atlas: Atlas, grain: Array,
-    light: Array, ambient: float, shadows: Shadows, shadow: float, floor: float, lights: Array,
+    light: Array, ambient: float, gradient: Array, shadows: Shadows, shadow: float, floor: float, lights: Array,
     color: Array, depth: Array, geoms: Array,
 ) -> None:  # fmt: skip
     """Fill in `color`, `depth` and `geoms` wherever `hits` holds a face.
@@ -32,6 +33,13 @@ def shade(
                 lights[part, k] += poses[part, i, k] * along
     strength = np.sqrt(light[0] ** 2 + light[1] ** 2 + light[2] ** 2)
     dimmest, brightest = max(ambient - strength, DARKEST), max(ambient + strength, DARKEST)
+    gain_x = gain_y = gain_z = 0.0  # The gradient, in the camera's frame.
+    gain_at_camera = 1 + gradient[3]
+    for i in range(3):
+        gain_x += gradient[i] * view[i, 0]
+        gain_y += gradient[i] * view[i, 1]
+        gain_z += gradient[i] * view[i, 2]
+        gain_at_camera += gradient[i] * view[3, i]
     normals, face_parts, sides, part_geoms = mesh.normals, mesh.face_parts, mesh.sides, mesh.geoms
     centres, half_sizes = mesh.centres, mesh.half_sizes
     texels, starts, sizes = atlas.texels, atlas.starts, atlas.sizes
@@ -52,6 +60,8 @@ def shade(
             for k in range(3):
                 brightness += lights[part, k] * _normal(normals, face, k, p, q, r)
             brightness = min(max(brightness, dimmest), brightest)
+            gain = gain_at_camera + gain_x * x + gain_y * y + gain_z * z
+            brightness *= min(max(gain, LEAST_GAIN), MOST_GAIN)
             height = view[3, 2] + view[2, 0] * x + view[2, 1] * y + view[2, 2] * z - floor
             if shadow > 0 and height < RECEIVING_HEIGHT:
                 world_x = view[3, 0] + view[0, 0] * x + view[0, 1] * y + view[0, 2] * z
@@ -119,7 +129,7 @@ def _texel(texels: Array, start: int, size: int, u: float, v: float) -> tuple[fl
 @njit(**KERNEL)
 def describe(
     hits: Array, mesh: Mesh, poses: Array, rays: Array, rotations: Array,
-    geoms: Array, normals: Array, sides: Array, places: Array,
+    geoms: Array, normals: Array, sides: Array, places: Array, depth: Array,
 ) -> None:  # fmt: skip
     """Fill in what `shade` would use: the geom, the normal in the world, and the side and place in the texture."""
     for row in range(hits.shape[0]):
@@ -135,6 +145,6 @@ def describe(
                 normal = min(max(_normal(mesh.normals, face, k, p, q, r), -1.0), 1.0)
                 for i in range(3):
                     normals[row, column, i] += rotations[geom, 3 * i + k] * normal
-            geoms[row, column], sides[row, column] = geom, mesh.sides[face]
+            geoms[row, column], sides[row, column], depth[row, column] = geom, mesh.sides[face], z
             place = _on_side(mesh.centres, mesh.half_sizes, part, mesh.sides[face], p, q, r)
             places[row, column, 0], places[row, column, 1] = place

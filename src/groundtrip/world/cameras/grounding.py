@@ -14,7 +14,7 @@ from groundtrip.sim.robots.robot import Robot
 from groundtrip.sim.twin import Twin
 from groundtrip.world.cameras.footage import PER_EPISODE, EpisodeFrames, take_of
 from groundtrip.world.cameras.placing import places_of_cameras
-from groundtrip.world.cameras.scene.lifting import with_fixed_views
+from groundtrip.world.cameras.scene.lifting import with_close_ups, with_fixed_views
 from groundtrip.world.cameras.standing.fitting import Attempt, fit_fixed, freedom_of
 from groundtrip.world.cameras.standing.placement import Placement
 from groundtrip.world.cameras.standing.solution import Solution
@@ -134,9 +134,10 @@ def _seen_zeros(robot: Robot, solution: Solution, held: Mapping[str, Camera]) ->
 def with_views(twin: Twin, located: CameraFit, recording: Recording, given: Mapping[str, Camera]) -> Twin:
     """The twin with a view for each camera and place that passes, the things that they show, and the overlays."""
     assert located.wrists
-    twin = with_fixed_views(twin, located.fixed, recording)
+    twin, footage = with_fixed_views(twin, located.fixed, recording)
     shared = {key: color for view in twin.views for key, color in view.colors.items() if key == CONTAINER}
     twin, rows = with_wrist_views(twin, recording, located.wrists, given, shared)
+    twin = with_close_ups(twin, footage, recording)
     on_wrists = [
         Verdict(row["camera"], tuple(row["episodes"]), row["note"] or None, row, kept=row.get("given", False))
         for row in rows
@@ -150,10 +151,9 @@ def _judged(twin: Twin, verdicts: list[Verdict], recording: Recording) -> Twin:
     views = []
     for number, verdict in enumerate(verdicts):
         progress.advance("Scoring the cameras", number, len(verdicts))
-        place = (verdict.camera, verdict.episodes)
-        if view := next((view for view in twin.views if (view.name, view.episodes) == place), None):
-            verdicts[number] = verdict = with_likeness(verdict, twin, view, episodes, demos)
-            views += [view] if verdict.kept or not verdict.doubt else []
+        if own := [view for view in twin.views if view.name == verdict.camera and view.episodes[0] in verdict.episodes]:
+            verdicts[number] = verdict = with_likeness(verdict, twin, own, episodes, demos)
+            views += own if verdict.kept or not verdict.doubt else []
         if not verdict.pictures:
             episode = next(episode for episode in episodes if episode.index == verdict.episodes[0])
             take = take_of(episode, verdict.camera, recording.filmed[verdict.camera], recording.fps, 4)

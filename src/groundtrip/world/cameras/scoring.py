@@ -45,12 +45,13 @@ class Likeness:
     masks: Array  # and the pixels of its robot and objects.
 
 
-def likeness(twin: Twin, view: View, episodes: Sequence[Episode], demos: Mapping[int, Demo]) -> Likeness:
-    """`episodes` are those recorded from the view's place, in the twin's angles."""
-    size = fitting_size(view.camera.size)
-    view = replace(view, camera=view.camera.resized(size))
+def likeness(twin: Twin, views: Sequence[View], episodes: Sequence[Episode], demos: Mapping[int, Demo]) -> Likeness:
+    """`views` are those of one camera in one place. `episodes` are in the twin's angles."""
+    size = fitting_size(views[0].camera.size)
+    view_of = {index: replace(view, camera=view.camera.resized(size)) for view in views for index in view.episodes}
     real_marks, rendered_marks, unseen, shown = [], [], [], []
-    for episode in thinned(episodes, MOST_EPISODES):
+    for episode in thinned([episode for episode in episodes if episode.index in view_of], MOST_EPISODES):
+        view = view_of[episode.index]
         frames = list(thinned(range(len(episode)), MOST_FRAMES))
         real = read_frames(episode, view.name, size, frames)
         posed = PosedEpisode(twin, episode, demos.get(episode.index))

@@ -8,16 +8,18 @@ import numpy as np
 from groundtrip.arrays import Array, thinned
 from groundtrip.reconstruct.replay import replay_rig
 from groundtrip.rig.scenario import Item, Scenario
-from groundtrip.sim.render.rasterizer import Lighting, background
+from groundtrip.sim.render.rasterizer import Picture, Surfaces, background, surface_points
 from groundtrip.sim.render.scene_renderer import LABELS, SceneRenderer
 from groundtrip.sim.render.textures import Textures
 from groundtrip.sim.render.views import View
 from groundtrip.sim.twin import Twin
 from groundtrip.world.cameras.look import paint, shadow
-from groundtrip.world.cameras.look.samples import Samples, samples_of
+from groundtrip.world.cameras.look.aligning import aligned
+from groundtrip.world.cameras.look.samples import Moment, samples_of
 from groundtrip.world.cameras.look.sensor import with_sensor
 
-SENSOR_FRAMES = 12
+MOST_FRAMES, SENSOR_FRAMES = 96, 12
+ALIGNMENTS = 2
 
 
 def with_surfaces(twin: Twin, view: View, pictures: Array, angles: Array, things: Mapping[str, Array]) -> View:
@@ -27,35 +29,51 @@ def with_surfaces(twin: Twin, view: View, pictures: Array, angles: Array, things
     qpos = np.tile(renderer.qpos, (len(angles), 1))
     twin.robot.set_pose(qpos, angles)
 
-    moments = [_moment(renderer, view, picture, row) for picture, row in zip(pictures, qpos, strict=True)]
-    frames = (
-        (renderer.surface_points(view, row), moment.picture, moment.background)
-        for row, moment in zip(qpos, moments, strict=True)
-    )
-    samples = samples_of(frames, renderer.labels[:-1] == LABELS.index("arm"))
-    view = _with_paint(replace(view, colors=things), renderer, samples, moments)
+    some = list(thinned(range(len(qpos)), MOST_FRAMES))
+    pictures, qpos = pictures[some], qpos[some]
+    surfaces = renderer.surfaces(view)
+    moments = [_moment(renderer, view, surfaces, picture, row) for picture, row in zip(pictures, qpos, strict=True)]
 
-    some = thinned(moments, shadow.MOST_FRAMES)
-    cast = shadow.ShadowFit(renderer.shapes, twin.table or 0.0, some, view.camera.arm is None).best()
-    view = replace(view, lighting=replace(cast, light=view.lighting.light, ambient=view.lighting.ambient))
+    view = _with_paint(replace(view, colors=things), renderer, moments)
+    view = _with_shadow(view, renderer, moments, twin.table or 0.0)
+    for _ in range(ALIGNMENTS):
+        drawn = _drawn(renderer, view, qpos)
+        warped = [
+            replace(one, picture=aligned(one.picture, own.color)) for one, own in zip(moments, drawn, strict=True)
+        ]
+        view = _with_paint(view, renderer, warped)
 
-    rows, surfaces = list(thinned(range(len(qpos)), SENSOR_FRAMES)), renderer.surfaces(view)
-    clean = [renderer.picture(view, surfaces, qpos[row]) for row in rows]
-    colors, geoms = np.array([one.color for one in clean]), np.array([one.geoms for one in clean])
-    return with_sensor(view, pictures[rows], colors, geoms >= 0)
+    rows = list(thinned(range(len(qpos)), SENSOR_FRAMES))
+    drawn = _drawn(renderer, view, qpos[rows])
+    clean, geoms = np.array([one.color for one in drawn]), np.array([one.geoms for one in drawn])
+    return with_sensor(view, pictures[rows], clean, geoms >= 0)
 
 
-def _moment(renderer: SceneRenderer, view: View, picture: Array, qpos: Array) -> shadow.Moment:
+def _moment(renderer: SceneRenderer, view: View, surfaces: Surfaces, picture: Array, qpos: Array) -> Moment:
     camera, positions, rotations = renderer.staged(view, qpos)
-    behind = background(camera, renderer.surfaces(view))
-    covered = renderer.surface_points(view, qpos).geoms >= 0
-    return shadow.Moment(camera, positions, rotations.copy(), picture, behind, covered)
+    seen = surface_points(camera, renderer.shapes, positions, rotations)
+    return Moment(camera, positions, rotations.copy(), picture, background(camera, surfaces), seen)
 
 
-def _with_paint(view: View, renderer: SceneRenderer, samples: Samples, moments: list[shadow.Moment]) -> View:
+def _drawn(renderer: SceneRenderer, view: View, qpos: Array) -> list[Picture]:
+    surfaces = renderer.surfaces(view)
+    return [renderer.picture(view, surfaces, row) for row in qpos]
+
+
+def _with_shadow(view: View, renderer: SceneRenderer, moments: list[Moment], floor: float) -> View:
+    is_fixed = view.camera.arm is None
+    fit = shadow.ShadowFit(renderer.shapes, floor, thinned(moments, shadow.MOST_FRAMES), is_fixed)
+    cast = fit.best()
+    lighting = replace(view.lighting, shadow=cast.shadow, softness=cast.softness, slant=cast.slant)
+    backdrop = fit.unshaded(view.backdrop, lighting) if is_fixed and view.backdrop is not None else view.backdrop
+    return replace(view, lighting=lighting, backdrop=backdrop)
+
+
+def _with_paint(view: View, renderer: SceneRenderer, moments: list[Moment]) -> View:
+    samples = samples_of(moments, renderer.labels[:-1] == LABELS.index("arm"))
     if len(samples) < 10 * paint.FEWEST_SAMPLES:
         return view
-    light = paint.fit_light(samples)
+    light = paint.fit_lighting(samples)
     if not (colors := paint.plain_colors(samples, light)):
         return view
     mesh, rows_of, textures = renderer.shapes.mesh, samples.by_geom(), {}
@@ -71,5 +89,5 @@ def _with_paint(view: View, renderer: SceneRenderer, samples: Samples, moments: 
         view,
         colors={**view.colors, **{renderer.names[geom]: color for geom, color in completed.items()}},
         textures=view.textures | Textures(textures),
-        lighting=Lighting(light, 1.0),
+        lighting=replace(view.lighting, light=light.light, ambient=light.ambient, gradient=light.gradient),
     )

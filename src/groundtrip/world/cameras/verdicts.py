@@ -43,11 +43,11 @@ class Verdict:
 
 
 def with_likeness(
-    verdict: Verdict, twin: Twin, view: View, episodes: Sequence[Episode], demos: Mapping[int, Demo]
+    verdict: Verdict, twin: Twin, views: Sequence[View], episodes: Sequence[Episode], demos: Mapping[int, Demo]
 ) -> Verdict:
     """The last test: the twin's video through the finished view must move as the recorded one does."""
-    found = likeness(twin, view, [episode for episode in episodes if episode.index in view.episodes], demos)
-    doubt = verdict.doubt or impossible_in_scene(view.camera, twin.table)
+    found = likeness(twin, views, episodes, demos)
+    doubt = verdict.doubt or impossible_in_scene(views[0].camera, twin.table)
     if not doubt and (least := min(found.held_out, found.overall)) < LEAST_OVERLAP:
         doubt = f"the twin's video is too unlike the recorded one (motion overlap {least:.2f})"
     figures = {**verdict.figures, "motion_overlap": found.held_out}

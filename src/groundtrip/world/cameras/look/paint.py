@@ -6,45 +6,68 @@ import cv2
 import numpy as np
 
 from groundtrip.arrays import Array
+from groundtrip.sim.render.rasterizer import Lighting
+from groundtrip.sim.render.shading import LEAST_GAIN, MOST_GAIN
 from groundtrip.world.cameras.look.samples import UNLIKE, Samples, squared_distance
 
 FEWEST_SAMPLES = 30  # For a geom to have a color of its own.
-STRONGEST_LIGHT = 0.7  # Over the ambient light.
+STRONGEST_LIGHT = 0.75  # Over the ambient light.
+STEEPEST = 0.25  # The light's gradient, over the spread of the robot's points.
+PATCHES = 3  # Along each side of a geom. Each has a color of its own while the light is fitted.
 OUTLIER = 25.0  # Levels of 255.
 MOST_TEXELS = 48  # Along a texture's side.
 PRIOR_SAMPLES = 1.5  # What a coarser texture's color counts for in a finer one's texel.
 
 
-def fit_light(samples: Samples) -> Array:
-    """The `light` that explains how each geom's brightness changes with its normal, at an ambient light of one."""
+def fit_lighting(samples: Samples) -> Lighting:
+    """The light that explains how a patch of the robot changes in brightness as it turns and as it moves."""
     samples = samples[:: 1 + len(samples) // 40_000]
-    levels, light = samples.colors.mean(axis=1), np.zeros(3)
-    for _ in range(4):
-        albedos = np.zeros(samples.geoms.max() + 1)
-        for geom, color in plain_colors(samples, light).items():
-            albedos[geom] = color.mean()
-        albedo = albedos[samples.geoms]
-        misses = levels - albedo * brightness(samples, light)
-        weights = samples.weights * (0.1 + samples.stands_out) / np.sqrt(1 + (misses / OUTLIER) ** 2)
-        # A geom's own color can absorb any constant, so only what varies within a geom tells of the light.
-        slopes = albedo[:, None] * _less_geom_means(samples.normals, samples.geoms, weights)
-        normal = (slopes.T * weights) @ slopes + 0.003 * (weights @ albedo**2 + 1) * np.eye(3)
-        light = light + np.linalg.solve(normal, (slopes.T * weights) @ misses)
-        light *= STRONGEST_LIGHT / max(np.linalg.norm(light), STRONGEST_LIGHT)
-    return light
+    cells = (samples.places * PATCHES).astype(int) @ [PATCHES, 1]
+    patches = np.unique((6 * samples.geoms.astype(int) + samples.sides) * PATCHES**2 + cells, return_inverse=True)[1]
+    middle, extent = samples.points.mean(axis=0), max(float(samples.points.std(axis=0).max()), 0.1)
+    offsets, levels = samples.points - middle, samples.colors.mean(axis=1)
+    trusted = weights = samples.weights * (0.1 + samples.stands_out)
+    lighting = Lighting(np.zeros(3), 1.0)
+    for _ in range(6):
+        turned, moved = _brightness_factors(samples, lighting)
+        lit = turned * moved
+        albedos = (np.bincount(patches, weights * levels * lit) / np.bincount(patches, weights * lit**2))[patches]
+        misses = levels - albedos * lit
+        weights = trusted / np.sqrt(1 + (misses / OUTLIER) ** 2)
+        # A patch's own color absorbs any constant, so only what varies within a patch tells of the light.
+        features = np.hstack([samples.normals / turned[:, None], offsets / moved[:, None]])
+        slopes = (albedos * lit)[:, None] * _less_means(features, patches, weights)
+        prior = 1e-3 * (weights @ albedos**2 + 1) * np.repeat([1, extent**2], 3)
+        values = np.append(lighting.light, lighting.gradient[:3])
+        weighted = slopes.T * weights
+        values += np.linalg.solve(weighted @ slopes + np.diag(prior), weighted @ misses - prior * values)
+        light, gradient = _shortened(values[:3], STRONGEST_LIGHT), _shortened(values[3:], STEEPEST / extent)
+        lighting = Lighting(light, 1.0, gradient=np.append(gradient, -gradient @ middle))
+    return lighting
 
 
-def _less_geom_means(values: Array, geoms: Array, weights: Array) -> Array:
-    totals = np.bincount(geoms, weights) + 1e-9
-    means = np.column_stack([np.bincount(geoms, weights * column) / totals for column in values.T])
-    return values - means[geoms]
+def _shortened(vector: Array, longest: float) -> Array:
+    return vector * longest / max(float(np.linalg.norm(vector)), longest)
 
 
-def brightness(samples: Samples, light: Array) -> Array:
-    return np.maximum(1 + samples.normals @ light.astype(np.float32), 1 - STRONGEST_LIGHT)
+def _less_means(values: Array, groups: Array, weights: Array) -> Array:
+    totals = np.bincount(groups, weights)
+    means = np.column_stack([np.bincount(groups, weights * column) / totals for column in values.T])
+    return values - means[groups]
 
 
-def plain_colors(samples: Samples, light: Array) -> dict[int, Array]:
+def _brightness_factors(samples: Samples, lighting: Lighting) -> tuple[Array, Array]:
+    """As the renderer has them: from each sample's normal, and from its place."""
+    light, gradient = lighting.light.astype(np.float32), lighting.gradient.astype(np.float32)
+    turned = np.maximum(1 + samples.normals @ light, 1 - STRONGEST_LIGHT)
+    return turned, np.clip(1 + gradient[3] + samples.points @ gradient[:3], LEAST_GAIN, MOST_GAIN)
+
+
+def brightness(samples: Samples, light: Lighting) -> Array:
+    return np.multiply(*_brightness_factors(samples, light))
+
+
+def plain_colors(samples: Samples, light: Lighting) -> dict[int, Array]:
     """Each geom's median color, with the shading taken out. Pixels that may show the background count little."""
     albedos = samples.colors / brightness(samples, light)[:, None]
     weights = samples.weights * (0.1 + samples.stands_out)
@@ -72,7 +95,7 @@ def with_unseen(colors: Mapping[int, Array], samples: Samples, model_colors: Arr
     return completed
 
 
-def fit_texture(samples: Samples, light: Array, plain: Array, size: int) -> Array:
+def fit_texture(samples: Samples, light: Lighting, plain: Array, size: int) -> Array:
     """(6, size, size, 3) one geom's colors. Where it was seldom seen, they fade to its `plain` color."""
     lit = brightness(samples, light)[:, None]
     albedos = samples.colors / lit
@@ -80,11 +103,13 @@ def fit_texture(samples: Samples, light: Array, plain: Array, size: int) -> Arra
     contrast = np.minimum(squared_distance(plain * lit, samples.behind) / UNLIKE**2, 1.0)
     weights = samples.weights * (1 - 0.9 * contrast * (1 - samples.stands_out))
     texels, shares = _footprints(samples, size)
-    texture = _spread(texels, shares * weights[:, None], albedos, plain, size)
-    for _ in range(2):  # Toward each texel's median, which ignores cables and held things that pass before it.
-        drawn = np.einsum("sc,sck->sk", shares, texture.reshape(-1, 3)[texels])
-        trust = 1 / np.sqrt(1 + 4 * squared_distance(drawn * lit, samples.colors) / OUTLIER**2)
-        texture = _spread(texels, shares * (weights * trust)[:, None], albedos, plain, size)
+    texture = _smooth_means(_sums(texels, shares * weights[:, None], albedos, size), plain)
+    # Each round sharpens it, and moves it toward the median, which ignores what only passes before the geom.
+    for _ in range(3):
+        misses = albedos - np.einsum("sc,sck->sk", shares, texture.reshape(-1, 3).take(texels, axis=0))
+        trust = 1 / np.sqrt(1 + squared_distance(misses * lit, 0 * plain) / OUTLIER**2)
+        sums = _sums(texels, shares * (weights * trust)[:, None], misses, size)
+        texture = np.maximum(texture + sums[..., :3] / (sums[..., 3:] + 2 * PRIOR_SAMPLES), 0)
     return texture
 
 
@@ -98,12 +123,17 @@ def _footprints(samples: Samples, size: int) -> tuple[Array, Array]:
     return first[:, None] + [0, 1, size, size + 1], shares
 
 
-def _spread(texels: Array, weights: Array, albedos: Array, plain: Array, size: int) -> Array:
-    """The weighted mean at each texel, drawn toward the means of ever wider surroundings."""
-    layers = [weights * channel[:, None] for channel in albedos.T] + [weights]
-    sums = np.stack([np.bincount(texels.ravel(), layer.ravel(), 6 * size * size) for layer in layers], axis=1)
-    texture = np.empty((6, size, size, 3))
-    for side, own in enumerate(sums.reshape(6, size, size, 4)):
+def _sums(texels: Array, weights: Array, colors: Array, size: int) -> Array:
+    """(6, size, size, 4) at each texel, the weighted sum of the colors and the sum of the weights."""
+    layers = [weights * channel[:, None] for channel in colors.T] + [weights]
+    sums = [np.bincount(texels.ravel(), layer.ravel(), 6 * size * size) for layer in layers]
+    return np.stack(sums, axis=1).reshape(6, size, size, 4)
+
+
+def _smooth_means(sums: Array, plain: Array) -> Array:
+    """The mean at each texel, drawn toward the means of ever wider surroundings."""
+    texture = np.empty_like(sums[..., :3])
+    for side, own in enumerate(sums):
         estimate = plain
         for reach in (4.0, 1.5):
             around = cv2.GaussianBlur(own, (0, 0), reach, borderType=cv2.BORDER_REPLICATE) * reach

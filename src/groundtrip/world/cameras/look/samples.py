@@ -7,11 +7,24 @@ import cv2
 import numpy as np
 
 from groundtrip.arrays import Array
+from groundtrip.sim.render.camera import Camera
 from groundtrip.sim.render.rasterizer import SurfacePoints
 
-MOST_SAMPLES = 400_000
+MOST_SAMPLES = 250_000
 UNLIKE = 30.0  # Levels of 255, by which a pixel that shows the robot is expected to differ from the background.
 RIM = 0.01  # Of the picture's width: how far an outline may be off.
+
+
+@dataclass(frozen=True, eq=False)
+class Moment:
+    """A recorded picture, and the twin at that time."""
+
+    camera: Camera  # In the base's frame.
+    positions: Array
+    rotations: Array
+    picture: Array
+    background: Array
+    seen: SurfacePoints
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +38,7 @@ class Samples:
     normals: Array  # (S, 3)
     sides: Array
     places: Array  # (S, 2)
+    points: Array  # (S, 3) in the world.
 
     def __len__(self) -> int:
         return len(self.geoms)
@@ -50,16 +64,21 @@ def squared_distance(a: Array, b: Array) -> Array:
     return np.einsum("...k,...k", difference, difference) / 3
 
 
-def samples_of(frames: Iterable[tuple[SurfacePoints, Array, Array]], wanted: Array) -> Samples:
-    """From each frame's points, recorded picture and background, the pixels of the geoms that `wanted` marks."""
+def samples_of(moments: Iterable[Moment], wanted: Array) -> Samples:
+    """The pixels of the geoms that `wanted` marks."""
     columns = []
-    for points, picture, background in frames:
-        shown = np.append(wanted, False)[points.geoms]
-        from_outline = cv2.distanceTransform(shown.astype(np.uint8), cv2.DIST_L2, 3)[shown]
-        weights = np.minimum(from_outline / max(RIM * shown.shape[1], 2), 1.0) ** 2
-        colors = (picture[shown].astype(np.float32), background[shown].astype(np.float32))
-        located = (points.geoms, points.normals, points.sides, points.places)
-        columns.append((*colors, weights, *(values[shown] for values in located)))
+    for moment in moments:
+        seen, camera = moment.seen, moment.camera
+        shown = np.append(wanted, False)[seen.geoms]
+        from_outline = cv2.distanceTransform(shown.astype(np.uint8), cv2.DIST_L2, 3)
+        pixels = np.flatnonzero(shown)
+        layers = (moment.picture, moment.background, from_outline, seen.geoms, seen.normals, seen.sides, seen.places)
+        colors, behind, inside, *located, rays, depth = (
+            layer.reshape(-1, *layer.shape[2:]).take(pixels, axis=0) for layer in (*layers, camera.rays(), seen.depth)
+        )
+        weights = np.minimum(inside / max(RIM * shown.shape[1], 2), 1.0) ** 2
+        points = (camera.position + (rays * depth[:, None]) @ camera.rotation.T).astype(np.float32)
+        columns.append((colors.astype(np.float32), behind.astype(np.float32), weights, *located, points))
     samples = Samples(*map(np.concatenate, zip(*columns, strict=True)))
     if len(samples) <= MOST_SAMPLES:
         return samples

@@ -1,16 +1,16 @@
 """The shadow's direction, softness and strength, from how the background darkens as the robot moves."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import cv2
 import numpy as np
 
 from groundtrip.arrays import Array
-from groundtrip.sim.render.camera import Camera
 from groundtrip.sim.render.rasterizer import Lighting, cast_shadows
 from groundtrip.sim.render.shadows import table_cover
 from groundtrip.sim.render.shapes import Triangles
+from groundtrip.world.cameras.look.samples import Moment
 
 WIDTH = 64  # Pictures are shrunk to this.
 MOST_FRAMES = 24
@@ -21,18 +21,6 @@ _SLANTS = [np.array([x, y]) for x in np.arange(-1.8, 1.9, 0.6) for y in np.arang
 _MOVES = np.vstack([np.eye(3), -np.eye(3)])
 
 
-@dataclass(frozen=True, eq=False)
-class Moment:
-    """A recorded picture, and the twin at that time."""
-
-    camera: Camera  # In the base's frame.
-    positions: Array
-    rotations: Array
-    picture: Array
-    background: Array
-    covered: Array  # (H, W) where the twin draws something.
-
-
 class ShadowFit:
     def __init__(self, shapes: Triangles, floor: float, moments: Sequence[Moment], is_fixed: bool) -> None:
         self._shapes, self._floor, self._moments, self._is_fixed = shapes, floor, moments, is_fixed
@@ -41,14 +29,15 @@ class ShadowFit:
         self._cameras = [moment.camera.resized(self._size) for moment in moments]
         real = np.array([self._shrunk(moment.picture).mean(axis=2) for moment in moments])
         self._lit = np.array([self._shrunk(moment.background).mean(axis=2) for moment in moments])
-        near = [cv2.dilate(self._shrunk(moment.covered), np.ones((3, 3))) for moment in moments]
+        near = [cv2.dilate(self._shrunk(moment.seen.geoms >= 0), np.ones((3, 3))) for moment in moments]
         self._open = (np.array(near) == 0).astype(np.float32)
         # Whatever is much darker or brighter than a shadow leaves the table is a cable, an object or a person.
         gains = [
             np.median(r[o > 0] / (b[o > 0] + 1)) if o.any() else 1
             for r, b, o in zip(real, self._lit, self._open, strict=True)
         ]
-        change = real / np.maximum(gains, 0.1).astype(np.float32)[:, None, None] - self._lit
+        self._real = real / np.maximum(gains, 0.1).astype(np.float32)[:, None, None]
+        change = self._real - self._lit
         self._open *= (change > -STRONGEST * self._lit) & (change < 0.4 * self._lit + 10)
         self._darkening = self._centred(-change)
 
@@ -61,12 +50,26 @@ class ShadowFit:
         means = (values * self._open).sum(axes, keepdims=True) / (self._open.sum(axes, keepdims=True) + 1e-3)
         return (values - means) * self._open
 
-    def _explained(self, lighting: Lighting) -> tuple[float, float]:
-        """The share of the darkening's variance that this shadow explains, and the strength at which it does."""
+    def _covers(self, lighting: Lighting) -> Array:
         covers = np.empty_like(self._lit)
         for cover, camera, moment in zip(covers, self._cameras, self._moments, strict=True):
             shadows = cast_shadows(self._shapes, moment.positions, moment.rotations, self._floor, lighting)
             cover[:] = table_cover(shadows, camera.rays(), camera.pose, self._floor, 1)[:-1, :-1]
+        return covers
+
+    def unshaded(self, backdrop: Array, lighting: Lighting) -> Array:
+        """A fixed camera's background, made as much brighter as it takes for the drawn shadow not to fall twice."""
+        expected = self._lit * (1 - lighting.shadow * self._covers(lighting))
+        wanted = ((self._real - expected) * self._open).sum(axis=0), (expected * self._open).sum(axis=0)
+        missing, total = (cv2.GaussianBlur(part, (0, 0), 1.5) for part in wanted)
+        most = 1 / (1 - lighting.shadow * self._covers(lighting).mean(axis=0)) - 1
+        gains = 1 + np.clip((missing + 20 * most) / (total + 20), 0, most)
+        gains = cv2.resize(gains, backdrop.shape[1::-1], interpolation=cv2.INTER_CUBIC)
+        return np.clip(backdrop * gains[..., None] + 0.5, 0, 255).astype(np.uint8)
+
+    def _explained(self, lighting: Lighting) -> tuple[float, float]:
+        """The share of the darkening's variance that this shadow explains, and the strength at which it does."""
+        covers = self._covers(lighting)
         predicted, seen = self._centred(covers * self._lit).ravel(), self._darkening.ravel()
         strength = float(np.clip(predicted @ seen / (predicted @ predicted + 1e3), 0, STRONGEST))
         return float(1 - ((seen - strength * predicted) ** 2).sum() / (seen @ seen + 1e-6)), strength

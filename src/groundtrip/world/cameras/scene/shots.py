@@ -17,6 +17,7 @@ from groundtrip.sim.render.scene_renderer import LABELS
 from groundtrip.sim.render.views import View
 from groundtrip.sim.seen import SeenScene
 from groundtrip.sim.twin import Twin
+from groundtrip.world.cameras.footage import held_out
 from groundtrip.world.cameras.scene.colors import color_bins, grown
 
 FIXED_WIDTH, WRIST_WIDTH = 480, 320  # Things are measured in pictures no wider than this.
@@ -74,7 +75,7 @@ class Photographer:
         """The shots of one episode, and their pictures at up to the `largest` width."""
         on_wrist = view.camera.arm is not None
         camera = view.camera.resized(no_wider(view.camera.size, WRIST_WIDTH if on_wrist else FIXED_WIDTH))
-        frames = _spread_frames(episode, WRIST_SHOTS if on_wrist else FIXED_SHOTS)
+        frames = _spread_frames(episode, self._twin.fps, WRIST_SHOTS if on_wrist else FIXED_SHOTS)
         pictures = read_frames(episode, view.name, no_wider(view.camera.size, largest or camera.size[0]), frames)
         moments = np.array(frames) - camera.latency * self._twin.fps
         demo = self._demos.get(episode.index)
@@ -100,9 +101,10 @@ def no_wider(size: tuple[int, int], width: int) -> tuple[int, int]:
     return size if size[0] <= width else (width, round(size[1] * width / size[0]))
 
 
-def _spread_frames(episode: Episode, count: int) -> list[int]:
+def _spread_frames(episode: Episode, fps: float, count: int) -> list[int]:
     """Mostly by how far the joints have moved, so that a long pause is not most of them."""
-    travel = arc_length(episode.state)
-    progress = 2 * travel / max(travel[-1], 1e-9) + np.linspace(0, 1, len(episode))
-    frames = np.searchsorted(progress, np.linspace(0, progress[-1], count))
-    return np.unique(np.minimum(frames, len(episode) - 1)).tolist()
+    usable = np.flatnonzero(~held_out(episode, fps))
+    travel = arc_length(episode.state[usable])
+    progress = 2 * travel / max(travel[-1], 1e-9) + np.linspace(0, 1, len(usable))
+    places = np.searchsorted(progress, np.linspace(0, progress[-1], count))
+    return np.unique(usable[np.minimum(places, len(usable) - 1)]).tolist()
