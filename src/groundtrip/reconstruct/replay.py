@@ -44,7 +44,7 @@ T = TypeVar("T", Carry, Demo)
 def reconstruct_scene(recording: Recording, twin: Twin, *, executor: Executor | None = None) -> Scene:
     """Find each demo's items and goals, and replay it in the twin's nominal world."""
     twin.check_leak(recording)
-    episodes = {episode.index: episode for episode in twin.episodes_of(recording)}
+    episodes = {episode.index: episode for episode in twin.performed(recording)}
     demos, skipped = find_demos(twin, list(episodes.values()))
     skipped = dict(sorted({**recording.lost, **skipped}.items()))
     if twin.table is None:

@@ -66,7 +66,7 @@ class Scene:
 
     def of(self, recording: Recording, twin: Twin) -> "Scene":
         """The part of this scene that lies in `recording`, having checked that it was made from it in `twin`."""
-        starts = {episode.index: (len(episode), episode.state[0]) for episode in twin.episodes_of(recording)}
+        starts = {episode.index: (len(episode), episode.state[0]) for episode in twin.performed(recording)}
         demos = tuple(demo for demo in self.demos if demo.episode in starts)
         same = (starts[d.episode][0] == d.frames and np.array_equal(starts[d.episode][1], d.start) for d in demos)
         if not demos or not all(same):

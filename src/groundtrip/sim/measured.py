@@ -74,6 +74,7 @@ class Measured:
     demos_stale: bool = False  # Whether the world has changed since the demos were recorded.
     calibration: Mapping[str, Mapping[str, int]] = field(default_factory=dict)  # LeRobot's, if one was given.
     scene: SeenScene = field(default_factory=SeenScene)  # The things that were lifted from the videos.
+    states_are_commands: bool = False  # Whether the recorded states say where the arm was sent, not where it went.
     untrusted_cameras: tuple[str, ...] = ()  # Those that are used as the user gave them, though they failed a check.
 
     def updated_from(self, record: Mapping[str, Any]) -> "Measured":

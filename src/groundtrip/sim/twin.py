@@ -20,6 +20,7 @@ from groundtrip.sim.measured import Measured, servo_rows
 from groundtrip.sim.physics import servo
 from groundtrip.sim.render.cables import Cable, random_cables
 from groundtrip.sim.render.views import View
+from groundtrip.sim.robots.fingertip_heights import stopped_by_table
 from groundtrip.sim.robots.robot import GRIP_FRICTION, Robot
 from groundtrip.sim.sensors.tracker import TrackerModel
 
@@ -196,8 +197,7 @@ class Twin:
 
     def _random_cables(self, seed: int) -> tuple[Cable, ...]:
         """The same ones for every camera."""
-        model, rng = self.robot.model, stream(seed, "cables")
-        chains = [model.dof_bodyid[self.robot.dofs[arm.joints]].tolist() for arm in self.robot.arms]
+        model, chains, rng = self.robot.model, self.robot.arm_links, stream(seed, "cables")
         return tuple(cable for links in chains for cable in random_cables(model, links, self.table or 0.0, rng))
 
     def bias(self, seed: int) -> Array:
@@ -208,6 +208,15 @@ class Twin:
         """A recording of this robot, in the model's angles."""
         self._check_compatible(recording)
         return convert(recording, self.joint_map)
+
+    def performed(self, recording: Recording) -> list[Episode]:
+        """As `episodes_of`, but where the recorded states are only commands, the table stops the hand."""
+        episodes = self.episodes_of(recording)
+        if not self.measured.states_are_commands or self.table is None:
+            return episodes
+        for arm in self.robot.arms:
+            episodes = [stopped_by_table(episode, arm, self.table) for episode in episodes]
+        return episodes
 
     def converted(self, recording: Recording) -> Recording:
         """The same recording, checked and converted now so that `episodes_of` need not do either again."""

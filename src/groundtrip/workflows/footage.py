@@ -45,7 +45,7 @@ def _filmed_from(view: View, recording: Recording, twin: Twin, demos: Sequence[D
     """The demos that were recorded from this view's place, and that the twin can be posed as."""
     if view.name not in recording.filmed:
         return []
-    episodes = {episode.index: episode for episode in twin.episodes_of(recording)}
+    episodes = {episode.index: episode for episode in twin.performed(recording)}
     usable = (demo for demo in demos if demo.episode in view.episodes and len(demo.carries) <= MAX_SLOTS)
     return [(episodes[demo.episode], demo) for demo in usable if demo.episode in episodes]
 
@@ -54,7 +54,7 @@ def learn_restyling(recording: Recording, twin: Twin, seed: int = 0) -> tuple[di
     """A restyler for each camera that one helps on held-out episodes, and every camera's errors in levels of 255."""
     from groundtrip.policy.restyle import Restyler
 
-    demos, _ = find_demos(twin, twin.episodes_of(recording))
+    demos, _ = find_demos(twin, twin.performed(recording))
     restylers: dict[str, Restyle] = {}
     scores = {}
     for number, name in enumerate(twin.cameras):

@@ -24,7 +24,7 @@ def replay_videos(recording: Recording, twin: Twin, out: Path, executor: Executo
             "The twin has no grounded camera to film through. Fit it to a dataset with videos, and see the fit's "
             "findings if a camera was left ungrounded."
         )
-    episodes = twin.episodes_of(recording)
+    episodes = twin.performed(recording)
     demos = demos_to_pose(twin, episodes)
     work = [(twin, episode, demos.get(episode.index)) for episode in episodes]
     with storage.new_folder(out, KIND) as (staged, manifest):

@@ -17,7 +17,7 @@ def save_scene(scene: Scene, recording: Recording, twin: Twin, folder: Path | st
     """The preview films the first replay that succeeded and the first that failed. Returns the scene's summary."""
     from groundtrip.report.pages import scene_preview
 
-    episodes, clips = {episode.index: episode for episode in twin.episodes_of(recording)}, {}
+    episodes, clips = {episode.index: episode for episode in twin.performed(recording)}, {}
     for verified in (True, False):
         if demo := next((d for d in scene.demos if d.verified == verified and len(d.carries) <= MAX_SLOTS), None):
             scenario, commands = demo_job(twin, episodes[demo.episode], demo)

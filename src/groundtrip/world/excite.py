@@ -14,8 +14,8 @@ from groundtrip import progress, storage
 from groundtrip.arrays import Array, ease, stream
 from groundtrip.data.episode import Episode, Recording
 from groundtrip.errors import GroundtripError
+from groundtrip.sim.robots.fingertip_heights import fingertip_heights
 from groundtrip.sim.twin import Twin
-from groundtrip.world.geometry import fingertip_heights
 from groundtrip.world.servos.position_fit import tracks_of
 from groundtrip.world.servos.search import Space, information, noise_of
 from groundtrip.world.servos.spread import MEASURED, remaining_width

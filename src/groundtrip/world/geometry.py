@@ -11,6 +11,7 @@ from groundtrip.data.episode import Episode, Recording
 from groundtrip.data.grasps import copies_state, empty_angle
 from groundtrip.data.units import JointMap
 from groundtrip.sim.robots.events import events_of
+from groundtrip.sim.robots.fingertip_heights import CLEARANCE, fingertip_heights
 from groundtrip.sim.robots.kinematics import Arm
 from groundtrip.sim.robots.outlines import is_solid
 from groundtrip.sim.robots.robot import Robot
@@ -21,7 +22,6 @@ SEEN_PRIOR = np.radians(1.5)  # Assumed of a zero that the arm's outline in a vi
 FACTORY_PRIOR = np.radians(0.1)  # The same for an arm that its maker calibrated.
 FACTORY_JOINTS = 6  # An arm with this many joints that reports radians is taken for such a one.
 GRASP_HEIGHT_NOISE = 0.004
-FINGERTIP = np.array([0.0052, 0.0, -0.003])  # The end of the fixed pad, in the tool frame.
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,8 +73,15 @@ def ground_geometry(
                 "status": _status(deviation, j == wrist and roll != 0) if by_hand else "assumed",
             }
     carrying = {episode.index for episode, _, _ in carries}
-    table = _table_height(robot, joint_map.episodes(recording), carrying)
-    return Geometry(joint_map, table, {"joint_zeros": zeros, "unknown_at_tool_mm": 1000 * max(unknown_at_tool)})
+    commanded = copied and _has_coarse_encoders(robot) and not joint_map.state_step.any()
+    table = _table_height(robot, joint_map.episodes(recording), carrying, commanded)
+    record = {"joint_zeros": zeros, "unknown_at_tool_mm": 1000 * max(unknown_at_tool)}
+    return Geometry(joint_map, table, record | ({"states_are_commands": True} if commanded else {}))
+
+
+def _has_coarse_encoders(robot: Robot) -> bool:
+    """Hobby servos read on a grid, so states that lie on none were never measured."""
+    return all(len(arm.joints) < FACTORY_JOINTS for arm in robot.arms)
 
 
 def with_jaws_closed(robot: Robot, joint_map: JointMap, recording: Recording) -> JointMap:
@@ -91,15 +98,6 @@ def _status(deviation: float, levelled: bool) -> str:
     if deviation < 0.3 * ZERO_PRIOR:
         return "measured"
     return "weakly measured" if deviation < 0.8 * ZERO_PRIOR or levelled else "assumed"
-
-
-def fingertip_heights(arm: Arm, angles: Array) -> Array:
-    """(T,) the height of the fixed fingertip or, where both fingers move, of the hand's lowest point."""
-    positions, rotations = arm.poses(angles)
-    if arm.centring:
-        below = np.einsum("tpk,tk->tp", arm.outline(angles[:, arm.gripper]), rotations[:, 2])
-        return positions[:, 2] + below.min(axis=1)
-    return (positions + rotations @ FINGERTIP)[..., 2]
 
 
 def _roll_zero(arm: Arm, grasps: Array) -> float:
@@ -131,14 +129,19 @@ def _zeros_from_table(arm: Arm, grasps: Array, prior: Array | float = ZERO_PRIOR
     return shift, np.sqrt(np.diag(covariance)), float(at_tool)
 
 
-def _table_height(robot: Robot, episodes: Sequence[Episode], carrying: set[int]) -> float:
-    """Just under the lowest that the fingertips get in nine episodes of ten."""
+def _table_height(robot: Robot, episodes: Sequence[Episode], carrying: set[int], commanded: bool) -> float:
+    """Just under the lowest that the fingertips get in nine episodes of ten.
+
+    `commanded` poses may lie well inside it, so it is taken to be the base's level where nearly all get that low.
+    """
     lowest = [
         min(fingertip_heights(arm, episode.state).min() for arm in robot.arms)
         for episode in episodes
         if episode.index in carrying
     ]
-    return min(float(np.quantile(lowest, 0.1)), under_the_elbow(robot, episodes)) - 0.002
+    deep, shallow = np.quantile(lowest, [0.1, 0.9]).tolist()
+    height = max(deep, min(shallow, 0.0)) if commanded else deep
+    return min(height, under_the_elbow(robot, episodes)) - CLEARANCE
 
 
 def under_the_elbow(robot: Robot, episodes: Sequence[Episode]) -> float:

@@ -9,8 +9,9 @@ import numpy as np
 from groundtrip.arrays import Array
 from groundtrip.data.episode import Episode
 from groundtrip.sim.physics.simulator import play
+from groundtrip.sim.robots.fingertip_heights import fingertip_heights
 from groundtrip.sim.twin import Twin
-from groundtrip.world.geometry import fingertip_heights, under_the_elbow
+from groundtrip.world.geometry import under_the_elbow
 from groundtrip.world.servos.search import MIN_GAIN, noise_of
 
 STEP = 0.003

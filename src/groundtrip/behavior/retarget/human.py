@@ -49,7 +49,7 @@ class Human:
 
     def __init__(self, recording: Recording, twin: Twin, scene: Scene) -> None:
         self._twin, self._arms = twin, twin.robot.need_arms()
-        episodes = {episode.index: episode for episode in twin.episodes_of(recording)}
+        episodes = {episode.index: episode for episode in twin.performed(recording)}
         self._step = np.abs(twin.joint_map.action_step * twin.joint_map.scale)
         self._sources = [
             _Source(demo, episode, [arm.poses(episode.state) for arm in self._arms], twin.fps)

@@ -1,7 +1,7 @@
 """Cables that hang from the arm. They are only drawn, as clutter that a camera policy must learn to ignore."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import mujoco
 import numpy as np
@@ -27,15 +27,25 @@ class Cable:
     radius: float
     color: Array
 
+    def varied(self, rng: np.random.Generator, width: float) -> "Cable":
+        """At a `width` of 1 its ties slip by about 5 mm, and an end on the table by 4 cm."""
+        slips = np.array([(0.04, 0.04, 0) if body == WORLD else (0.005,) * 3 for body in self.bodies])
+        sag = abs(self.sag + width * rng.normal(0, 0.06))
+        return replace(self, ties=self.ties + width * rng.normal(0, slips), sag=sag)
+
     def is_possible(self) -> bool:
         shaped = len(self.bodies) > 1 and self.ties.shape == (len(self.bodies), 3) and self.color.shape == (3,)
         return shaped and bool((np.abs(self.ties) < 10).all()) and 0 <= self.sag < 10 and 0 < self.radius < 0.1
 
 
+def chain_length(model: mujoco.MjModel, links: Sequence[int]) -> float:
+    return float(np.linalg.norm(model.body_pos[links[1:]], axis=1).sum())
+
+
 def random_cables(model: mujoco.MjModel, links: Sequence[int], table: float, rng: np.random.Generator) -> list[Cable]:
     """Up to two cables along the bodies `links`, which run from an arm's base to its hand. Some trail to the table."""
     names = [model.body(link).name for link in links]
-    reach = float(np.linalg.norm(model.body_pos[links[1:]], axis=1).sum())
+    reach = chain_length(model, links)
     rest = mujoco.MjData(model)
     mujoco.mj_kinematics(model, rest)
     cables = []

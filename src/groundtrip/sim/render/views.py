@@ -72,6 +72,7 @@ class View:
             camera=camera,
             colors={name: color * own.get(name, tint) for name, color in self.colors.items()},
             lighting=lighting,
+            cables=tuple(cable.varied(rng, width) for cable in self.cables),
             blur=self.blur * float(np.exp(width * rng.normal(0, 0.2))),
             gains=np.exp(width * (rng.normal(0, 0.03 + self.exposure) + rng.normal(0, 0.015, 3))),
             dome=self.dome and self.dome.varied(rng, width),

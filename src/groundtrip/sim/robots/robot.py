@@ -76,6 +76,11 @@ class Robot:
         marked = [prefix for prefix in prefixes if prefix + TOOL in self._sites]
         return tuple(Arm(self.model, self.joints, prefix, self.linkages) for prefix in marked)
 
+    @property
+    def arm_links(self) -> list[list[int]]:
+        """For each arm, the bodies that its joints turn, from the base to the hand."""
+        return [self.model.dof_bodyid[self.dofs[arm.joints]].tolist() for arm in self.arms]
+
     @cached_property
     def effectors(self) -> tuple[Effector, ...]:
         """The arms' hands, in the order of `arms`, and then the feet and other ends that have no gripper."""

@@ -146,7 +146,7 @@ def with_views(twin: Twin, located: CameraFit, recording: Recording, given: Mapp
 
 
 def _judged(twin: Twin, verdicts: list[Verdict], recording: Recording) -> Twin:
-    episodes = twin.episodes_of(recording)
+    episodes = twin.performed(recording)
     demos = demos_to_pose(twin, episodes) if twin.measured.joint_zeros else {}
     views = []
     for number, verdict in enumerate(verdicts):

@@ -15,6 +15,7 @@ from groundtrip.sim.render.views import View
 from groundtrip.sim.twin import Twin
 from groundtrip.world.cameras.look import paint, shadow
 from groundtrip.world.cameras.look.aligning import aligned
+from groundtrip.world.cameras.look.cables import fit_cables
 from groundtrip.world.cameras.look.samples import Moment, samples_of
 from groundtrip.world.cameras.look.sensor import with_sensor
 
@@ -30,7 +31,7 @@ def with_surfaces(twin: Twin, view: View, pictures: Array, angles: Array, things
     twin.robot.set_pose(qpos, angles)
 
     some = list(thinned(range(len(qpos)), MOST_FRAMES))
-    pictures, qpos = pictures[some], qpos[some]
+    pictures, angles, qpos = pictures[some], angles[some], qpos[some]
     surfaces = renderer.surfaces(view)
     moments = [_moment(renderer, view, surfaces, picture, row) for picture, row in zip(pictures, qpos, strict=True)]
 
@@ -43,9 +44,11 @@ def with_surfaces(twin: Twin, view: View, pictures: Array, angles: Array, things
         ]
         view = _with_paint(view, renderer, warped)
 
+    drawn = _drawn(renderer, view, qpos)
+    if view.camera.arm is None and view.backdrop is not None:
+        view = replace(view, cables=fit_cables(twin.robot, view.camera, twin.table or 0.0, angles, pictures, drawn))
     rows = list(thinned(range(len(qpos)), SENSOR_FRAMES))
-    drawn = _drawn(renderer, view, qpos[rows])
-    clean, geoms = np.array([one.color for one in drawn]), np.array([one.geoms for one in drawn])
+    clean, geoms = np.array([drawn[row].color for row in rows]), np.array([drawn[row].geoms for row in rows])
     return with_sensor(view, pictures[rows], clean, geoms >= 0)
 
 

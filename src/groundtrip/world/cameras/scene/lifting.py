@@ -35,7 +35,7 @@ def with_fixed_views(
 ) -> tuple[Twin, list[Footage]]:
     """The twin with a view for each fixed camera and place, and with the things that those show; and their footage."""
     twin = replace(twin, views=tuple(view for view, _ in fixed))
-    episodes = {episode.index: episode for episode in twin.episodes_of(recording)}
+    episodes = {episode.index: episode for episode in twin.performed(recording)}
     footage = _footage(twin, episodes, on_wrist=False)
     if not fixed:
         return twin, footage
@@ -46,7 +46,7 @@ def with_fixed_views(
 
 def with_close_ups(twin: Twin, by_fixed: list[Footage], recording: Recording) -> Twin:
     """The twin with its things measured again, now through its wrist cameras too."""
-    episodes = {episode.index: episode for episode in twin.episodes_of(recording)}
+    episodes = {episode.index: episode for episode in twin.performed(recording)}
     close_ups = _footage(twin, episodes, on_wrist=True)
     if not close_ups:
         return twin

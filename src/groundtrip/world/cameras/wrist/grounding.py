@@ -41,7 +41,7 @@ def with_wrist_views(
 
     `twin.views` holds the fixed cameras' views, and `colors` what those saw of things such as a container.
     """
-    episodes = {episode.index: episode for episode in twin.episodes_of(recording)} if wrists.fits else {}
+    episodes = {episode.index: episode for episode in twin.performed(recording)} if wrists.fits else {}
     rows = []
     for name, fit in wrists.fits.items():
         row = {"camera": name, "episodes": list(episodes), "grounded": fit.mount is not None, "note": fit.doubt or ""}

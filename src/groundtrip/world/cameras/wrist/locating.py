@@ -9,11 +9,12 @@ from groundtrip import progress
 from groundtrip.data.episode import Episode, Recording
 from groundtrip.data.units import JointMap
 from groundtrip.sim.render.camera import Camera
+from groundtrip.sim.robots.fingertip_heights import fingertip_heights
 from groundtrip.sim.robots.robot import Robot
 from groundtrip.world.cameras.wrist.bursts import Burst, evenly, read_bursts
 from groundtrip.world.cameras.wrist.motion.hand_eye import HandMotion, Mount
 from groundtrip.world.cameras.wrist.mount import Unknowns, WristFit, fit_wrist
-from groundtrip.world.geometry import FACTORY_JOINTS, ZERO_PRIOR, fingertip_heights, ground_geometry, under_the_elbow
+from groundtrip.world.geometry import FACTORY_JOINTS, ZERO_PRIOR, ground_geometry, under_the_elbow
 
 MOST_STILLS = 120
 TABLE_DEVIATION = 0.005  # Meters, up to which a triangulated table is believed.
