@@ -76,7 +76,7 @@ def _with_paint(view: View, renderer: SceneRenderer, moments: list[Moment]) -> V
     samples = samples_of(moments, renderer.labels[:-1] == LABELS.index("arm"))
     if len(samples) < 10 * paint.FEWEST_SAMPLES:
         return view
-    light = paint.fit_lighting(samples)
+    light = paint.fit_lighting(samples, view.camera.arm is None)
     if not (colors := paint.plain_colors(samples, light)):
         return view
     mesh, rows_of, textures = renderer.shapes.mesh, samples.by_geom(), {}

@@ -19,8 +19,11 @@ MOST_TEXELS = 48  # Along a texture's side.
 PRIOR_SAMPLES = 1.5  # What a coarser texture's color counts for in a finer one's texel.
 
 
-def fit_lighting(samples: Samples) -> Lighting:
-    """The light that explains how a patch of the robot changes in brightness as it turns and as it moves."""
+def fit_lighting(samples: Samples, is_fixed: bool) -> Lighting:
+    """The light that explains how a patch of the robot changes in brightness as it turns and as it moves.
+
+    A camera that rides along changes its exposure as it moves, which would pass for a gradient of the light.
+    """
     samples = samples[:: 1 + len(samples) // 40_000]
     cells = (samples.places * PATCHES).astype(int) @ [PATCHES, 1]
     patches = np.unique((6 * samples.geoms.astype(int) + samples.sides) * PATCHES**2 + cells, return_inverse=True)[1]
@@ -35,7 +38,7 @@ def fit_lighting(samples: Samples) -> Lighting:
         misses = levels - albedos * lit
         weights = trusted / np.sqrt(1 + (misses / OUTLIER) ** 2)
         # A patch's own color absorbs any constant, so only what varies within a patch tells of the light.
-        features = np.hstack([samples.normals / turned[:, None], offsets / moved[:, None]])
+        features = np.hstack([samples.normals / turned[:, None], is_fixed * offsets / moved[:, None]])
         slopes = (albedos * lit)[:, None] * _less_means(features, patches, weights)
         prior = 1e-3 * (weights @ albedos**2 + 1) * np.repeat([1, extent**2], 3)
         values = np.append(lighting.light, lighting.gradient[:3])
