@@ -238,6 +238,14 @@ def test_a_mistake_is_named_with_its_remedy(refusal, task_file, tmp_path, text, 
     assert [cause for cause in causes if cause not in message] == [], message
 
 
+@pytest.mark.parametrize("mass", ["", "mass = 0.1,"])
+def test_a_free_model_needs_a_mass_of_its_own(so101, task_file, tmp_path, mass):
+    geom = '<geom type="box" size="0.01 0.01 0.01" mass="0"/>'
+    (tmp_path / "ghost.xml").write_text(f"<mujoco><worldbody><body>{geom}</body></worldbody></mujoco>")
+    with pytest.raises(gt.GroundtripError, match="has a mass"):
+        gt.load_task(task_file(f'entities.cube = {{ model = "ghost.xml", {mass} start = [0.2, 0.08] }}\n{AWAY}'), so101)
+
+
 def test_run_names_a_mistake_before_it_fits(refusal, dataset, task_file, tmp_path):
     far = task_file(CUBE + AWAY.replace("0.2, -0.08", "0.7, 0"))
     assert "reach" in refusal("run", dataset, "--task", far, "--out", tmp_path / "run")

@@ -87,6 +87,8 @@ def standalone(
         for geom in spec.geoms:
             geom.rgba = rgba
     model = spec.compile()
+    if model.body_mass.sum() <= 0 and (mass is not None or not fixed):
+        raise ValueError("none of its bodies or shapes has a mass")
     _state_inertias(spec, model, mass)
     inline_meshes(spec, model, {})
     spec.meshdir = ""
