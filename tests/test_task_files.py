@@ -15,6 +15,8 @@ EXAMPLES = Path(__file__).parents[1] / "examples" / "tasks"
 CUBE = "entities.cube = { box = [0.024, 0.024, 0.024], start = [[0.18, 0.05], [0.22, 0.09]] }\n"
 PLATE = "entities.plate = { cylinder = [0.06, 0.01], start = [0.2, -0.08] }\n"
 CABINET = 'entities.cabinet = { model = "cabinet.xml", fixed = true, start = [0.28, -0.04] }\n'
+BIN = "entities.bin = { bin = [0.06, 0.06, 0.03], start = [0.2, -0.08] }\n"
+BLOCK = "entities.block = { box = [0.08, 0.08, 0.06], fixed = true, start = [0.2, -0.08] }\n"
 AWAY = 'stages = [{ move = "cube", to = [0.2, -0.08] }]'
 
 
@@ -220,6 +222,14 @@ def test_a_scenario_follows_its_items(so101, task_file):
         (CUBE.replace("0.22, 0.09", "0.6, 0.09") + AWAY, ["start of cube", "out of the robot's reach"]),
         (CUBE + CUBE.replace("cube", "other") + AWAY, ["cube and other overlap", "apart"]),
         (CUBE + PLATE.replace("[0.2, -0.08] }", "[0.2, 0.07], fixed = true }") + AWAY, ["cube and plate overlap"]),
+        (CUBE + BIN + BIN.replace("s.bin", "s.tray").replace("0.2,", "0.22,") + AWAY, ["bin and tray overlap"]),
+        (CUBE.replace("[[0.18, 0.05], [0.22, 0.09]]", "[0.02, 0]") + AWAY, ["cube overlaps the robot"]),
+        (CUBE + AWAY.replace("-0.08", "-0.08, -0.05"), ["lies in the table", "0.012 or more"]),
+        (CUBE + BLOCK + AWAY, ["lies in block", "use on"]),
+        (CUBE + 'stages = [{ by = "push", move = "cube", to = [0.2, -0.08, 0.1] }]', ["cannot lift", '"grasp"']),
+        (CUBE + BIN.replace("0.06", "0.015") + 'stages = [{ move = "cube", inside = "bin" }]', ["not fit", "wider"]),
+        (CUBE + 'stages = [{ move = "cube", to = [0.2, 0.07], within = 0.1 }]', ["already met", "lower within"]),
+        (CABINET + 'stages = [{ move = "cabinet/handle", joint = "cabinet/slide", to = 0 }]', ["already met"]),
         (CUBE.replace("0.024, 0.024, 0.024", "24, 24, 24") + AWAY, ["entities.cube.box", "meters"]),
         (CUBE.replace("0.024, 0.024,", "0.2, 0.2,") + AWAY, ["gripper opens", "push"]),
         (CUBE.replace("start", "color = 'reddish', start") + AWAY, ["color", "#rrggbb"]),
@@ -236,6 +246,17 @@ def test_a_scenario_follows_its_items(so101, task_file):
 def test_a_mistake_is_named_with_its_remedy(refusal, task_file, tmp_path, text, causes):
     message = refusal("generate", "--robot", "so101", "--task", task_file(text), "--out", tmp_path / "sim")
     assert [cause for cause in causes if cause not in message] == [], message
+
+
+def test_fixed_things_may_touch_and_a_ball_may_sit_in_a_narrower_cup(so101, task_file):
+    entities = (
+        "entities.ball = { sphere = 0.04, start = [0.2, 0.08] }\n"
+        "entities.shelf = { box = [0.08, 0.08, 0.02], fixed = true, start = [0.2, -0.08] }\n"
+        "entities.cup = { bin = [0.03, 0.03, 0.02], height = 0.02, start = [0.2, -0.08] }\n"
+    )
+    task = gt.load_task(task_file(entities + 'stages = [{ move = "ball", inside = "cup" }]'), so101)
+    [item] = task.draw(np.random.default_rng(0), 0.0).items
+    assert item.goal == pytest.approx([0.2, -0.08, 0.044], abs=0.001)
 
 
 @pytest.mark.parametrize("mass", ["", "mass = 0.1,"])

@@ -1,21 +1,24 @@
 """Refuse a task that this robot cannot do, before any work is spent on it."""
 
 from collections import Counter
+from collections.abc import Sequence
 from itertools import combinations
 
 import numpy as np
 
-from groundtrip.arrays import Array, stream
+from groundtrip.arrays import Array, about_z, stream
 from groundtrip.errors import GroundtripError
 from groundtrip.sim.robots.kinematics import Arm
 from groundtrip.sim.robots.robot import Robot
-from groundtrip.tasks.entities import Entity
-from groundtrip.tasks.probe import ROBOT
-from groundtrip.tasks.staged import StagedTask
+from groundtrip.tasks.entities import Entity, Part
+from groundtrip.tasks.goals import RESTING, Inside, To, position
+from groundtrip.tasks.probe import ROBOT, SceneProbe
+from groundtrip.tasks.staged import StagedTask, carry_out
 from groundtrip.tasks.stages import Stage
 
 LAYOUTS = 40
 REACHED = 0.005
+_BESIDE_AND_ABOVE = [*(about_z(eighth * np.pi / 4)[:, 0] for eighth in range(8)), np.array([0.0, 0.0, 1.0])]
 
 
 def check_task(task: StagedTask) -> None:
@@ -25,6 +28,9 @@ def check_task(task: StagedTask) -> None:
         _check_means(number, stage, task.robot)
     if task.robot.free_base is None:
         _check_reach(task, moving)
+    _check_places(task, moving)
+    if len(moving) == len(task.stages):  # A robot that only has to keep standing has its goal from the start.
+        _check_unfinished(task)
 
 
 def _check_starts(task: StagedTask) -> None:
@@ -69,9 +75,14 @@ def _check_means(number: int, stage: Stage, robot: Robot) -> None:
             )
 
 
+def _middles(task: StagedTask) -> dict[str, Array]:
+    """Each entity's pose in the middle of its start."""
+    return {e.name: e.pose_at(e.start.mean(axis=0), float(np.mean(e.yaw)), task.table) for e in task.entities}
+
+
 def _check_reach(task: StagedTask, stages: list[tuple[int, Stage]]) -> None:
     """From each corner of each start, with the other entities in the middles of theirs."""
-    middles = {e.name: e.pose_at(e.start.mean(axis=0), float(np.mean(e.yaw)), task.table) for e in task.entities}
+    middles = _middles(task)
     for entity in task.entities:
         for corner in entity.region.corners:
             poses = {**middles, entity.name: entity.pose_at(corner, float(np.mean(entity.yaw)), task.table)}
@@ -98,3 +109,83 @@ def _miss(arm: Arm, home: Array, point: Array) -> float:
             break
         angles[arm.joints] = rng.uniform(*arm.limits.T)
     return nearest
+
+
+def _check_places(task: StagedTask, stages: list[tuple[int, Stage]]) -> None:
+    """Whether each goal has room for its part, once the stages before it are done."""
+    probe = task.probe()
+    middles = _middles(task)
+    for entity in task.entities:
+        probe.set_pose(entity, middles[entity.name])
+    for number, stage in stages:
+        [before] = position(probe.signals(), stage.part)
+        carry_out(stage, probe)
+        [after] = position(probe.signals(), stage.part)
+        if isinstance(stage.place, Inside):
+            _check_fit(number, stage.place)
+        elif isinstance(stage.place, To):
+            _check_room(number, stage, stage.place, probe, task.entities)
+            if stage.by == "push" and after[2] - before[2] > stage.place.within:
+                raise GroundtripError(
+                    f"Stage {number} of the task pushes {stage.part.name} to a point above it, and a push cannot lift. "
+                    'Give to = [x, y], or set by = "grasp".'
+                )
+
+
+def _check_fit(number: int, goal: Inside) -> None:
+    """A round part may sit in an opening that is narrower than it is, so only its foot is measured."""
+    vertices = goal.part.vertices
+    foot = vertices[vertices[:, 2] < vertices[:, 2].min() + RESTING]
+    narrowest = min(*np.ptp(foot[:, :2], axis=0), np.ptp(vertices[:, 2]))
+    if narrowest > np.ptp(goal.container.seat[:, :2], axis=0).min():
+        raise GroundtripError(
+            f"In stage {number} of the task, {goal.part.name} is {narrowest:.3g} m wide and does not fit inside "
+            f"{goal.container.name}. Make {goal.container.name} wider, or use on."
+        )
+
+
+def _check_room(number: int, stage: Stage, goal: To, probe: SceneProbe, entities: Sequence[Entity]) -> None:
+    """`probe` has the part at the goal's point."""
+    assert stage.entity is not None
+    where = f"In stage {number} of the task, the goal of {stage.part.name} at {goal.point.tolist()}"
+    half_size = stage.part.half_size
+    if len(goal.point) == 3 and goal.point[2] + goal.within < half_size.min():
+        raise GroundtripError(
+            f"{where} lies in the table. z is the height of its center, so give {half_size[2]:.3g} or more, "
+            "or leave z out."
+        )
+    in_the_way = _obstacles_around(stage.entity, stage.part, goal.within, probe)
+    in_the_way -= {entity.name for entity in entities if len(entity.start) > 1}  # These may start elsewhere.
+    if in_the_way:
+        remedy = "Move it away" if ROBOT in in_the_way else "Move it away, or use on or inside"
+        raise GroundtripError(f"{where} lies in {' and '.join(sorted(in_the_way))}. {remedy}.")
+
+
+def _obstacles_around(entity: Entity, part: Part, within: float, probe: SceneProbe) -> set[str]:
+    """What the entity lies in, both where it is and `within` beside or above that."""
+    signals = probe.signals()
+    pose = np.append(signals[f"{entity.name}.position"], signals[f"{entity.name}.orientation"])
+    freed_by_turning = np.linalg.norm(part.half_size[:2]) - part.half_size[:2].min()
+    obstacles = set(probe.sunk_into(entity.name))
+    for direction in _BESIDE_AND_ABOVE:
+        probe.set_pose(entity, np.append(pose[:3] + within * direction, pose[3:]))
+        obstacles &= {name for name, depth in probe.sunk_into(entity.name).items() if depth > freed_by_turning}
+    probe.set_pose(entity, pose)
+    return obstacles
+
+
+def _check_unfinished(task: StagedTask) -> None:
+    """A task that is done as it starts would yield demos of a robot that stands still."""
+    rng = stream(0, "check goals")
+    probe = task.probe()
+    for _ in range(LAYOUTS):
+        poses, _ = task.draw_layout(rng, 0.0)
+        for entity in task.entities:
+            probe.set_pose(entity, poses[entity.name])
+        signals = probe.signals()
+        if any(stage.shortfall(signals).max() > 1 for stage in task.stages):
+            return
+    remedy = "Move the goal away from the start, or lower within."
+    if task.stages[-1].joint:
+        remedy = "A joint starts as its model is drawn, so give another value, or first add a stage that moves it away."
+    raise GroundtripError(f"Every goal of the task is already met at the start. {remedy}")

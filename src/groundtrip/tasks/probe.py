@@ -1,13 +1,14 @@
 """A task's scene held still, to ask where things are and what touches what."""
 
 from collections.abc import Collection, Sequence
+from functools import cached_property
 
 import mujoco
 import numpy as np
 
 from groundtrip.arrays import Array
 from groundtrip.sim.render.views import ENTITY
-from groundtrip.sim.robots.outlines import subtree
+from groundtrip.sim.robots.outlines import is_solid, joints_above, subtree
 from groundtrip.sim.robots.robot import Robot
 from groundtrip.sim.task import Signals
 from groundtrip.sim.trace_log import signal_columns
@@ -93,6 +94,31 @@ class SceneProbe:
             pair = frozenset(owners)
             gaps[pair] = min(gaps.get(pair, SIGHT), distance)
         return gaps
+
+    def sunk_into(self, name: str) -> dict[str, float]:
+        """How deep the entity of that name lies in what never moves: other fixed entities, and the robot's base.
+
+        `gaps` misses these, since the base touches nothing and fixed things do not touch each other.
+        """
+        model, data = self._model, self._data
+        mujoco.mj_kinematics(model, data)
+        obstacles = self._static_solids[self._owners[self._static_solids] != name]
+        depths: dict[str, float] = {}
+        for geom in np.flatnonzero((self._owners == name) & (model.geom_contype != 0)):
+            apart = np.linalg.norm(data.geom_xpos[obstacles] - data.geom_xpos[geom], axis=1)
+            for obstacle in obstacles[apart < model.geom_rbound[obstacles] + model.geom_rbound[geom]]:
+                depth = -mujoco.mj_geomDistance(model, data, geom, obstacle, SIGHT, None)
+                if depth > depths.get(self._owners[obstacle], 0.0):
+                    depths[self._owners[obstacle]] = depth
+        return depths
+
+    @cached_property
+    def _static_solids(self) -> Array:
+        scene, robot = self._model, self._robot.model
+        table_geoms = scene.body_geomnum[0] - robot.body_geomnum[0]  # They are numbered before the robot's.
+        solids = [geom + table_geoms for geom in range(robot.body_geomnum[0], robot.ngeom) if is_solid(robot, geom)]
+        solids += [geom for geom in range(robot.ngeom + table_geoms, scene.ngeom) if is_solid(scene, geom)]
+        return np.array([geom for geom in solids if not joints_above(scene, scene.geom_bodyid[geom])], int)
 
     def touching(self, name: str) -> list[str]:
         """The entities that touch the one of that name."""

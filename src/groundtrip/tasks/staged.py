@@ -20,6 +20,7 @@ from groundtrip.tasks.stages import Stage, StageReader
 from groundtrip.tasks.task_file import TaskDescription
 
 APART = 0.005  # Between entities as they start.
+SUNK = 0.001  # How deep a start may lie in the base or in a fixed entity.
 AT_REST = 0.01  # Meters a second.
 STEADY_S = 1.0  # A velocity is judged by its mean over this long.
 _KIND, _OBJECT = mujoco.mjtSensor, mujoco.mjtObj
@@ -118,6 +119,10 @@ class StagedTask(FullTask):
             least = -1e-4 if pair & raised and ROBOT not in pair else APART
             if len(pair) == 2 and TABLE not in pair and distance < least:
                 return pair
+        for entity in self.entities:
+            for other, depth in probe.sunk_into(entity.name).items():
+                if depth > SUNK:
+                    return frozenset([entity.name, other])
         return None
 
     def scenario_of(self, poses: dict[str, Array], slice_: str = "inside") -> Scenario:
@@ -130,14 +135,7 @@ class StagedTask(FullTask):
 
     def _item(self, stage: Stage, first: Signals, probe: SceneProbe) -> Item:
         """The stage's part where it is at `first`, bound for where the stage leaves it. `probe` is left so too."""
-        assert stage.entity is not None
-        now = probe.signals()
-        if stage.joint:
-            probe.set_joint(stage.joint.joint, stage.joint.value)
-        elif stage.place:
-            pose = np.append(now[f"{stage.entity.name}.position"], now[f"{stage.entity.name}.orientation"])
-            pose[:3] += (stage.place.target(now) - position(now, stage.part))[0]
-            probe.set_pose(stage.entity, pose)
+        carry_out(stage, probe)
         [goal] = position(probe.signals(), stage.part)
         [start] = position(first, stage.part)
         [world_from_part] = rotation(first, stage.part)
@@ -197,6 +195,18 @@ class StagedTask(FullTask):
         if not moving and np.linalg.norm(path[-1] - path[-2]) * trace.fps > AT_REST:
             return Outcome(False, "not settled", error)
         return Outcome(True, None, error)
+
+
+def carry_out(stage: Stage, probe: SceneProbe) -> None:
+    """Put the stage's joint at its value, or its part in its place."""
+    assert stage.entity is not None
+    now = probe.signals()
+    if stage.joint:
+        probe.set_joint(stage.joint.joint, stage.joint.value)
+    elif stage.place:
+        pose = np.append(now[f"{stage.entity.name}.position"], now[f"{stage.entity.name}.orientation"])
+        pose[:3] += (stage.place.target(now) - position(now, stage.part))[0]
+        probe.set_pose(stage.entity, pose)
 
 
 def _steadied(trace: Trace) -> Signals:
