@@ -199,6 +199,17 @@ def test_the_reward_rises_toward_the_goal(so101, task_file):
     assert rewards == pytest.approx([1 / 8, 1 / 4, 1], abs=0.01)
 
 
+def test_a_later_stage_that_holds_from_the_start_earns_no_reward(so101, task_file):
+    stages = """stages = [
+        { move = "cabinet/handle", joint = "cabinet/slide", to = 0.065 },
+        { move = "cube", inside = "cabinet/drawer" },
+        { move = "cabinet/handle", joint = "cabinet/slide", to = 0 },
+    ]"""
+    task = gt.load_task(task_file(CABINET + CUBE + stages), so101)
+    assert still(so101, task).reward()[0] < 0.1
+    assert still(so101, task, cube=(0.32, -0.04, 0.02)).reward()[0] == 1
+
+
 def test_a_scenario_follows_its_items(so101, task_file):
     task = gt.load_task(task_file(CUBE + AWAY), so101)
     scenario = task.draw(np.random.default_rng(1), 0.0)

@@ -167,10 +167,16 @@ class StagedTask(FullTask):
             set_entity_pose(batch.model, batch, entity, poses)
 
     def reward(self, scenarios: Sequence[Scenario], signals: Signals) -> Array:
-        """From 0 to 1: the share of stages up to the last that holds now, and the nearness of the one after it."""
+        """From 0 to 1: the share of stages that are done, and the nearness of the next one.
+
+        The stages up to some number are done when, for each entity that they move, the latest of them holds.
+        """
         shortfalls = np.array([stage.shortfall(signals).max(axis=0) for stage in self.stages])
-        numbers = np.arange(1, len(self.stages) + 1)[:, None]
-        reached = np.where(shortfalls <= 1, numbers, 0).max(axis=0)
+        reached = np.zeros(shortfalls.shape[1], int)
+        latest: dict[Entity | None, int] = {}
+        for number, stage in enumerate(self.stages):
+            latest[stage.entity] = number
+            reached[(shortfalls[list(latest.values())] <= 1).all(axis=0)] = number + 1
         following = np.take_along_axis(shortfalls, np.minimum(reached, len(self.stages) - 1)[None], axis=0)[0]
         nearness = np.where(reached < len(self.stages), 1 / np.maximum(following, 1), 0.0)
         return np.asarray((reached + nearness) / len(self.stages))
