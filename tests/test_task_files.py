@@ -278,6 +278,13 @@ def test_a_free_model_needs_a_mass_of_its_own(so101, task_file, tmp_path, mass):
         gt.load_task(task_file(f'entities.cube = {{ model = "ghost.xml", {mass} start = [0.2, 0.08] }}\n{AWAY}'), so101)
 
 
+def test_the_free_bodies_of_one_model_are_not_welded_together(so101, task_file, tmp_path):
+    bodies = "".join(f'<body pos="{x} 0 0"><freejoint/><geom size="0.01"/></body>' for x in (0, 0.05))
+    (tmp_path / "pair.xml").write_text(f"<mujoco><worldbody>{bodies}</worldbody></mujoco>")
+    with pytest.raises(gt.GroundtripError, match="several free bodies"):
+        gt.load_task(task_file(f'entities.cube = {{ model = "pair.xml", start = [0.2, 0.08] }}\n{AWAY}'), so101)
+
+
 def test_run_names_a_mistake_before_it_fits(refusal, dataset, task_file, tmp_path):
     far = task_file(CUBE + AWAY.replace("0.2, -0.08", "0.7, 0"))
     assert "reach" in refusal("run", dataset, "--task", far, "--out", tmp_path / "run")

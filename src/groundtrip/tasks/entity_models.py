@@ -77,6 +77,8 @@ def standalone(
     """
     if source.flexes:
         raise ValueError("it is deformable, and only rigid and jointed entities are supported")
+    if sum(joint.type == mujoco.mjtJoint.mjJNT_FREE for joint in source.joints) > 1:
+        raise ValueError("it has several free bodies, which each need a file and an entity of their own")
     _strip(source)
     low, high = _bounds(source.compile())
     if not 0.001 <= (high - low).max() <= LARGEST:
