@@ -117,6 +117,23 @@ def test_the_planner_recovers_and_obeys_limits(so101, demos):
         assert not ((points > wall[:3]) & (points < wall[3:])).all(axis=-1).any()
 
 
+def test_a_policys_demos_end_at_the_time_limit(so101, task_file, tmp_path):
+    class Waits:
+        def __init__(self):
+            self.needs = {}
+
+        def reset(self, scenarios):
+            self.commands = np.array([scenario.start for scenario in scenarios])
+
+        def act(self, observation):
+            return self.commands[:, None]
+
+    falling = "entities.cube = { box = [0.024, 0.024, 0.024], start = [0.2, -0.08], height = 0.03 }\n"
+    task = gt.load_task(task_file(f"seconds = 1\n{falling}{AWAY}"), so101)
+    gt.generate(None, so101, task, Waits(), tmp_path / "sim", gt.Generation(1, 0.0, budget=1))
+    assert [len(episode) for episode in gt.read(tmp_path / "sim").episodes] == [30]
+
+
 def test_a_task_that_always_fails_leaves_pictures_and_no_dataset(refusal, task_file, tmp_path):
     path = task_file(CUBE.replace("start", "mass = 5, start") + PLATE + 'stages = [{ move = "cube", on = "plate" }]')
     message = refusal("generate", "--robot", "so101", "--task", path, "--budget", 2, "--out", tmp_path / "sim")

@@ -83,8 +83,9 @@ def _follow(rig: TwinRig, behavior: PacedBehavior, scenarios: Sequence[Scenario]
 def _roll_out(
     rig: TwinRig, policy: Policy, scenarios: Sequence[Scenario], speed: float, limits: Limits
 ) -> list[Attempt]:
-    frames = round((rig.task.seconds + EXTRA_SECONDS) * rig.fps)
     mishaps = mishaps_of(rig, scenarios)
+    extra_s = EXTRA_SECONDS if mishaps or isinstance(policy, Expert) else 0.0  # An expert stops when it is done.
+    frames = round((rig.task.seconds + extra_s) * rig.fps)
     gave_up: dict[int, str] = {}
     if isinstance(policy, Expert):
         expert = policy.paced(rig.twin, speed, limits)
