@@ -1,17 +1,19 @@
 """What the rollout loop asks of rigs and policies. Both work on a batch of N trials, in radians and meters."""
 
 from collections.abc import Mapping, Sequence
-from typing import Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 from groundtrip.arrays import Array
 from groundtrip.data.channel import RGB as RGB
 from groundtrip.data.channel import Channel
 from groundtrip.data.units import JointMap
+from groundtrip.errors import GroundtripError
 from groundtrip.rig.scenario import Outcome, Scenario
 
 Observation = Mapping[str, Array]  # (N, ...) by channel name.
 
 PICTURE_SIZE = (80, 60)  # The width and height of the small pictures that every rig gives.
+NO_MISHAPS = "This rig has no hands() and nudge() to bring mishaps about with. Leave out --disturb."
 
 
 class Rig(Protocol):
@@ -36,6 +38,16 @@ class Rig(Protocol):
     def finish(self) -> list[Outcome]:
         """Let the scene settle, and judge each trial."""
         ...
+
+    if not TYPE_CHECKING:  # Public, but optional: only mishaps use them, so a type checker must not ask for them.
+
+        def hands(self) -> Array:
+            """(N, arms, 4) where each fixed fingertip truly is, and the gap to the other."""
+            raise GroundtripError(NO_MISHAPS)
+
+        def nudge(self, trial: int, shift: Array) -> None:
+            """Move a trial's first item, as a hand would."""
+            raise GroundtripError(NO_MISHAPS)
 
 
 @runtime_checkable

@@ -9,7 +9,7 @@ import numpy as np
 from groundtrip.arrays import Array, ease
 from groundtrip.data.episode import OBJECTS
 from groundtrip.errors import GroundtripError
-from groundtrip.rig.protocols import Observation, Rig
+from groundtrip.rig.protocols import NO_MISHAPS, Observation, Rig
 from groundtrip.rig.scenario import Disturbance, Item, Scenario
 from groundtrip.sim.sensors import objects
 
@@ -90,5 +90,5 @@ def mishaps_of(rig: Rig, scenarios: Sequence[Scenario]) -> Mishaps | None:
     if not any(scenario.disturbance for scenario in scenarios):
         return None
     if not isinstance(rig, Disturbable):
-        raise GroundtripError("This rig has no hands() and nudge() to bring mishaps about with. Leave out --disturb.")
+        raise GroundtripError(NO_MISHAPS)
     return Mishaps(rig, scenarios)
