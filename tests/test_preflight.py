@@ -15,6 +15,7 @@ from groundtrip.adapters.console import Console
 from groundtrip.adapters.preflight import preflight, red_and_blue_swapped
 from groundtrip.adapters.robot_rig import Guards, RobotRig
 from groundtrip.adapters.wiring import Wiring
+from groundtrip.data.episode import Convention
 from groundtrip.data.units import SO_JOINTS, TICK
 from groundtrip.sim.twin_rig import TwinRig
 from groundtrip.workflows.rigs import twin_and_task
@@ -40,7 +41,7 @@ def test_the_arm_that_recorded_the_demos_passes_in_silence():
 
 def test_each_arm_of_a_pair_has_its_units_checked():
     joints = [f"{side}_{joint}" for side in ("left", "right") for joint in SO_JOINTS]
-    two = replace(TWIN.joint_map, names=tuple(joints), scale=np.ones(12), zero=np.zeros(12))
+    two = replace(TWIN.joint_map, names=tuple(joints), scale=np.tile(TWIN.joint_map.scale, 2), zero=np.zeros(12))
     arms = [SimpleNamespace(gripper=j, closed=0.0) for j in (5, 11)]
     twin = SimpleNamespace(joint_map=two, robot=SimpleNamespace(joints=joints, need_arms=lambda: arms))
     features = {f"{joint}.pos": float for joint in joints}
@@ -125,6 +126,35 @@ def test_demos_in_any_units_reach_the_ticks_that_recorded_them(units, use_degree
     error = np.array(list(arm.bus.present.values())) - in_ticks(demos.episodes[0].state)[frame]
     assert np.abs(error[:5]).max() <= 1
     assert abs(error[5]) <= (2 * DEGREE if units == "radians" else 1)  # There, where it closes is inferred.
+
+
+@pytest.mark.parametrize(
+    ("units", "own_units", "use_degrees"),
+    [
+        ("radians", "degrees", True),
+        ("radians", "degrees", False),
+        ("radians", "normalized", True),
+        ("degrees", "radians", True),
+        ("degrees", "ticks", True),
+        ("ticks", "degrees", True),
+    ],
+)
+def test_a_joint_in_its_own_units_reaches_the_tick_that_recorded_it(units, own_units, use_degrees):
+    def convert(degrees):
+        normalized = degrees * DEGREE * 200 / SPANS["shoulder_pan"]
+        forms = {"degrees": degrees, "normalized": normalized, "ticks": in_ticks(degrees)}
+        forms["radians"] = RECORDED_AS["radians and percent"](degrees)
+        return np.hstack([forms[own_units][:, :1], forms[units][:, 1:]])
+
+    demos = gt.read(STORED / "demos")
+    episodes = tuple(replace(e, state=convert(e.state), action=convert(e.action)) for e in demos.episodes)
+    conventions = {demos.names[0]: Convention(units=own_units)}
+    twin = ungrounded(replace(demos, episodes=episodes, units=units, conventions=conventions))
+    arm = Arm(use_degrees)
+    assert check(arm, twin) == {}
+    frame = np.argmax(np.abs(demos.episodes[0].state[:, 0]))
+    rig_of(arm, twin).go_slowly(twin.joint_map.to_sim(episodes[0].state[frame]))
+    assert abs(arm.bus.goal["shoulder_pan"] - in_ticks(demos.episodes[0].state)[frame, 0]) <= 1
 
 
 @pytest.fixture(scope="module")

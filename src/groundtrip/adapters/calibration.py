@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from groundtrip.adapters.device import Motor
-from groundtrip.adapters.wiring import TICKS_PER_DEGREE, Wiring
+from groundtrip.adapters.wiring import TICKS_PER_DEGREE, Wiring, units_of
 from groundtrip.arrays import Array
 from groundtrip.data.episode import Finding
 from groundtrip.data.units import TICK, TYPICAL_SPANS
@@ -46,7 +46,8 @@ def check_recorded_calibration(wiring: Wiring, recorded: Mapping[str, Mapping[st
         # The encoder's own count at the middle of the sweep is the reading there plus the homing offset.
         middle_shift = (now.range_min + now.range_max - then["range_min"] - then["range_max"]) / 2
         homing_shift = now.homing_offset - then["homing_offset"]
-        ticks = middle_shift + homing_shift if wiring.demo_map.units != "ticks" else homing_shift
+        in_ticks = units_of(wiring.demo_map, j, j in wiring.grippers) == "ticks"
+        ticks = homing_shift if in_ticks else middle_shift + homing_shift
         degrees = abs((ticks + 2048) % 4096 - 2048) / TICKS_PER_DEGREE
         if degrees > ZERO_TOLERANCE_DEG:
             raise GroundtripError(f"The zero of {motor.name} lies {degrees:.0f}° from that of the demos. {RESTORE}")
@@ -63,9 +64,10 @@ def check_spans(wiring: Wiring, demo_range: Array) -> None:
         if motor.span is None:
             continue
         is_gripper = j in wiring.grippers
-        if is_gripper or demo_map.units == "normalized":
+        units = units_of(demo_map, j, is_gripper)
+        if is_gripper or units == "normalized":
             # A value that is a share of the span gives the span away, by the size of one tick.
-            is_share = demo_map.units != "ticks" and abs(demo_map.scale[j]) != 1
+            is_share = units != "ticks" and abs(demo_map.scale[j]) != 1
             span = abs(demo_map.scale[j]) * (100 if is_gripper else 200) / TICK
             if is_share and demo_map.state_step[j] and abs(motor.span / span - 1) > SPAN_TOLERANCE:
                 raise _other_span(motor, span)

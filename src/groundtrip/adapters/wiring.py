@@ -12,6 +12,7 @@ from groundtrip.errors import GroundtripError
 from groundtrip.sim.twin import Twin
 
 TICKS_PER_DEGREE = 4095 / 360
+RADIANS_PER_UNIT = {"radians": 1.0, "degrees": np.radians(1), "ticks": TICK}
 CLOSED_READING = 1.0  # What an SO gripper typically reads, of 100, when its empty jaws meet.
 # Before June 2025, LeRobot's zero was the arm held level. An old reading is the offset plus the factor times a new one.
 OLD_DEGREES = {"main_shoulder_lift": (90.0, -1.0), "main_elbow_flex": (90.0, 1.0)}
@@ -65,24 +66,40 @@ def _conversion(demo_map: JointMap, j: int, motor: Motor, closed: float | None) 
     """The offset and the factor that turn a motor's value into the demos' reading. `closed` is a gripper's angle."""
     if motor.use_degrees is None or motor.so_joint is None:
         return 0.0, 1.0
-    if demo_map.units == "degrees":
-        return OLD_DEGREES.get(demo_map.names[j], (0.0, 1.0))
-    if demo_map.units == "normalized":
-        converts = motor.only_degrees and closed is None
-        return 0.0, np.radians(1) / abs(demo_map.scale[j]) if converts else 1.0
-    first_tick, ticks_per_unit = _in_ticks(motor, is_gripper=closed is not None)
-    if demo_map.units == "ticks":
+    is_gripper = closed is not None
+    units = units_of(demo_map, j, is_gripper)
+    first_tick, ticks_per_unit = _in_ticks(motor, is_gripper)
+    if units == "ticks":
         return first_tick, ticks_per_unit
-    if closed is None:
+    if closed is not None:
+        return _gripper_conversion(demo_map, j, ticks_per_unit, closed) if units == "radians" else (0.0, 1.0)
+    if units == "radians":
         return 0.0, TICK * ticks_per_unit  # Radians count from the middle of the sweep, as the motor's values do.
-    return _gripper_conversion(demo_map, j, ticks_per_unit, closed)
+    if units == "degrees":
+        offset, factor = OLD_DEGREES.get(demo_map.names[j], (0.0, 1.0))
+        return offset, factor * ticks_per_unit / TICKS_PER_DEGREE
+    if not motor.use_degrees:
+        return 0.0, 1.0
+    return 0.0, (-1 if _is_inverted(motor) else 1) * np.radians(1) / abs(demo_map.scale[j])
+
+
+def units_of(demo_map: JointMap, j: int, is_gripper: bool) -> str:
+    """One joint may be recorded in other units than the rest, which its scale shows."""
+    for units, radians in RADIANS_PER_UNIT.items():
+        if np.isclose(abs(demo_map.scale[j]), radians, rtol=1e-6, atol=0):
+            return units
+    return demo_map.units if is_gripper else "normalized"
+
+
+def _is_inverted(motor: Motor) -> bool:
+    return bool(motor.calibration and motor.calibration.drive_mode)
 
 
 def _in_ticks(motor: Motor, is_gripper: bool) -> tuple[float, float]:
     """The encoder's tick where the motor's value is 0, and the ticks in one unit of it, as LeRobot's bus has them."""
     span = motor.span or TYPICAL_SPANS[str(motor.so_joint)]
     lowest = motor.calibration.range_min if motor.calibration else 2047.5 - (0 if is_gripper else span / 2)
-    inverted = bool(motor.calibration and motor.calibration.drive_mode)
+    inverted = _is_inverted(motor)
     if is_gripper:
         return (lowest + span, -span / 100) if inverted else (lowest, span / 100)
     if motor.use_degrees:
