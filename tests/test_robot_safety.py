@@ -108,6 +108,32 @@ def test_a_second_ctrl_c_does_not_break_off_the_stop(tmp_path):
     assert_held_and_released(arm)
 
 
+@pytest.mark.parametrize(("second", "questions"), [("SIGINT", 2), ("SIGTERM", 1)])
+def test_a_second_ctrl_c_does_not_drop_the_arm_before_it_is_supported(tmp_path, monkeypatch, second, questions):
+    arm = blocked_arm()
+    torque_when_asked = []
+
+    def readline():
+        torque_when_asked.append(arm.bus.torque)
+        if len(torque_when_asked) == 1:
+            signal.raise_signal(getattr(signal, second))
+        return "\n"
+
+    def first_ctrl_c():
+        monkeypatch.setattr(sys, "stdin", SimpleNamespace(isatty=lambda: False, readline=readline))
+        raise KeyboardInterrupt
+
+    arm.paced = True
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # A job in the background ignores it.
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            session(tmp_path, arm, pushing(first_ctrl_c))
+    finally:
+        signal.signal(signal.SIGINT, before)
+    assert torque_when_asked == [True] * questions
+    assert_held_and_released(arm)
+
+
 def test_one_stalled_joint_stops_the_session_and_fails_the_trial(tmp_path):
     arm = blocked_arm()
     with pytest.raises(gt.GroundtripError, match="shoulder_pan has stalled"):

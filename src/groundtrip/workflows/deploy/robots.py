@@ -1,7 +1,7 @@
 """Connect to the robot that a TOML file names, and leave it safely whatever happens."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -111,9 +111,19 @@ class RobotSetup:
             if not self.rig.hold():
                 self.console.say("\nTHE ARM COULD NOT BE TOLD TO HOLD, and may still be pushing. Cut its power now.")
             elif self.rig.commanded and self.guards.paced and not isinstance(stop, Terminated):
-                with suppress(GroundtripError, KeyboardInterrupt, OSError):
-                    self.console.ask("\nStopped. Support the arm, since it may go limp; then press Enter.")
+                self._wait_for_support()
             raise
+
+    def _wait_for_support(self) -> None:
+        """Whoever stops an arm in a fright presses Ctrl-C several times, and that must not drop it."""
+        while True:
+            try:
+                self.console.ask("\nStopped. Support the arm, since it may go limp; then press Enter.")
+            except (Terminated, GroundtripError, OSError):  # No one is at the terminal.
+                return
+            except KeyboardInterrupt:
+                continue
+            return
 
     def warn(self) -> None:
         if self.guards.paced:
