@@ -26,7 +26,7 @@ from recordings import (
 import groundtrip as gt
 from groundtrip.data.checks.shifts import shifted_joints
 from groundtrip.data.episode import episode_ranges, parse_episodes
-from groundtrip.data.units import infer_joint_map
+from groundtrip.data.units import SO_JOINTS, infer_joint_map
 
 quickly = settings(max_examples=12)
 SEEDS = st.integers(0, 1000)
@@ -152,6 +152,39 @@ def test_a_joint_that_wraps_is_unwrapped(store, seed, units, from_seam, side):
     assert same_values(changed(read, EVERY, back, back), clean)
     assert gt.inspect(read)["units"] == units
     assert [finding.code for finding in read.findings] == ["joint_wraps"]
+
+
+def wrapping():
+    """One episode whose wrist crosses the seam, and the same as it is recorded."""
+    shift = in_column(4, lambda values: values + 2167 * 360 / 4095)
+    wrap = in_column(4, lambda values: (values + 180) % 360 - 180)
+    clean = changed(demos(count=1), [0], shift, shift)
+    return clean.episodes[0], changed(clean, [0], wrap, wrap)
+
+
+def assert_unwrapped_to(read, action, state):
+    [episode] = read.episodes
+    whole_turns = 360 * round((episode.state[0, 4] - state[0]) / 360)
+    assert episode.state[:100, 4] - whole_turns == pytest.approx(state[:100], abs=0.5)
+    assert episode.action[:100, 4] - whole_turns == pytest.approx(action[:100], abs=2)
+
+
+def test_a_blank_where_a_joint_wraps_is_filled_the_short_way(store):
+    clean, wrapped = wrapping()
+    seam = np.abs(np.diff(wrapped.episodes[0].state[:, 4])).argmax()
+    blank = in_column(4, lambda values: np.where(np.arange(FRAMES) == seam, np.nan, values))
+    assert_unwrapped_to(gt.read(store(changed(wrapped, [0], state=blank))), clean.action[:, 4], clean.state[:, 4])
+
+
+def test_an_uneven_log_is_resampled_the_short_way_across_a_wrap(tmp_path):
+    clean, wrapped = wrapping()
+    clock = (np.arange(FRAMES) + 0.4 * (np.arange(FRAMES) % 10 > 0)) / 30
+    header = ",".join(["t", *(f"{part}.{joint}" for part in ("cmd", "pos") for joint in SO_JOINTS)])
+    rows = np.column_stack([clock, wrapped.episodes[0].action, wrapped.episodes[0].state])
+    np.savetxt(tmp_path / "log.csv", rows, delimiter=",", header=header, comments="")
+    read = gt.read(tmp_path / "log.csv")
+    action, state = (np.interp(np.arange(FRAMES) / read.fps, clock, rows[:, 4]) for rows in (clean.action, clean.state))
+    assert_unwrapped_to(read, action, state)
 
 
 @quickly

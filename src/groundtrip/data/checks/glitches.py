@@ -8,6 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from groundtrip.arrays import Array
 from groundtrip.data.checks.signals import NOT_A_READING, arm_columns, longest_run, pooled
+from groundtrip.data.checks.wraps import between_readings
 from groundtrip.data.episode import OBJECTS, Episode, EpisodeFinding, Recording, UnusableRecording, episodes_text
 
 LONGEST_FILL = 3  # Frames. Across more, the motion is not known.
@@ -102,7 +103,7 @@ def _filled(values: Array, bad: Array) -> Array:
     frames = np.arange(len(values))
     for column in np.flatnonzero(bad.any(axis=0)):
         good = ~bad[:, column]
-        values[~good, column] = np.interp(frames[~good], frames[good], values[good, column])
+        values[~good, column] = between_readings(frames[~good], frames[good], values[good, column])
     return values
 
 

@@ -44,6 +44,26 @@ def unwrapped(recording: Recording) -> Recording:
     return repaired.noting(Finding("joint_wraps", "warning", message))
 
 
+def seam_offsets(readings: Array) -> Array:
+    """What makes one channel's readings run on where they wrap, before its units are known. All 0 if they never do."""
+    largest_jump = np.abs(np.diff(readings)).max(initial=0)
+    for turn in TURNS.values():
+        if abs(largest_jump / turn - 1) < NEAR_A_TURN and largest_jump > (1 - NEAR_A_TURN) * np.ptp(readings):
+            return turn * np.round((np.unwrap(readings, period=turn) - readings) / turn)
+    return np.zeros(len(readings))
+
+
+def between_readings(times: Array, clock: Array, readings: Array) -> Array:
+    """As `np.interp`, but the short way across a wrap, which stays a jump of a whole turn for `unwrapped` to find."""
+    offsets = seam_offsets(readings)
+    return np.interp(times, clock, readings + offsets) - held(times, clock, offsets)
+
+
+def held(times: Array, clock: Array, values: Array) -> Array:
+    """The latest row at each time, and the first row before the clock begins."""
+    return values[np.maximum(np.searchsorted(clock, times, side="right") - 1, 0)]
+
+
 def _wraps(recording: Recording, column: int, turn: float) -> bool:
     def jumps(angles: Array) -> Array:
         return np.abs(np.abs(np.diff(angles)) / turn - 1) < NEAR_A_TURN

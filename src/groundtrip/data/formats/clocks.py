@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from groundtrip.arrays import Array
 from groundtrip.data.checks.signals import NOT_A_READING
+from groundtrip.data.checks.wraps import between_readings, held, seam_offsets
 from groundtrip.data.episode import Command, Episode, Finding, Recording
 from groundtrip.data.limits import SizeBudget, check_channels
 from groundtrip.errors import GroundtripError
@@ -108,7 +109,7 @@ def _few_blanks(values: Array) -> Array:
 def _bridged(clock: Array, values: Array) -> Array:
     values = values.copy()
     for column, blank in zip(values.T, _few_blanks(values).T, strict=True):
-        column[blank] = np.interp(clock[blank], clock[~blank], column[~blank])
+        column[blank] = between_readings(clock[blank], clock[~blank], column[~blank])
     return values
 
 
@@ -116,10 +117,20 @@ def _resampled(clock: Array, action: Array, state: Array, rate: float) -> tuple[
     """Times, commands and states. States are interpolated. Commands are held, so each frame gets their mean."""
     elapsed = clock - clock[0]
     edges = np.arange(max(int(elapsed[-1] * rate), 1) + 2) / rate
-    held = np.append(elapsed, edges[-1] + 1 / rate)
-    integrals = np.vstack([0 * action[:1], np.cumsum(action * np.diff(held)[:, None], axis=0)])
-    commands = np.diff(sampled(edges, held, integrals), axis=0) * rate
-    return clock[0] + edges[:-1], commands, sampled(edges[:-1], elapsed, state)
+    times = edges[:-1]
+    state_offsets = _seam_offsets(state)
+    states = sampled(times, elapsed, state + state_offsets) - held(times, elapsed, state_offsets)
+    # A command may fairly jump that far, so it is taken to wrap only where a position does.
+    action_offsets = _seam_offsets(action) if state_offsets.any() else np.zeros(action.shape)
+    action = action + action_offsets
+    changes = np.append(elapsed, edges[-1] + 1 / rate)
+    integrals = np.vstack([0 * action[:1], np.cumsum(action * np.diff(changes)[:, None], axis=0)])
+    commands = np.diff(sampled(edges, changes, integrals), axis=0) * rate - held(times, elapsed, action_offsets)
+    return clock[0] + times, commands, states
+
+
+def _seam_offsets(values: Array) -> Array:
+    return np.column_stack([np.empty((len(values), 0)), *map(seam_offsets, values.T)])
 
 
 def from_arrays(

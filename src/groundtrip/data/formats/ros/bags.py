@@ -8,6 +8,7 @@ import numpy as np
 
 from groundtrip.arrays import Array
 from groundtrip.data import names as naming
+from groundtrip.data.checks.wraps import between_readings
 from groundtrip.data.episode import Clip, Episode, Finding, Recording, UnusableRecording
 from groundtrip.data.formats.clocks import Piece, Take, on_even_clock
 from groundtrip.data.formats.columns import Columns
@@ -198,7 +199,7 @@ def _state_table(states: Channels, followed: Sequence[int], offset: float | None
         if topic is main_topic:
             table[:, column] = _held(clock, moments, values, "right")
         elif len(moments):
-            table[:, column] = np.interp(clock, moments, values)
+            table[:, column] = between_readings(clock, moments, values)
     rows = np.isfinite(table[:, followed]).all(axis=1)
     return clock[rows], table[rows]
 
