@@ -220,6 +220,46 @@ def test_a_reading_that_leaps_within_its_range_is_filled_in(store):
     assert same_values(gt.read(store(changed(demos(), [3], state=leap))), demos(), tolerance=0.5)
 
 
+def in_frames(first, count):
+    return np.isin(np.arange(FRAMES), range(first, first + count))
+
+
+def test_three_wild_readings_are_filled_in_and_more_are_not_taken_for_other_units(store):
+    def with_wild(count):
+        spoil = in_column(1, lambda values: np.where(in_frames(50, count), 3000, values))
+        return gt.read(store(changed(demos(), [3], state=spoil)))
+
+    assert same_values(with_wild(3), demos(), tolerance=1.5)
+    assert "far beyond" in with_wild(6).lost[3]
+
+
+@quickly
+@given(SEEDS, JOINTS, st.integers(0, 5), st.sampled_from([4, FRAMES]))
+def test_a_joint_that_jumps_within_an_episode_is_named(store, seed, joint, odd, frames):
+    jump = in_column(joint, lambda values: values + 455 * 360 / 4095 * in_frames(80, frames))
+    assert_named(store(changed(demos(seed), [odd], jump, jump)), joint, [odd])
+
+
+def test_a_joint_whose_commands_stop_in_some_episodes_is_named(store):
+    constant = in_column(3, lambda values: np.full(FRAMES, np.median(values)))
+    assert_named(store(changed(demos(), [4, 5], action=constant)), 3, [4, 5])
+
+
+@pytest.mark.parametrize("fault", ["stuck", "commands reversed", "reversed"])
+def test_a_gripper_that_differs_in_some_episodes_is_named(store, fault):
+    reverse = in_column(5, lambda values: 100 - values)
+    stick = in_column(5, lambda values: np.full(FRAMES, values[0]))
+    changes = {"stuck": (None, stick), "commands reversed": (reverse, None), "reversed": (reverse, reverse)}
+    assert_named(store(changed(demos(), [4, 5], *changes[fault])), 5, [4, 5])
+
+
+@pytest.mark.parametrize(("odd", "remedy"), [([4, 5], "--episodes 0:4"), (EVERY, "--states and --commands")])
+def test_commands_and_positions_that_are_exchanged_are_named(store, odd, remedy):
+    clean = demos()
+    episodes = tuple(replace(e, action=e.state, state=e.action) if e.index in odd else e for e in clean.episodes)
+    assert remedy in messages(gt.read(store(replace(clean, episodes=episodes))).findings, "commands_late")
+
+
 def test_a_long_blank_loses_only_its_episode(store):
     blank = in_column(2, lambda values: np.where(np.arange(FRAMES) // 10 == 4, np.nan, values))
     assert "elbow_flex" in gt.read(store(changed(demos(), [3], state=blank))).lost[3]

@@ -23,7 +23,8 @@ def without_blanks(recording: Recording) -> Recording:
         return ~(np.abs(episode.action) < NOT_A_READING), ~(np.abs(episode.state) < NOT_A_READING)
 
     def wild(episode: Episode) -> Masks:
-        return _leaps(episode.action, 4 * action_size), _leaps(episode.state, 4 * state_size)
+        wild_actions = _leaps(episode.action, 4 * action_size, LONGEST_FILL)
+        return wild_actions, _leaps(episode.state, 4 * state_size, LONGEST_FILL)
 
     recording = _with_whole_tracker(_mended(recording, blanks, "hold no number"))
     action_size, state_size = (np.quantile(np.abs(rows).max(axis=1), 0.98) for rows in pooled(recording))
@@ -42,19 +43,19 @@ def without_leaps(recording: Recording) -> Recording:
     least[arm] = ranges[arm].max() / 3
 
     def leaps(episode: Episode) -> Masks:
-        leaping = _leaps(episode.state, least)
+        leaping = _leaps(episode.state, least, 2)
         leaping[leaping.any(axis=1) & ~episode.state.any(axis=1)] = True  # A failed read gives 0 for every joint.
         return np.zeros(episode.action.shape, bool), leaping
 
     return _mended(recording, leaps, "leap away and back") if least.all() else recording
 
 
-def _leaps(values: Array, least: Array | float) -> Array:
-    """Cells that lie `least` from the median of five frames, and far beyond their channel's usual step."""
+def _leaps(values: Array, least: Array | float, frames: int) -> Array:
+    """Runs of up to `frames` cells that lie `least` from those around, and far beyond their channel's usual step."""
     steps = np.abs(np.diff(values, axis=0))
     if len(values) < 10 or not (steps > least).any():
         return np.zeros(values.shape, bool)
-    windows = sliding_window_view(np.pad(values, ((2, 2), (0, 0)), mode="reflect"), 5, axis=0)
+    windows = sliding_window_view(np.pad(values, ((frames, frames), (0, 0)), mode="reflect"), 2 * frames + 1, axis=0)
     distances = np.abs(values - np.median(windows, axis=2))
     return (distances > least) & (distances > 8 * np.quantile(steps, 0.85, axis=0))
 
