@@ -311,3 +311,14 @@ def test_only_the_arms_controller_says_what_robomimic_actions_are(tmp_path, arm,
     [episode] = gt.read(tmp_path).episodes
     assert np.array_equal(episode.action, clean.action) == are_joints
     assert_shows(episode, "observation.images.agentview_image")
+
+
+def test_an_hdf5_file_that_lacks_an_array_loses_only_its_episode(tmp_path):
+    for episode in demos(count=3).episodes:
+        with h5py.File(tmp_path / f"episode_{episode.index}.hdf5", "w") as file:
+            file["observations/qpos"] = episode.state
+            if episode.index != 1:
+                file["action"] = episode.action
+    read = gt.read(tmp_path)
+    assert [episode.index for episode in read.episodes] == [0, 2]
+    assert "episode_1.hdf5" in messages(read.findings, "damaged_file")

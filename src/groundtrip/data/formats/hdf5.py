@@ -75,6 +75,7 @@ def read_hdf5(path: Path, columns: Columns, fps: float | None) -> Recording:
 
     demos: dict[int, _Demo] = {}
     findings: list[Finding] = []
+    incomplete: list[UnusableRecording] = []
     size_budget = SizeBudget()
     layout = "ALOHA"
     files = hdf5_files(path)
@@ -91,9 +92,14 @@ def read_hdf5(path: Path, columns: Columns, fps: float | None) -> Recording:
                 else:
                     states = columns.states or "observations/qpos"
                     demos[number] = _demo(file, root, columns.commands or "action", states, size_budget)
+        except UnusableRecording as error:
+            incomplete.append(error)
+            findings.append(Finding("damaged_file", "error", f"{file} is left out. {error}"))
         except (OSError, ValueError, TypeError, LookupError, AttributeError, RuntimeError) as error:
             message = why_unreadable(file, repr(error), "Copy it again, unless it is no ALOHA or robomimic file")
             findings.append(Finding("damaged_file", "error", message))
+    if not demos and incomplete:
+        raise incomplete[0]
     if not demos:
         raise GroundtripError(findings[-1].message if findings else f"{path} holds no demo. Record some.")
     if not fps and layout == "ALOHA":
