@@ -165,6 +165,11 @@ def test_a_robots_trials_are_never_replaced(refusal, rehearsal):
     assert "lacks" in refusal(*rehearsal(2))
 
 
+def test_a_workbook_is_refused_as_the_sheet_before_any_trial(refusal, rehearsal):
+    assert "new.csv" in refusal(*rehearsal(1)[:-1], "new.xlsx")
+    assert not list(Path().glob("new*"))
+
+
 def test_notes_on_a_simulated_sheet_are_not_replaced(refusal, tmp_path):
     header, *rows = (STORED / "run/trials.csv").read_text().splitlines()
     (tmp_path / "t.csv").write_text("\n".join([f"{header},note", *(f"{row},good" for row in rows)]))

@@ -15,13 +15,14 @@ MOST_ROWS = 200_000
 MOST_COLUMNS = 500
 MOST_LINES_IN_A_CELL = 200
 SEPARATORS = ",;\t|"
+WORKBOOKS = (".xlsx", ".xlsm")
 
 
 def grids(path: Path) -> dict[str, list[list[list[str]]]]:
     """For each worksheet, its rows under each way of splitting them."""
     if not path.is_file() or path.stat().st_size > MOST_BYTES:
         raise GroundtripError(f"{path} is not a file of at most 50 MB. Pass a trial sheet as CSV or xlsx.")
-    if path.suffix.lower() in (".xlsx", ".xlsm"):
+    if path.suffix.lower() in WORKBOOKS:
         return {title: [rows] for title, rows in _worksheets(path)}
     lines = io.StringIO(decoded(path).removesuffix("\n") + "\n").readlines()
     if len(lines) > MOST_ROWS:

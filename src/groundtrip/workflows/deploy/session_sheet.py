@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from groundtrip import storage
-from groundtrip.data.formats.grids import SEPARATORS, grids
+from groundtrip.data.formats.grids import SEPARATORS, WORKBOOKS, grids
 from groundtrip.data.formats.sheet_words import score_in, simple
 from groundtrip.data.formats.tables import decoded
 from groundtrip.errors import GroundtripError
@@ -22,6 +22,8 @@ class SessionSheet:
     """The sheet as it is now, whatever a spreadsheet has done to its separator, its order and its columns."""
 
     def __init__(self, path: Path) -> None:
+        if path.suffix.lower() in WORKBOOKS:
+            raise GroundtripError(f"A session's sheet is a CSV file. Pass --out {path.with_suffix('.csv')}.")
         self._path = path
         self._text = ""
         self._separator = ","
