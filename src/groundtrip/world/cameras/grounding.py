@@ -3,8 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from groundtrip import progress
-from groundtrip.arrays import thinned
+from groundtrip.arrays import Array, thinned
 from groundtrip.data.episode import Episode, Recording
 from groundtrip.data.units import JointMap
 from groundtrip.reconstruct.posing import demos_to_pose
@@ -15,7 +17,7 @@ from groundtrip.sim.twin import Twin
 from groundtrip.world.cameras.footage import PER_EPISODE, EpisodeFrames, take_of
 from groundtrip.world.cameras.placing import places_of_cameras
 from groundtrip.world.cameras.scene.lifting import with_close_ups, with_fixed_views
-from groundtrip.world.cameras.standing.fitting import Attempt, fit_fixed, freedom_of
+from groundtrip.world.cameras.standing.fitting import Attempt, FixedFit, fit_fixed, freedom_of, with_rolls
 from groundtrip.world.cameras.standing.placement import Placement
 from groundtrip.world.cameras.standing.solution import Solution
 from groundtrip.world.cameras.verdicts import Verdict, camera_findings, with_likeness
@@ -25,6 +27,7 @@ from groundtrip.world.geometry import FACTORY_JOINTS, with_jaws_closed
 
 MOST_PLACES = 8
 MOST_TAKES = 24
+ROLL_TOLERANCE = np.radians(6)
 FEWEST_FRAMES = 64  # That a place's look is fitted to.
 
 
@@ -47,34 +50,45 @@ def locate(
     riding = [name for name, groups in places.items() if groups is None]
     standing = {name: groups for name, groups in places.items() if groups}
     held = {} if refine else given
-    located = _locate_fixed(CameraFit(robot, joint_map), recording, standing, given, held, bool(riding), seed)
+    placements, left_out = _placements(recording, standing)
+    start = CameraFit(robot, joint_map, verdicts=left_out)
+    by_hand = len(robot.arms[0].joints) < FACTORY_JOINTS or joint_map.units != "radians"
+    freedom, has_bracket = freedom_of(robot, by_hand, held), bool(riding) and len(robot.arms) == 1
+
+    fit = fit_fixed(robot, placements, given, freedom, has_bracket, seed)
+    located = _with_fixed(start, fit, recording, given, held)
     wrists = locate_wrists(located.robot, located.joint_map, recording, riding, located.zeros, given, refine, seed)
+    rolls = _rolls_corrected(robot, located.joint_map, wrists.joint_map)
+    if fit.solution and rolls.any():
+        located = _with_fixed(start, with_rolls(fit, robot, rolls, freedom, has_bracket), recording, given, held)
+        wrists = locate_wrists(located.robot, located.joint_map, recording, riding, located.zeros, given, refine, seed)
     return replace(located, joint_map=wrists.joint_map, zeros=wrists.zeros, wrists=wrists)
 
 
-def _locate_fixed(
-    start: CameraFit,
-    recording: Recording,
-    places: Mapping[str, list[list[Episode]]],
-    given: Mapping[str, Camera],
-    held: Mapping[str, Camera],
-    has_wrist_camera: bool,
-    seed: int,
-) -> CameraFit:
-    """A camera that was moved very often is fitted in the places of most episodes."""
-    robot, joint_map = start.robot, start.joint_map
+def _rolls_corrected(robot: Robot, by_fixed: JointMap, by_wrists: JointMap) -> Array:
+    """(J,) a wrist camera sees the hand's roll far better. Fixed ones that had it wrong have other zeros wrong too."""
+    shifts = by_wrists.zero - by_fixed.zero
+    is_roll = np.isin(range(len(shifts)), [arm.joints[-1] for arm in robot.arms])
+    return np.where(is_roll & (np.abs(shifts) > ROLL_TOLERANCE), shifts, 0.0)
+
+
+def _placements(
+    recording: Recording, places: Mapping[str, list[list[Episode]]]
+) -> tuple[list[Placement], list[Verdict]]:
+    """A camera that was moved very often is fitted in the places of most episodes. The others get verdicts."""
     placements, verdicts = [], []
     for name, groups in places.items():
         groups = sorted(groups, key=len, reverse=True)
         placements += [Placement(name, group, recording.filmed[name], recording.fps) for group in groups[:MOST_PLACES]]
         if rest := sorted(episode.index for group in groups[MOST_PLACES:] for episode in group):
             verdicts.append(Verdict(name, tuple(rest), "it stands in a new place too often", {"kind": "fixed"}))
-    if not placements:
-        return start
+    return placements, verdicts
 
-    by_hand = len(robot.arms[0].joints) < FACTORY_JOINTS or joint_map.units != "radians"
-    has_bracket = has_wrist_camera and len(robot.arms) == 1
-    fit = fit_fixed(robot, placements, given, freedom_of(robot, by_hand, held), has_bracket, seed)
+
+def _with_fixed(
+    start: CameraFit, fit: FixedFit, recording: Recording, given: Mapping[str, Camera], held: Mapping[str, Camera]
+) -> CameraFit:
+    robot, joint_map, verdicts = start.robot, start.joint_map, list(start.verdicts)
     fixed = []
     for attempt in _with_given_kept(fit.attempts, held):
         placement = attempt.placement

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from groundtrip import progress
-from groundtrip.arrays import stream
+from groundtrip.arrays import Array, stream
 from groundtrip.sim.render.camera import Camera
 from groundtrip.sim.robots.robot import Robot
 from groundtrip.world.cameras.impossible import impossible_stand
@@ -57,6 +57,21 @@ def fit_fixed(
 ) -> FixedFit:
     links = Links.of(robot)
     solution, failed = _located(Locator(robot, links, freedom, stream(seed, "cameras")), placements, given)
+    return _refined(robot, links, solution, failed, freedom, has_bracket)
+
+
+def with_rolls(fit: FixedFit, robot: Robot, shifts: Array, freedom: Freedom, has_bracket: bool) -> FixedFit:
+    """Refine again, with the zeros shifted and the shifted ones held. `robot` has no bracket yet."""
+    assert fit.solution
+    solution = replace(fit.solution, zeros=fit.solution.zeros + shifts, usual_zeros=fit.solution.usual_zeros + shifts)
+    freedom = replace(freedom, zero_priors=freedom.zero_priors * (shifts == 0))
+    failed = [attempt for attempt in fit.attempts if attempt.doubt]
+    return _refined(robot, Links.of(robot), solution, failed, freedom, has_bracket)
+
+
+def _refined(
+    robot: Robot, links: Links, solution: Solution | None, failed: list[Attempt], freedom: Freedom, has_bracket: bool
+) -> FixedFit:
     while solution:
         refinement = Refinement(robot, links, freedom, has_bracket)
         refined = refinement.run(solution)

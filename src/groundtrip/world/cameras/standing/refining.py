@@ -111,7 +111,8 @@ class Refinement:
         return max(float(np.mean(shares)), 0.01)
 
     def _with_wrists(self, solution: Solution) -> Solution:
-        return reduce(self._with_wrist, self._model.arms, solution)
+        loose = [arm for arm in self._model.arms if self._freedom.zero_priors[arm.joints[-1]]]
+        return reduce(self._with_wrist, loose, solution)
 
     def _with_wrist(self, solution: Solution, arm: Arm) -> Solution:
         """The roll's sign shows in the tracks, and its zero in the jaw."""

@@ -17,13 +17,20 @@ from groundtrip.world.cameras.wrist.motion.search import search_mount, usual_mou
 from groundtrip.world.cameras.wrist.motion.table import Level, commonest_level
 from groundtrip.world.cameras.wrist.motion.tracks import Tracks, track_points
 from groundtrip.world.cameras.wrist.motion.verdict import Evidence, evidence_for, why_impossible
-from groundtrip.world.cameras.wrist.outline.fingers import FingerView, finger_views, matched_outlines, search_fingers
+from groundtrip.world.cameras.wrist.outline.fingers import (
+    FingerView,
+    finger_views,
+    matched_outlines,
+    mean_mismatch,
+    search_fingers,
+)
 from groundtrip.world.cameras.wrist.outline.steady import steady_edges
 
 LEAST_TRACKS, MOST_TRACKS = 40, 2500
 LEAST_BURSTS = 3
 HOPELESS = 0.08  # The share of the tracks that the search must explain, for its mount to be worth refining.
 MOST_MISMATCH = 0.25  # Of the fingers, above which the edges that stay put are taken for something else.
+FINGERS_LOST = 0.05  # A rise in that mismatch.
 ANY_ROLL = 1.0  # Radians. A hand may be screwed on, or calibrated, at any angle.
 WELL_DETERMINED = np.radians(2.0)
 SCENE_STEP = 0.01  # Meters by which the scene must go by, at a usual distance, for a picture to count as new.
@@ -112,22 +119,31 @@ def _refined(
     zeros = np.where(np.isin(range(len(mount.zeros)), arm.joints[1:-1]), unknowns.zeros, 0.0)
     zeros[roll] = ANY_ROLL if fingers and roll in unknowns.rolls else 0.0
 
-    def adjusted(zeros: Array) -> Adjusted:
-        prior = Prior(usual, position=0.1 if fingers else 0.03, zeros=zeros)
+    def adjusted(prior: Prior) -> Adjusted:
         return adjust_with_play(
             mount, errors, prior, 10, lambda now: [matched_outlines(now.camera, fingers)] if fingers else []
         )
 
-    final = adjusted(zeros)
+    prior = Prior(usual, position=0.1 if fingers else 0.03, zeros=zeros)
+    final = adjusted(prior)
     vague = (final.deviations[ZEROS] > WELL_DETERMINED) & (np.arange(len(zeros)) != roll)
     if vague.any():
         zeros[vague] = 0
-        final = adjusted(zeros)
-    mount = final.mount
+        final = adjusted(prior)
+    measured = np.flatnonzero(zeros).tolist()
+    if _keeps_fingers(final.mount, fingers, mismatch):
+        mount = final.mount
+    else:
+        measured = [joint for joint in measured if joint == roll]
     evidence = evidence_for(mount, errors.tracks, errors.motion, Prior(mount, position=0.02))
     if doubt := evidence.doubt or why_impossible(mount.camera):
         return WristFit(None, doubt, evidence)
-    return WristFit(mount, None, evidence, mismatch, np.flatnonzero(zeros).tolist(), commonest_level(errors, mount))
+    return WristFit(mount, None, evidence, mismatch, measured, commonest_level(errors, mount))
+
+
+def _keeps_fingers(mount: Mount, fingers: Sequence[FingerView], mismatch: float | None) -> bool:
+    """Tracks far outnumber the fingers' edges, and an arm that strays from its readings pulls the camera off them."""
+    return mismatch is None or mean_mismatch(mount.camera, fingers) < mismatch + FINGERS_LOST
 
 
 def _with_fingers(
@@ -145,7 +161,9 @@ def _with_fingers(
         return mount, [], None
     placed = search_fingers(mount, arm, fingers, any_roll, seed)
     prior = Prior(placed, rotation=0.03, focal=0.0, fisheye=0.0, stretch=0.0, latency=0.0)
+    steps = [placed]
     for _ in range(4):
-        placed = adjust(placed, [matched_outlines(placed.camera, fingers)], prior, 2).mount
-    mismatch = float(np.mean([view.least_mismatch(placed.camera) for view in fingers]))
+        steps.append(adjust(steps[-1], [matched_outlines(steps[-1].camera, fingers)], prior, 2).mount)
+    placed = min(steps, key=lambda step: mean_mismatch(step.camera, fingers))
+    mismatch = mean_mismatch(placed.camera, fingers)
     return (placed, fingers, mismatch) if mismatch < MOST_MISMATCH else (mount, [], None)

@@ -22,6 +22,7 @@ REACH = 0.04  # Picture widths, beyond which an edge is no match.
 NEAREST, FARTHEST = 0.03, 0.3  # Meters from the camera to the fingertips.
 OPENINGS = 20
 CLEARLY_BETTER = 0.8
+NEARLY_SQUARE = np.radians(12)
 TURNED = 16.0  # The distance in pixels that is as bad a match as a right angle between the normals.
 OUTLINE_NOISE = 2.0  # Pixels.
 
@@ -104,12 +105,29 @@ def search_fingers(mount: Mount, arm: Arm, views: Sequence[FingerView], any_roll
 
     if not any_roll:
         return best_around(0.0, 0.0)[1]
-    upright_cost, upright = best_around(0.0, np.pi / 2)
+    square = _square_roll(mount, arm)
+
+    def best_of_half_turn(middle: float) -> tuple[float, Mount]:
+        squares = middle + (square + np.array([0, np.pi / 2]) + np.pi / 2) % np.pi - np.pi / 2
+        tries = [best_around(middle, np.pi / 2), *(best_around(roll, NEARLY_SQUARE) for roll in squares)]
+        return min(tries, key=lambda tried: tried[0])
+
+    upright_cost, upright = best_of_half_turn(0.0)
     if arm.centring:  # Its two fingers are the same.
         return upright
-    turned_cost, turned = best_around(np.pi, np.pi / 2)
+    turned_cost, turned = best_of_half_turn(np.pi)
     zeros = mount.zeros + wrap(turned.zeros - mount.zeros)
     return replace(turned, zeros=zeros) if turned_cost < CLEARLY_BETTER * upright_cost else upright
+
+
+def _square_roll(mount: Mount, arm: Arm) -> float:
+    """A roll at which the fingers close along the picture's rows. Most brackets hold a camera so, or upright."""
+    rolls = np.radians(np.arange(-90, 90, 3.0))
+    return float(max(rolls, key=lambda roll: abs(rolled(mount, arm, roll).camera.rotation[2, 0])))
+
+
+def mean_mismatch(camera: Camera, views: Sequence[FingerView]) -> float:
+    return float(np.mean([view.least_mismatch(camera) for view in views]))
 
 
 @dataclass(frozen=True, eq=False)
