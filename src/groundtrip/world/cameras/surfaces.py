@@ -23,8 +23,13 @@ MOST_FRAMES, SENSOR_FRAMES = 96, 12
 ALIGNMENTS = 2
 
 
-def with_surfaces(twin: Twin, view: View, pictures: Array, angles: Array, things: Mapping[str, Array]) -> View:
-    """Fit the look to pictures of the arm at the given angles. `things` are colors of other things, to keep."""
+def with_surfaces(
+    twin: Twin, view: View, pictures: Array, angles: Array, things: Mapping[str, Array], hidden: Array | None = None
+) -> View:
+    """Fit the look to pictures of the arm at the given angles.
+
+    `things` are colors of other things, to keep. `hidden` marks the pixels in which those may cover the arm.
+    """
     rig = replay_rig(twin, [Scenario(angles[0], (Item(*np.ones((3, 3))),))])
     renderer = SceneRenderer(rig.model, twin.robot, rig.task, Scenario(angles[0], ()), twin.table or 0.0)
     qpos = np.tile(renderer.qpos, (len(angles), 1))
@@ -34,6 +39,8 @@ def with_surfaces(twin: Twin, view: View, pictures: Array, angles: Array, things
     pictures, angles, qpos = pictures[some], angles[some], qpos[some]
     surfaces = renderer.surfaces(view)
     moments = [_moment(renderer, view, surfaces, picture, row) for picture, row in zip(pictures, qpos, strict=True)]
+    for moment, covered in zip(moments, () if hidden is None else hidden[some], strict=False):
+        moment.seen.geoms[covered] = -1
 
     view = _with_paint(replace(view, colors=things), renderer, moments)
     view = _with_shadow(view, renderer, moments, twin.table or 0.0)

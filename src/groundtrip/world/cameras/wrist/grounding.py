@@ -8,15 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from groundtrip.arrays import Array
+from groundtrip.arrays import Array, between_frames
 from groundtrip.data.episode import Episode, Recording
 from groundtrip.data.formats.video import read_frames
-from groundtrip.reconstruct.posing import PosedEpisode, demos_to_pose
+from groundtrip.reconstruct.posing import PosedEpisode, demos_to_pose, with_jaws_stopped
 from groundtrip.reconstruct.scene import Demo
 from groundtrip.sim.render.camera import Camera
-from groundtrip.sim.render.scene_renderer import LABELS
 from groundtrip.sim.render.surroundings import Dome
-from groundtrip.sim.render.views import ITEM, View
+from groundtrip.sim.render.views import View
 from groundtrip.sim.twin import Twin
 from groundtrip.world.cameras.surfaces import with_surfaces
 from groundtrip.world.cameras.wrist.bursts import evenly
@@ -25,13 +24,13 @@ from groundtrip.world.cameras.wrist.motion.hand_eye import Mount
 from groundtrip.world.cameras.wrist.mount import WristFit
 from groundtrip.world.cameras.wrist.outline.fingers import rolled
 from groundtrip.world.cameras.wrist.room.alignment import aligned
-from groundtrip.world.cameras.wrist.room.masks import colors_of_things, empty_pixels, pixels_around
+from groundtrip.world.cameras.wrist.room.masks import colors_of_things, empty_pixels, item_pixels, pixels_around
 from groundtrip.world.cameras.wrist.room.panorama import paint_panorama
 from groundtrip.world.cameras.wrist.room.setups import setups
 from groundtrip.world.cameras.wrist.room.shots import Shot
 
 ROOM = 3.0  # The dome's radius, in reaches of the camera from the base.
-MOST_HAND_PICTURES = 16
+MOST_HAND_PICTURES = 24
 
 
 def with_wrist_views(
@@ -103,13 +102,23 @@ def _dressed(
         texture = paint_panorama(dome, turned, _fixed_backgrounds(twin, own))
         views.append(replace(view, episodes=own, dome=dome, backdrop=texture))
 
-    item_pixels = (labels == LABELS.index(ITEM)).sum(axis=(1, 2))
-    bare = np.flatnonzero(item_pixels <= np.quantile(item_pixels, 0.3))
-    bare = bare[evenly(len(bare), MOST_HAND_PICTURES)]
-    delay = view.camera.latency * twin.fps
-    angles = np.concatenate([episodes[stills[k].episode].state_at(np.array([stills[k].frame - delay])) for k in bare])
-    lit = with_surfaces(twin, views[0], pictures[bare], angles, {**colors, **things})
+    some = evenly(len(stills), MOST_HAND_PICTURES)
+    angles = _angles(twin, view, episodes, demos, [stills[k] for k in some])
+    hidden = np.array([item_pixels(pictures[k], labels[k], things) for k in some])
+    lit = with_surfaces(twin, views[0], pictures[some], angles, {**colors, **things}, hidden)
     return [replace(lit, episodes=one.episodes, backdrop=one.backdrop) for one in views]
+
+
+def _angles(
+    twin: Twin, view: View, episodes: Mapping[int, Episode], demos: Mapping[int, Demo], stills: Sequence[Still]
+) -> Array:
+    """(N, J) the robot as each still shows it."""
+    rows = []
+    for still in stills:
+        episode, demo = episodes[still.episode], demos.get(still.episode)
+        path = with_jaws_stopped(twin, episode, demo) if demo else episode.state
+        rows.append(between_frames(path, np.array([still.frame - view.camera.latency * twin.fps])))
+    return np.concatenate(rows)
 
 
 def _nearest(groups: Sequence[list[int]], episode: int) -> list[int]:

@@ -12,6 +12,7 @@ from groundtrip.sim.render.views import CONTAINER, ITEM
 
 MARGIN = 0.05  # Picture widths around the twin's things, within which the real ones may lie.
 LEAST_PIXELS = 100
+SAME_COLOR = 50.0  # Levels of 255.
 _BACKGROUND, _ARM = LABELS.index("background"), LABELS.index("arm")
 
 
@@ -49,6 +50,14 @@ def empty_pixels(picture: Array, labels: Array, colors: Mapping[str, Array], aro
     if (hand := cv2.findNonZero((labels == _ARM).view(np.uint8))) is not None:
         cv2.fillConvexPoly(covered, cv2.convexHull(hand), (1,))
     return np.asarray(cv2.distanceTransform(1 - covered, cv2.DIST_L2, 3) > MARGIN * labels.shape[1])
+
+
+def item_pixels(picture: Array, labels: Array, colors: Mapping[str, Array]) -> Array:
+    """(H, W) where the twin draws an item, or the picture has an item's color."""
+    covered = labels == LABELS.index(ITEM)
+    if ITEM in colors:
+        covered |= np.linalg.norm(picture - colors[ITEM], axis=2) < SAME_COLOR
+    return cv2.dilate(covered.view(np.uint8), np.ones((5, 5), np.uint8)) > 0
 
 
 def _patches(picture: Array, color: Array, behind: Array) -> Array:
