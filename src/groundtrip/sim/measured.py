@@ -74,6 +74,7 @@ class Measured:
     demos_stale: bool = False  # Whether the world has changed since the demos were recorded.
     calibration: Mapping[str, Mapping[str, int]] = field(default_factory=dict)  # LeRobot's, if one was given.
     scene: SeenScene = field(default_factory=SeenScene)  # The things that were lifted from the videos.
+    held_width_m: float | None = None  # The usual gap of a holding jaw, where a wrist camera shows it.
     states_are_commands: bool = False  # Whether the recorded states say where the arm was sent, not where it went.
     untrusted_cameras: tuple[str, ...] = ()  # Those that are used as the user gave them, though they failed a check.
 

@@ -395,6 +395,8 @@ def _is_possible_view(view: View) -> bool:
         and _are_finite([view.lighting.shadow_slant], (2,))
         and _are_finite([view.lighting.gradient], (4,))
         and 0 <= view.lighting.softness < 10
+        and 0 <= view.metering <= 1
+        and 0 < view.metered_level < _LARGEST
         and view.textures.are_possible()
         and all(cable.is_possible() for cable in view.cables)
         and not any(amount < 0 for amount in (view.blur, view.noise, view.exposure))

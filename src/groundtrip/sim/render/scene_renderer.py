@@ -159,7 +159,7 @@ class SceneRenderer:
         ):
             for row in between_frames(qpos, moments):
                 clean, start = self.picture(view, surfaces, row, opengl_renderer), rng.integers(width * height)
-                gains = view.gains * (1 + view.exposure / 4 * rng.standard_normal())
+                gains = view.gains * view.metered_gain(clean.color) * (1 + view.exposure / 4 * rng.standard_normal())
                 blurred = None if view.backdrop is None else clean.geoms
                 color = add_sensor_noise(clean.color, gains, view.blur, noise[start:][: clean.color.size], blurred)
                 yield Picture(color, clean.depth, clean.geoms)

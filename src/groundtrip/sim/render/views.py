@@ -41,6 +41,11 @@ class View:
     dome: Dome | None = None  # Without one, a wrist camera's backdrop is the table seen from above.
     textures: Textures = field(default_factory=Textures)
     cables: tuple[Cable, ...] = ()
+    metering: float = 0.0  # How far its automatic exposure brings a picture's mean toward `metered_level`, up to 1.
+    metered_level: float = 128.0
+
+    def metered_gain(self, picture: Array) -> float:
+        return (self.metered_level / (float(picture[::4, ::4].mean()) + 1)) ** self.metering if self.metering else 1.0
 
     def raw(self) -> "View":
         """The same camera, with the model file's colors on a plain ground."""

@@ -10,11 +10,13 @@ from groundtrip.arrays import Array, thinned
 from groundtrip.data.episode import Episode, Recording
 from groundtrip.data.units import JointMap
 from groundtrip.reconstruct.posing import demos_to_pose
+from groundtrip.sim.measured import SeenSizes
 from groundtrip.sim.render.camera import Camera
 from groundtrip.sim.render.views import CONTAINER, View
 from groundtrip.sim.robots.robot import Robot
 from groundtrip.sim.twin import Twin
 from groundtrip.world.cameras.footage import PER_EPISODE, EpisodeFrames, take_of
+from groundtrip.world.cameras.look.metering import with_metering
 from groundtrip.world.cameras.placing import places_of_cameras
 from groundtrip.world.cameras.scene.lifting import with_close_ups, with_fixed_views
 from groundtrip.world.cameras.standing.fitting import Attempt, FixedFit, fit_fixed, freedom_of, with_rolls
@@ -148,6 +150,9 @@ def _seen_zeros(robot: Robot, solution: Solution, held: Mapping[str, Camera]) ->
 def with_views(twin: Twin, located: CameraFit, recording: Recording, given: Mapping[str, Camera]) -> Twin:
     """The twin with a view for each camera and place that passes, the things that they show, and the overlays."""
     assert located.wrists
+    widths = [fit.held_width for fit in located.wrists.fits.values() if fit.held_width]
+    if widths:
+        twin = twin.with_measured(held_width_m=widths[0], seen=SeenSizes(widths[0]))
     twin, footage = with_fixed_views(twin, located.fixed, recording)
     shared = {key: color for view in twin.views for key, color in view.colors.items() if key == CONTAINER}
     twin, rows = with_wrist_views(twin, recording, located.wrists, given, shared)
@@ -162,6 +167,7 @@ def with_views(twin: Twin, located: CameraFit, recording: Recording, given: Mapp
 def _judged(twin: Twin, verdicts: list[Verdict], recording: Recording) -> Twin:
     episodes = twin.performed(recording)
     demos = demos_to_pose(twin, episodes) if twin.measured.joint_zeros else {}
+    twin = replace(twin, views=tuple(with_metering(twin, view, episodes, demos) for view in twin.views))
     views = []
     for number, verdict in enumerate(verdicts):
         progress.advance("Scoring the cameras", number, len(verdicts))

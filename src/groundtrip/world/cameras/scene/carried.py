@@ -90,7 +90,8 @@ def seen_carries(
             arm, states = twin.robot.arms[carry.item.arm], episodes[index].state
             stall = float(np.median(states[carry.grasp : carry.release + 1, arm.gripper]))
             pinch = pinch_point(arm, states[carry.grasp], carry.item.size[1])
-            seen = SeenCarry(episodes[index], carry, gripped_width(arm, stall, copied), pinch)
+            gap = gripped_width(arm, stall, copied) or twin.measured.held_width_m
+            seen = SeenCarry(episodes[index], carry, gap, pinch)
             for clip in (clip for clip in footage if clip.episode == index):
                 if clip.still:
                     empty = np.where(clip.still.hidden[..., None], empties[clip.view], clip.still.picture)

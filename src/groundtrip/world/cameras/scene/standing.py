@@ -80,17 +80,17 @@ def _measured(
     is_goal = 2 * sum(receives) >= max(len(receives), 1)
     if not is_goal and width > 1.5 * LARGEST_DISTRACTOR:
         return None
-    placements = [
+    spotted = [
         Placement(one.episode, np.array([*one.spot, table, 0]), DEVIATION, tuple(one.sightings)) for one in thing
     ]
-    rough = _best(width, placements, is_goal)
+    rough = _best(width, spotted, is_goal)
     placements = _looked_for_everywhere(rough, footage)
     fit = _best(width, placements, is_goal)
     if fit.misfit > MOST_MISFIT or not _is_confirmed(fit, footage):
         return None
 
     is_round_goal = is_goal and fit.solid.shape == "cylinder"  # A plate is too low to be told from a flat patch.
-    if not (is_round_goal or _is_moved(fit) or _has_height(fit, placements)):
+    if not (is_round_goal or _is_moved(fit) or _has_height(fit, placements) or _has_height(rough, spotted)):
         return None
     if not is_goal:
         return Standing("distractor", fit) if fit.solid.size.max() < LARGEST_DISTRACTOR else None

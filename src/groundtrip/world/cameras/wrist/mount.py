@@ -8,6 +8,7 @@ import numpy as np
 from groundtrip.arrays import Array, arc_length
 from groundtrip.data.episode import Episode
 from groundtrip.sim.render.camera import Camera
+from groundtrip.sim.robots.kinematics import Arm
 from groundtrip.sim.robots.robot import Robot
 from groundtrip.world.cameras.wrist.bursts import Burst, evenly
 from groundtrip.world.cameras.wrist.motion.adjustment import ZEROS, Adjusted, Prior, adjust
@@ -31,6 +32,7 @@ LEAST_BURSTS = 3
 HOPELESS = 0.08  # The share of the tracks that the search must explain, for its mount to be worth refining.
 MOST_MISMATCH = 0.25  # Of the fingers, above which the edges that stay put are taken for something else.
 FINGERS_LOST = 0.05  # A rise in that mismatch.
+STOPPED_SHORT = 0.008  # Meters.
 ANY_ROLL = 1.0  # Radians. A hand may be screwed on, or calibrated, at any angle.
 WELL_DETERMINED = np.radians(2.0)
 SCENE_STEP = 0.01  # Meters by which the scene must go by, at a usual distance, for a picture to count as new.
@@ -54,6 +56,7 @@ class WristFit:
     finger_mismatch: float | None = None  # From 0 to 1, if the fingers were found.
     measured: Sequence[int] = ()  # The joints whose zeros the mount holds.
     level: Level | None = None
+    held_width: float | None = None  # The gap of the fingers while they hold something, if both are in view.
 
 
 def fit_wrist(
@@ -138,7 +141,16 @@ def _refined(
     evidence = evidence_for(mount, errors.tracks, errors.motion, Prior(mount, position=0.02))
     if doubt := evidence.doubt or why_impossible(mount.camera):
         return WristFit(None, doubt, evidence)
-    return WristFit(mount, None, evidence, mismatch, measured, commonest_level(errors, mount))
+    level, held_width = commonest_level(errors, mount), _held_width(arm, mount, fingers)
+    return WristFit(mount, None, evidence, mismatch, measured, level, held_width)
+
+
+def _held_width(arm: Arm, mount: Mount, fingers: Sequence[FingerView]) -> float | None:
+    """A jaw that is seen well short of its recorded angle has stopped on something."""
+    if len(fingers) < 2:
+        return None
+    seen, recorded = arm.gap(np.array([fingers[1].best_hand(mount.camera).jaw, fingers[1].edges.jaw]))
+    return float(seen) if seen > max(recorded, 0) + STOPPED_SHORT else None
 
 
 def _keeps_fingers(mount: Mount, fingers: Sequence[FingerView], mismatch: float | None) -> bool:

@@ -19,6 +19,7 @@ from groundtrip.sim.robots.robot import Robot
 class Hand:
     """Triangles in the tool's frame, at one opening of the jaw."""
 
+    jaw: float
     vertices: Array
     faces: Array
 
@@ -48,7 +49,9 @@ def hands_at(robot: Robot, arm: Arm, jaws: Array) -> list[Hand]:
         robot.set_pose(data.qpos, angles)
         mujoco.mj_kinematics(model, data)
         turned = np.einsum("vij,vj->vi", data.geom_xmat[shapes.owners].reshape(-1, 3, 3), shapes.vertices)
-        hands.append(Hand((data.geom_xpos[shapes.owners] + turned - tool_position) @ world_from_tool, shapes.faces))
+        hands.append(
+            Hand(float(jaw), (data.geom_xpos[shapes.owners] + turned - tool_position) @ world_from_tool, shapes.faces)
+        )
     return hands
 
 
