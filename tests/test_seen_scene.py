@@ -82,7 +82,9 @@ def filmed(twin, recording, folder):
 def lifted(twin, recording, cameras):
     """The cameras are given. Everything else is found again."""
     views = [view.raw() for view in twin.views if view.name in cameras]
-    fixed = [(view, [take_of(recording.episodes[0], view.name, SIZE)]) for view in views if view.camera.arm is None]
+    fixed = [
+        (view, [take_of(recording.episodes[0], view.name, SIZE, twin.fps)]) for view in views if view.camera.arm is None
+    ]
     found, footage = with_fixed_views(twin.with_measured(scene=SeenScene()), fixed, recording)
     found = replace(found, views=(*found.views, *(view for view in views if view.camera.arm is not None)))
     return with_close_ups(found, footage, recording)

@@ -14,6 +14,7 @@ WIDTH = 320  # Wider videos are scaled down to this for the fit.
 PER_EPISODE = 16
 TILES = 6
 BLOCK_S = 0.8
+STANDING = 0.85  # The sameness above which a camera stands still.
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,10 +59,8 @@ def take_of(
 
 
 def rides_on_the_arm(takes: Sequence[EpisodeFrames]) -> bool:
-    """A fixed camera sees most of its edges stay where they are."""
-    return bool(
-        np.median([sameness(take.pictures[0], take.pictures[len(take.pictures) // 3 + 1]) for take in takes]) < 0.8
-    )
+    """In most of a fixed camera's pictures, most edges are where they usually are."""
+    return bool(np.median([sameness(picture, take.median) for take in takes for picture in take.pictures]) < STANDING)
 
 
 def placements(takes: Sequence[EpisodeFrames]) -> list[list[EpisodeFrames]]:

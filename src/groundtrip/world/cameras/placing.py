@@ -20,8 +20,8 @@ def places_of_cameras(
         glances = []  # Of every episode, only what tells where the camera stood is kept.
         for number, episode in enumerate(episodes):
             take = take_of(episode, name, size, recording.fps)
-            kept = [0, len(take.frames) // 3] if number < MOST_COMPARED else []
-            glances.append(replace(take, pictures=take.pictures[kept]))
+            kept = take.pictures[::3] if number < MOST_COMPARED else take.pictures[:0]
+            glances.append(replace(take, pictures=kept.copy()))
             progress.advance(f"Watching {name}", number + 1, len(episodes))
         rides = given[name].arm is not None if name in given else rides_on_the_arm(glances[:MOST_COMPARED])
         found[name] = None if rides else [[take.episode for take in group] for group in placements(glances)]

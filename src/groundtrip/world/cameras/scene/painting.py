@@ -95,10 +95,17 @@ class _Painter:
                     continue
                 if name in parts:
                     real = clip.still or shot
-                    free = ~real.hidden & ~grown(items, camera.size[0] / 30)
+                    free = ~real.hidden & ~grown(items, camera.size[0] / 30) & self._on_container(shot)
                     self._add(key, real.picture, grown(drawn, -1) & free, shade, points)
                 else:
                     self._add_object(key, shot, drawn, shade, points)
+
+    def _on_container(self, shot: Shot) -> Array | bool:
+        """A wrist camera draws it too roughly in place to trust any pixel but those of a sighting."""
+        if not shot.on_wrist:
+            return True
+        sighting = self._sightings.get((CONTAINER, shot.view, shot.episode, shot.frame))
+        return sighting is not None and grown(sighting.mask, -1.5)
 
     def _add_object(self, key: str, shot: Shot, drawn: Array, shade: Array, points: SurfacePoints) -> None:
         """An object is drawn only near where it was, so the recording is shifted until the two coincide."""

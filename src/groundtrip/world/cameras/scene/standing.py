@@ -25,6 +25,7 @@ LARGEST_DISTRACTOR = 0.15  # What is larger is furniture, and stays in the backg
 USUAL = {"box": (0.8, 0.65, 0.65), "cylinder": (0.85, 0.85, 0.65), "sphere": (1.0, 1.0, 1.0)}
 FLAT = 0.001
 MOVED = 0.03
+NEARLY_SQUARE = 0.12
 MOST_THINGS = 10
 
 
@@ -177,11 +178,12 @@ def _has_height(fit: SolidFit, placements: Sequence[Placement]) -> bool:
 
 
 def places_of(fit: SolidFit) -> tuple[Place, ...]:
-    """A box looks the same after half a turn, so its yaws are kept near the first, and its sides keep their colors."""
+    """A box looks the same after a half or a quarter turn. Its yaws stay near the first, so its sides keep colors."""
     first = float(wrap(fit.placements[0].pose[3], np.pi))
+    turn = np.pi / 2 if abs(np.log(fit.solid.size[0] / fit.solid.size[1])) < NEARLY_SQUARE else np.pi
     places = []
     for place in fit.placements:
-        yaw = first + float(wrap(place.pose[3] - first, np.pi)) if fit.solid.shape == "box" else 0.0
+        yaw = first + float(wrap(place.pose[3] - first, turn)) if fit.solid.shape == "box" else 0.0
         places.append(Place(place.episode, float(place.pose[0]), float(place.pose[1]), yaw))
     return tuple(places)
 

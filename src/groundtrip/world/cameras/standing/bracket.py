@@ -50,7 +50,9 @@ def with_bracket(robot: Robot, arm: Arm, sightings: Sequence[Sighting]) -> Robot
     # Cables give cubes too, but scattered ones.
     adjoining = np.linalg.norm(np.array(cubes)[:, None] - cubes, axis=2) < ADJOINING
     cluster = np.array(cubes)[adjoining[np.argmax(adjoining @ worth)]]
-    return _with_hull(robot, arm, (cluster[:, None] + HALF_SIZE * CORNERS).reshape(-1, 3))
+    hand = arm.outline(np.array([arm.closed]))[0]
+    foot = hand[np.argmin(np.linalg.norm(hand - cluster.mean(axis=0), axis=1))]
+    return _with_hull(robot, arm, (np.vstack([cluster, foot])[:, None] + HALF_SIZE * CORNERS).reshape(-1, 3))
 
 
 def _boxes(camera: Camera, centres: Array) -> tuple[Array, Array]:
