@@ -9,12 +9,12 @@ import numpy as np
 from common import data, main, show
 
 import groundtrip as gt
+from groundtrip.arrays import overlap
 from groundtrip.sim.render.camera import Camera
 from groundtrip.sim.render.opengl import OpenGLRenderer
 from groundtrip.sim.render.rasterizer import Lighting, render
 from groundtrip.sim.render.scene_renderer import SceneRenderer
 from groundtrip.sim.render.views import View
-from groundtrip.world.cameras.evidence import overlap
 
 SIZE = (96, 96)
 

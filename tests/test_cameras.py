@@ -9,6 +9,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 import groundtrip as gt
+from groundtrip.arrays import overlap
 from groundtrip.behavior.videos import restyled
 from groundtrip.data.episode import Clip
 from groundtrip.data.formats.lerobot.writer import EpisodeWithVideo, write_lerobot
@@ -23,9 +24,8 @@ from groundtrip.sim.render.views import PALETTE, View
 from groundtrip.sim.robots.loading.decimation import simplified
 from groundtrip.standin.camera import NAME, SIZE
 from groundtrip.standin.recorder import record_dataset
-from groundtrip.world.cameras.evidence import overlap
 from groundtrip.world.cameras.footage import placements, rides_on_the_arm, take_of
-from groundtrip.world.cameras.outline import Outline
+from groundtrip.world.cameras.standing.links import Links
 
 SEED = 2
 CAMERA = Camera.looking(np.array([0.45, -0.4, 0.35]), np.array([0.15, 0, 0.1]), 200, (160, 120))
@@ -86,10 +86,11 @@ def test_depth_and_segmentation_match_mujocos_rays(studio, eye):
     assert np.mean(agree) > 0.99
 
 
-def test_the_fits_outline_is_the_renderers(studio):
-    camera = replace(CAMERA, distortion=-0.1)
-    arm = studio.labels[shot(studio, camera).geoms] == 1
-    assert overlap(Outline.of(gt.load_robot()).masks(camera, studio.qpos[None, :6])[0], arm) > 0.9
+def test_the_fits_links_move_as_the_arm_does():
+    robot, angles = gt.load_robot(), np.random.default_rng(0).uniform(-1, 1, (5, 6))
+    [arm] = robot.arms
+    hands = Links.of(robot).poses(angles)[:, arm.joints[-1] + 1]
+    assert hands @ np.append(arm.poses(np.zeros(6))[0], 1) == pytest.approx(arm.poses(angles)[0], abs=1e-9)
 
 
 def test_opengl_draws_the_same_or_is_refused_in_words(studio):

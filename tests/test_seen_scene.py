@@ -8,7 +8,7 @@ from scipy.ndimage import gaussian_filter
 
 import groundtrip as gt
 from groundtrip import storage
-from groundtrip.arrays import wrap
+from groundtrip.arrays import overlap, wrap
 from groundtrip.data.episode import Clip
 from groundtrip.data.formats.video import encode
 from groundtrip.reconstruct.posing import PosedEpisode, demos_to_pose
@@ -17,7 +17,6 @@ from groundtrip.sim.render.camera import Camera
 from groundtrip.sim.render.views import CONTAINER, View
 from groundtrip.sim.seen import Place, SeenContainer, SeenObject, SeenScene
 from groundtrip.standin.recorder import record_demos
-from groundtrip.world.cameras.evidence import overlap
 from groundtrip.world.cameras.footage import take_of
 from groundtrip.world.cameras.scene.lifting import with_close_ups, with_fixed_views
 from groundtrip.world.fit import ungrounded

@@ -53,3 +53,8 @@ def between_frames(rows: Array, frames: Array) -> Array:
 def thinned(values: Sequence[T], most: int) -> Sequence[T]:
     """At most that many, evenly spaced from the first."""
     return values[:: max(-(-len(values) // most), 1)]
+
+
+def overlap(a: Array | Sequence[Array], b: Array | Sequence[Array]) -> float:
+    """The intersection over the union of two masks."""
+    return float(np.logical_and(a, b).sum() / max(np.logical_or(a, b).sum(), 1))

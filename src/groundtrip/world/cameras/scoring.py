@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from groundtrip.arrays import Array, thinned
+from groundtrip.arrays import Array, overlap, thinned
 from groundtrip.data.episode import Episode
 from groundtrip.data.formats.video import read_frames
 from groundtrip.reconstruct.posing import PosedEpisode
@@ -14,7 +14,6 @@ from groundtrip.reconstruct.scene import Demo
 from groundtrip.sim.render.scene_renderer import LABELS
 from groundtrip.sim.render.views import View
 from groundtrip.sim.twin import Twin
-from groundtrip.world.cameras.evidence import overlap
 from groundtrip.world.cameras.footage import fitting_size, held_out
 
 SIZE = (80, 48)

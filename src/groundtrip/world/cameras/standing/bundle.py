@@ -8,7 +8,8 @@ from numba import njit
 
 from groundtrip.arrays import Array
 from groundtrip.sim.render.camera import NEAR
-from groundtrip.world.cameras.standing.links import COMPILED, FOCAL, LATENCY, SHIFT, Links
+from groundtrip.world.cameras.standing.links import FOCAL, LATENCY, SHIFT, Links
+from groundtrip.world.cameras.standing.skeleton import COMPILED
 from groundtrip.world.cameras.standing.solution import Freedom, Normal, Solution, stepped
 from groundtrip.world.cameras.standing.tracks import SIGHTINGS, Tracks
 
@@ -55,8 +56,8 @@ def explain(links: Links, solution: Solution, k: int, tracks: Tracks, slack: flo
     slopes = links.pixel_slopes(camera, poses, speeds, frames.ravel(), owners.repeat(SIGHTINGS), world.reshape(-1, 3))
     slopes = slopes.reshape(len(tracks), SIGHTINGS, 2, -1) / noise[:, None, None, None]
     by_point = -slopes[..., SHIFT] @ own[..., :3]
-    flat = [part.reshape(len(tracks), 2 * SIGHTINGS, -1) for part in (slopes, by_point, misses)]
-    normal = _without_points(*flat, firmness[owners], to_centre, shares**2)
+    slopes, by_point, misses = (part.reshape(len(tracks), 2 * SIGHTINGS, -1) for part in (slopes, by_point, misses))
+    normal = _without_points(slopes, by_point, misses, firmness[owners], to_centre, shares**2)
     return Explanation(owners, points, shares, normal * min(INDEPENDENT / len(tracks), 1))
 
 

@@ -8,9 +8,8 @@ from numba import njit
 from groundtrip.arrays import Array
 from groundtrip.sim.render.camera import NEAR, Camera
 from groundtrip.sim.robots.robot import Robot
-from groundtrip.world.cameras.outline import Outline
+from groundtrip.world.cameras.standing.skeleton import COMPILED, Skeleton
 
-COMPILED = {"cache": True, "nogil": True, "fastmath": True, "error_model": "numpy"}
 # The columns of `pixel_slopes`. Each joint's zero follows them.
 TURN, SHIFT, FOCAL, DISTORTION, STRETCH, LATENCY, ZEROS = slice(0, 3), slice(3, 6), 6, 7, 8, 9, 10
 CLUTTER = 0.02  # Cables, brackets and carried things lie about this share of the robot's reach off its links.
@@ -20,7 +19,7 @@ CLUTTER = 0.02  # Cables, brackets and carried things lie about this share of th
 class Links:
     """Link 0 is the base, and link j + 1 is what channel j moves. Points are given with every joint at zero."""
 
-    outline: Outline
+    skeleton: Skeleton
     centres: Array  # (L, 3)
     spreads: Array  # (L, 3, 3) the covariance of the points that may be seen on each.
     radii: Array  # (L,)
@@ -28,16 +27,16 @@ class Links:
 
     @staticmethod
     def of(robot: Robot) -> "Links":
-        outline = Outline.of(robot)
+        skeleton = Skeleton.of(robot)
         count = len(robot.joints) + 1
-        reach = float(np.linalg.norm(np.ptp(outline.corners, axis=0)))
-        anchors = np.vstack([np.zeros(3), outline.joints[3]])
-        corners = [outline.corners[outline.links == link] for link in range(count)]
+        reach = float(np.linalg.norm(np.ptp(skeleton.corners, axis=0)))
+        anchors = np.vstack([np.zeros(3), skeleton.joints[3]])
+        corners = [skeleton.corners[skeleton.links == link] for link in range(count)]
         corners = [points if len(points) else anchors[[link]] for link, points in enumerate(corners)]
         centres = np.array([(points.min(axis=0) + points.max(axis=0)) / 2 for points in corners])
         offsets = [points - centre for points, centre in zip(corners, centres, strict=True)]
         spreads = np.array([own.T @ own / len(own) + (CLUTTER * reach) ** 2 * np.eye(3) for own in offsets])
-        return Links(outline, centres, spreads, np.sqrt(np.trace(spreads, axis1=1, axis2=2)), reach)
+        return Links(skeleton, centres, spreads, np.sqrt(np.trace(spreads, axis1=1, axis2=2)), reach)
 
     def loosened(self) -> "Links":
         """The points that show lie on a link's near side. Once contours place the links, tracks give only motion."""
@@ -47,7 +46,7 @@ class Links:
         """(N, L, 3, 4) each link's rotation and shift, for (N, J) angles."""
         count = len(self.centres)
         axes = np.tile(np.eye(4, 3, -1), (count, 1))
-        placed = self.outline.place(axes, np.repeat(np.arange(count), 4), angles).reshape(len(angles), count, 4, 3)
+        placed = self.skeleton.place(axes, np.repeat(np.arange(count), 4), angles).reshape(len(angles), count, 4, 3)
         poses = np.empty((len(angles), count, 3, 4))
         poses[..., 3] = placed[:, :, 0]
         poses[..., :3] = (placed[:, :, 1:] - placed[:, :, :1]).swapaxes(2, 3)
@@ -60,7 +59,7 @@ class Links:
 
         `frames` says which of the `poses` and of the (N, J) joint `speeds` each point belongs to.
         """
-        _, parents, axes, anchors, slides = self.outline.joints
+        _, parents, axes, anchors, slides = self.skeleton.joints
         lens = np.array([camera.focal, bend_of(camera), camera.stretch])
         return _pixel_slopes(world, frames, links, poses, speeds, camera.pose, lens, parents, axes, anchors, slides)
 

@@ -7,10 +7,9 @@ from functools import reduce
 import numpy as np
 
 from groundtrip import progress
-from groundtrip.arrays import Array, wrap
+from groundtrip.arrays import Array, overlap, wrap
 from groundtrip.sim.robots.kinematics import Arm
 from groundtrip.sim.robots.robot import Robot
-from groundtrip.world.cameras.evidence import overlap
 from groundtrip.world.cameras.silhouettes import Silhouettes
 from groundtrip.world.cameras.standing.bracket import with_bracket
 from groundtrip.world.cameras.standing.bundle import TRACKS, adjusted, explain, explained

@@ -10,8 +10,9 @@ from scipy.spatial.transform import Rotation
 
 from groundtrip.arrays import Array
 from groundtrip.sim.render.camera import NEAR, Camera
-from groundtrip.world.cameras.standing.links import COMPILED, Links
+from groundtrip.world.cameras.standing.links import Links
 from groundtrip.world.cameras.standing.placement import Placement
+from groundtrip.world.cameras.standing.skeleton import COMPILED
 from groundtrip.world.cameras.standing.solution import Solution
 
 VOTERS = 96  # The tracks that judge a guess.

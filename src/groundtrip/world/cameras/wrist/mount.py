@@ -10,14 +10,15 @@ from groundtrip.data.episode import Episode
 from groundtrip.sim.render.camera import Camera
 from groundtrip.sim.robots.kinematics import Arm
 from groundtrip.sim.robots.robot import Robot
+from groundtrip.world.cameras.impossible import impossible_mount
 from groundtrip.world.cameras.wrist.bursts import Burst, evenly
 from groundtrip.world.cameras.wrist.motion.adjustment import ZEROS, Adjusted, Prior, adjust
 from groundtrip.world.cameras.wrist.motion.hand_eye import HandMotion, Mount, TrackErrors
 from groundtrip.world.cameras.wrist.motion.play import adjust_with_play
-from groundtrip.world.cameras.wrist.motion.search import search_mount, usual_mount
+from groundtrip.world.cameras.wrist.motion.search import faces_ahead, search_mount, usual_mount
 from groundtrip.world.cameras.wrist.motion.table import Level, commonest_level
 from groundtrip.world.cameras.wrist.motion.tracks import Tracks, track_points
-from groundtrip.world.cameras.wrist.motion.verdict import Evidence, evidence_for, why_impossible
+from groundtrip.world.cameras.wrist.motion.verdict import Evidence, evidence_for
 from groundtrip.world.cameras.wrist.outline.fingers import (
     FingerView,
     finger_views,
@@ -139,7 +140,8 @@ def _refined(
     else:
         measured = [joint for joint in measured if joint == roll]
     evidence = evidence_for(mount, errors.tracks, errors.motion, Prior(mount, position=0.02))
-    if doubt := evidence.doubt or why_impossible(mount.camera):
+    facing_away = None if faces_ahead(mount.camera) else "its motion has it facing away from the fingers"
+    if doubt := evidence.doubt or impossible_mount(mount.camera) or facing_away:
         return WristFit(None, doubt, evidence)
     level, held_width = commonest_level(errors, mount), _held_width(arm, mount, fingers)
     return WristFit(mount, None, evidence, mismatch, measured, level, held_width)

@@ -5,19 +5,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from groundtrip.arrays import Array
-from groundtrip.sim.render.camera import Camera
 from groundtrip.world.cameras.wrist.motion.adjustment import Prior, adjust
 from groundtrip.world.cameras.wrist.motion.hand_eye import HandMotion, Mount, TrackErrors
-from groundtrip.world.cameras.wrist.motion.search import SLACK, faces_ahead
+from groundtrip.world.cameras.wrist.motion.search import SLACK
 from groundtrip.world.cameras.wrist.motion.tracks import Tracks
 
 NEAR_ENOUGH = 0.25  # A track is explained if it is missed by less than this share of its travel.
 LEAST_EXPLAINED = 0.18  # Shadows, cloth and an arm's shaking leave many tracks that nothing explains.
 OVER_CHANCE = 2.0
 WRONG_BY_S = (-2.0, -1.2, 1.2, 2.0)  # The joints of these other moments give the share that chance explains.
-FOCALS = (0.2, 2.5)  # Picture widths.
-STRETCHES = (0.6, 1.7)
-FARTHEST = 0.4  # Meters from the fingertips.
 
 
 @dataclass(frozen=True)
@@ -55,11 +51,3 @@ def _misses(errors: TrackErrors, mount: Mount, delay: float) -> Array:
     delayed = replace(mount, camera=replace(mount.camera, latency=mount.camera.latency + delay))
     squares = (errors.triangulate(delayed).misses ** 2).sum(axis=(1, 2))
     return np.sqrt(squares / errors.tracks.later.sum(axis=1))
-
-
-def why_impossible(camera: Camera) -> str | None:
-    if not FOCALS[0] < camera.focal / camera.size[0] < FOCALS[1] or not STRETCHES[0] < camera.stretch < STRETCHES[1]:
-        return f"its motion asks for an impossible lens (focal length {camera.focal / camera.size[0]:.2f} widths)"
-    if (distance := np.linalg.norm(camera.position)) > FARTHEST:
-        return f"its motion puts it {distance:.2f} m from the fingertips"
-    return None if faces_ahead(camera) else "its motion has it facing away from the fingers"
