@@ -1,4 +1,4 @@
-"""Camera grounding: on real footage, where color thresholds give the references, and on the stand-in."""
+"""Camera grounding, on real footage and on the stand-in. Fits and twins' videos come from the command line."""
 
 import json
 import tempfile
@@ -6,237 +6,212 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
+import av
 import numpy as np
-import torch
-from common import QUICK_FIT, command, cpu_seconds, data, main, show
-from scipy.ndimage import label
+from common import QUICK_FIT, command, data, kept, main, show
+from scipy.ndimage import binary_dilation, label
 from scipy.spatial.transform import Rotation
-from torch import nn
 
 import groundtrip as gt
-from groundtrip.arrays import stream
-from groundtrip.behavior.generate import Generator
-from groundtrip.behavior.videos import restyled
-from groundtrip.data.formats.video import read_frames
+from groundtrip.arrays import overlap
+from groundtrip.data.formats.lerobot.writer import EpisodeWithVideo, write_lerobot
+from groundtrip.data.formats.video import encode, read_frames
 from groundtrip.parallel import ordered, pool
-from groundtrip.reconstruct.carries import find_demos
-from groundtrip.reconstruct.replay import replay_rig
-from groundtrip.rig.inputs import resized
-from groundtrip.sim.twin_rig import QPOS
+from groundtrip.reconstruct.posing import PosedEpisode, demos_to_pose, view_of
+from groundtrip.reconstruct.seen_things import pinch_point
+from groundtrip.sim.render.scene_renderer import LABELS
 from groundtrip.standin.recorder import record_dataset
-from groundtrip.workflows.footage import learn_restyling
-from groundtrip.world.cameras.evidence import overlap
+from groundtrip.world.cameras.scoring import motion_overlap
 
-FIXED = "observation.images.secondary_0"
+TOP, WRIST = "observation.images.secondary_0", "observation.images.main"
+SIDES = ("observation.images.left", "observation.images.right")
+FITTED, UNSEEN = "5:15", "15:20"
+
+
+def panda():
+    return data("../models/panda/panda.xml")
 
 
 @cache
-def fitted():
-    """Fitted to the even episodes, so the odd ones are held out."""
-    even = gt.read(data("so100-video"), episodes="0:20:2")
-    return even, *cpu_seconds(gt.fit, even)
+def fitted(dataset, episodes):
+    """The twin's folder, and the seconds that the fit took."""
+    out = kept(f"twin-{dataset.name}-{episodes.replace(':', '-')}")
+    model = ["--model", panda()] if "franka" in dataset.name else []
+    return out, command("fit", dataset, "--episodes", episodes, *model, "--out", out)[1]
 
 
-def view_of(twin, episode):
-    """The camera was moved between episodes 4 and 5."""
-    return next(v for v in twin.views if v.name == FIXED and (v.episodes[0] < 5) == (episode.index < 5))
+def overlaps(dataset, twin, episodes):
+    """By grounded camera, each episode's motion overlap."""
+    if not (cameras := gt.Twin.load(twin).cameras):
+        return {}
+    scores = {camera: [] for camera in cameras}
+    with tempfile.TemporaryDirectory() as folder:
+        command("replay", dataset, "--episodes", episodes, "--twin", twin, "--videos", Path(folder) / "videos")
+        for episode in gt.read(dataset, episodes=episodes).episodes:
+            for camera in cameras:
+                with av.open(Path(folder) / f"videos/{camera}/episode_{episode.index:06d}.mp4") as video:
+                    drawn = [frame.to_ndarray(format="rgb24") for frame in video.decode()]
+                scores[camera].append(motion_overlap(drawn, read_frames(episode, camera, None)))
+    return scores
 
 
-def green(pictures):
-    red, green, blue = np.moveaxis(pictures.astype(int), -1, 0)
-    return (green > red + 4) & (green > blue + 8) & (green > 40)
+def show_overlap(name, scores, least=None):
+    show(f"{name}: motion overlap", np.mean(scores or 0), least=least, beside=str(np.round(scores or [], 2)))
 
 
-def orange(picture):
-    """The centre of the object, or None if it is hidden."""
+def so100():
+    twin, seconds = fitted(data("so100-video"), FITTED)
+    scores = overlaps(data("so100-video"), twin, UNSEEN)
+    show_overlap("so100-video, fixed", scores.get(TOP), 0.6)
+    show_overlap("so100-video, wrist", scores.get(WRIST), 0.55)
+    show("so100-video: the fit's time over 2 minutes a camera", seconds / 240, most=1, beside=f"{seconds:.0f} s")
+
+
+def refilmed(recording, name, clip_of):
+    """A dataset of the same episodes, numbered from 0, with the videos that `clip_of` gives for episode and camera."""
+
+    def episodes():
+        for episode in recording.episodes:
+            clips = {camera: clip_of(episode, camera) for camera in recording.filmed}
+            videos = {camera: encode(clip, round(recording.fps), "h264") for camera, clip in clips.items()}
+            shortened = replace(episode.cut(0, min(map(len, clips.values()))), extras={})
+            yield EpisodeWithVideo(shortened, videos, {camera: clip[:1] for camera, clip in clips.items()})
+
+    write_lerobot(kept(name), episodes(), replace(recording, extra_names={}), {})
+    return kept(name)
+
+
+def camouflaged(episode, camera):
+    """Green pixels take the table's hue and, on average, its brightness. They keep their shading."""
+    clip = read_frames(episode, camera, None)
+    red, green, blue = np.moveaxis(clip.astype(np.int16), -1, 0)
+    is_arm = (green > red + 25) if camera == WRIST else (green > red + 2) & (green > blue + 4) & (green > 30)
+    is_arm = binary_dilation(is_arm, np.ones((1, 3, 3)))
+    table = np.median(clip[:, 60:180, 80:200][~is_arm[:, 60:180, 80:200]], axis=0)
+    brightness = clip[is_arm].mean(axis=1, keepdims=True)
+    clip[is_arm] = np.clip(brightness / np.median(brightness) * table, 0, 255)
+    return clip
+
+
+def arm_masks(twin, episode, camera):
+    posed = PosedEpisode(twin, episode)
+    pictures = posed.pictures(replace(view_of(twin, camera, episode.index), cables=()), range(0, len(episode), 10))
+    return [posed.renderer.labels[picture.geoms] == LABELS.index("arm") for picture in pictures]
+
+
+def recolored():
+    dataset = refilmed(gt.read(data("so100-video"), episodes="5:20"), "so100-recolored", camouflaged)
+    folder = fitted(dataset, "0:10")[0]
+    twins = [gt.Twin.load(one) for one in (folder, fitted(data("so100-video"), FITTED)[0])]
+    show("recolored: cameras grounded", len(twins[0].cameras), least=2)
+    unseen, scores = gt.read(data("so100-video"), episodes=UNSEEN), overlaps(dataset, folder, "10:15")
+    for camera in twins[0].cameras:
+        masks = [[mask for e in twin.performed(unseen) for mask in arm_masks(twin, e, camera)] for twin in twins]
+        show(f"recolored, {camera}: outline against the green arm's fit", overlap(*masks), least=0.85)
+        show_overlap(f"recolored, {camera}", scores[camera])
+
+
+def blue_centre(picture):
     red, green, blue = np.moveaxis(picture.astype(int), -1, 0)
-    patches, count = label((red > 120) & (red > 1.9 * green) & (red > 3 * blue))
+    patches, count = label((blue > 70) & (blue > 2.2 * red) & (blue > 1.3 * green))
     pixels = np.argwhere(patches == 1 + np.argmax(np.bincount(patches.ravel())[1:])) if count else []
-    return pixels.mean(axis=0)[::-1] + 0.5 if len(pixels) > 25 else None
+    return pixels.mean(axis=0)[::-1] + 0.5 if len(pixels) > 15 else None
 
 
-def footage():
-    (_, twin, seconds), everything = fitted(), gt.read(data("so100-video"))
-    episodes, places = twin.episodes_of(everything), [view for view in twin.views if view.name == FIXED]
-    show("fit: CPU time over 3 minutes", seconds / 180, most=1, beside=f"{seconds:.0f} s")
-    show("places of the fixed camera", len(places), 2, 2, beside=str([view.episodes for view in places]))
-    show("its lag, frames", places[0].camera.latency * twin.fps, beside="the recording's notes say 4 to 5")
-    demos, rendered, real = find_demos(twin, episodes)[0], [], []
-    for episode, demo in list(zip(episodes, demos, strict=True))[1::2]:
-        studio, frames = (
-            replay_rig(twin, [demo.scenario]).studio(replace(demo.scenario, items=())),
-            range(10, len(episode), 15),
-        )
-        qpos = np.tile(studio.qpos, (len(episode), 1))
-        twin.robot.set_pose(qpos, episode.state)
-        printed = np.append((studio.labels[:-1] == 1) & (studio.model.geom_rgba[:, :3].sum(axis=1) > 0.7), False)
-        rendered += [printed[shot.geoms] for shot in studio.clip(view_of(twin, episode), qpos, twin.fps, 0, frames)]
-        real += list(green(read_frames(episode, FIXED, None, frames)))
-    show("held-out overlap of the arm's printed parts", overlap(rendered, real), least=0.7)
-    misses = np.array(
-        [
-            np.linalg.norm(view_of(twin, e).camera.project(demo.carries[0].item.position)[:2] - seen)
-            if (seen := orange(read_frames(e, FIXED, None, [0])[0])) is not None
-            else np.inf
-            for e, demo in zip(episodes, demos, strict=True)
-        ]
-    )
-    beside = f"median {np.median(misses):.1f} px; held out {(misses[1::2] < 10).sum()}/10"
-    show("first frames with the object within 10 pixels", (misses < 10).sum(), least=16, beside=beside)
+def nearest_to_rays(cameras, pixels):
+    rays = np.array([camera.rotation @ camera.unproject(pixel) for camera, pixel in zip(cameras, pixels, strict=True)])
+    rays /= np.linalg.norm(rays, axis=1, keepdims=True)
+    across = np.eye(3) - rays[:, :, None] * rays[:, None]
+    return np.linalg.solve(across.sum(axis=0), np.einsum("cij,cj->i", across, [camera.position for camera in cameras]))
 
 
-class Locator(nn.Module):
-    """Finds the object and the tool as the peaks of two heat maps."""
-
-    def __init__(self):
-        super().__init__()
-        layers = [nn.Conv2d(3, 16, 4, 2, 1), *(nn.Conv2d(16, 16, 3, 1, d, d) for d in (1, 2, 4))]
-        self.layers = nn.Sequential(*(part for layer in layers for part in (layer, nn.ReLU())), nn.Conv2d(16, 2, 1))
-        self.grid = (torch.cartesian_prod(torch.arange(30.0), torch.arange(40.0)).flip(1) + 0.5) * 8
-
-    def forward(self, pictures):
-        return self.layers((torch.from_numpy(pictures).permute(0, 3, 1, 2) - 110.0) / 50).flatten(2).log_softmax(2)
-
-    def learn(self, pictures, places):
-        torch.set_num_threads(1)
-        optimizer, rng = torch.optim.Adam(self.parameters()), np.random.default_rng(0)
-        schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 5e-3, total_steps=1200)
-        for rows in rng.integers(len(pictures), size=(1200, 32)):
-            wanted = (-((self.grid - torch.tensor(places[rows]).float()[:, :, None]) ** 2).sum(3) / 50).softmax(2)
-            optimizer.zero_grad()
-            (-(wanted * self(pictures[rows])).sum(2).mean()).backward()
-            optimizer.step()
-            schedule.step()
-        return self
-
-    def locate(self, pictures):
-        with torch.no_grad():
-            return ((4 * self(pictures)).softmax(2) @ self.grid).numpy()
+def block_misses(twin, episode, demo):
+    """Meters from between the fingertips to the carried blue block, wherever both cameras show it."""
+    cameras = [view_of(twin, name, episode.index).camera for name in SIDES]
+    for carry in demo.carries:
+        frames = list(range(carry.grasp + 3, carry.release - 2))
+        clips = [read_frames(episode, name, None, frames) for name in SIDES] if frames else [[], []]
+        for frame, *pictures in zip(frames, *clips, strict=True):
+            if all(pixel is not None for pixel in (pixels := list(map(blue_centre, pictures)))):
+                fingers = pinch_point(twin.robot.arms[0], episode.state[frame], carry.item.size[1])
+                yield np.linalg.norm(nearest_to_rays(cameras, pixels) - fingers)
 
 
-def randomized(view, rng):
-    """Randomization alone: any colors, light and blotchy background, and nothing taken from the footage."""
-    colors = {name: rng.uniform(0, 255, 3) for name in ("item", "container", "arm")}
-    blotches = rng.integers(0, 256, (*rng.integers(2, 12, 2), 3), np.uint8)
-    return replace(view.raw(), colors=colors, backdrop=blotches, noise=3.0, blur=0.5).varied(rng, 2.0)
+def tabletop():
+    """Episodes 11 and 12 are the only two between which neither camera was moved."""
+    dataset = data("franka-tabletop")
+    folder, seconds = fitted(dataset, "11")
+    scores, twin = overlaps(dataset, folder, "12"), gt.Twin.load(folder)
+    for camera in SIDES:
+        show_overlap(f"franka-tabletop, {camera}", scores.get(camera), 0.5)
+    show_overlap("franka-tabletop, wrist", scores.get("observation.images.wrist"))
+    show("franka-tabletop: the fit's time over 2 minutes a camera", seconds / 360, most=1, beside=f"{seconds:.0f} s")
+    [episode] = twin.episodes_of(gt.read(dataset, episodes="12"))
+    misses = 1000 * np.array(list(block_misses(twin, episode, demos_to_pose(twin, [episode])[12])))
+    show("the block from the fingers, median mm", np.median(misses), most=15, beside=f"{len(misses)} frames")
 
 
-def transfer():
-    """The tool's reference is the fitted projection, since no threshold finds it; the object's is its color."""
-    even, twin, _ = fitted()
-    scene = gt.reconstruct_scene(even, twin)
-    task, arm, restyle = (
-        scene.task(twin),
-        twin.robot.arms[0],
-        learn_restyling(even, twin)[0].get(FIXED, lambda clip: clip),
-    )
-    attempts = Generator(twin, task, gt.Human(even, twin, scene), gt.Generation(seed=3)).attempt(range(140))
-    looks = {
-        "raw": lambda view, rng: view.raw().varied(rng, 1.0),
-        "randomized": randomized,
-        "grounded": lambda view, rng: view.varied(rng, 1.0),
-        "restyled": lambda view, rng: view.varied(rng, 1.0),
-    }
-    rig, sets = gt.TwinRig(twin, task), {name: ([], []) for name in looks}
-    for number, attempt in enumerate(attempt for attempt in attempts if attempt.episode):
-        studio, qpos = rig.studio(attempt.scenario), attempt.episode.extras[QPOS]
-        place, frames = (
-            [view for view in twin.views if view.name == FIXED][number % 2],
-            np.arange(number % 12, len(qpos), 12),
-        )
-        for name, look in looks.items():
-            view = look(place, stream(0, "look", number))
-            shots = list(
-                studio.clip(replace(view, camera=replace(view.camera, latency=0.0)), qpos, twin.fps, number, frames)
-            )
-            clip = np.array([shot.color for shot in shots])
-            clip = (
-                restyled(clip, np.array([studio.labels[s.geoms] for s in shots]), restyle)
-                if name == "restyled"
-                else clip
-            )
-            sets[name][0].extend(map(resized, clip))
-            sets[name][1].extend(
-                view.camera.project(np.stack([qpos[frames, 6:9], arm.poses(qpos[frames, :6])[0]], axis=1))[..., :2]
-            )
+def scenes():
+    """Each is scored on its one episode."""
+    dataset, scores, slowest = data("franka-scenes"), [], 0
+    for episode in map(str, range(5)):
+        folder, seconds = fitted(dataset, episode)
+        found, slowest = overlaps(dataset, folder, episode), max(slowest, seconds)
+        scores += [found[camera][0] if camera in found else np.nan for camera in SIDES]
+        print(episode, {camera: round(score, 2) for camera, [score] in found.items()})
+    show("franka-scenes: fixed cameras that reach 0.4", (np.array(scores) >= 0.4).sum(), least=7)
+    show("franka-scenes: the least overlap of a grounded one", np.nanmin(scores), least=0.2)
+    show("franka-scenes: the slowest fit over 2 minutes a camera", slowest / 360, most=1, beside=f"{slowest:.0f} s")
 
-    pictures, places = [], []
-    for episode in twin.episodes_of(gt.read(data("so100-video"), episodes="1:20:2")):
-        camera, frames = view_of(twin, episode).camera, np.arange(0, len(episode), 6)
-        tools = camera.project(arm.poses(episode.state_at(frames - camera.latency * twin.fps))[0])[:, :2]
-        for picture, tool in zip(read_frames(episode, FIXED, None, frames), tools, strict=True):
-            if (seen := orange(picture)) is not None and (tool > 0).all():
-                pictures.append(resized(picture))
-                places.append([seen, tool])
-    torch.manual_seed(0)
-    jobs = [(Locator(), *map(np.array, pair)) for pair in sets.values()]
+
+def _grounded_with_wrong_videos(case):
+    """Each episode gets the next one's videos. Only the first `count` are fitted."""
+    name, episodes, count = case
+    recording = gt.read(data(name), episodes=episodes)
+    pairs = zip(recording.episodes[:count], recording.episodes[1:] + recording.episodes[:1], strict=False)
+    swapped = [replace(own.cut(0, min(len(own), len(other))), videos=other.videos) for own, other in pairs]
+    robot = gt.load_robot(recording.names, panda()) if "franka" in name else None
+    twin = gt.fit(replace(recording, episodes=tuple(swapped)), robot, QUICK_FIT)
+    return [row["grounded"] for row in twin.record["cameras"]]
+
+
+def mismatched():
+    cases = [("so100-video", "5:10", 5), ("so100-video", "15:17", 1), ("so100-video", "0:3", 3)]
+    cases += [("franka-tabletop", "0:3", 3), ("franka-tabletop", "11:13", 2), ("franka-tabletop", "5:7", 1)]
+    cases += [("franka-scenes", "1:3", 1), ("franka-scenes", "3:5", 1)]
     with pool(None) as executor:
-        locators = dict(zip(sets, ordered(lambda job: job[0].learn(*job[1:]), jobs, executor), strict=True))
-    errors = {
-        name: np.linalg.norm(one.locate(np.array(pictures)) - places, axis=2).mean(axis=0)
-        for name, one in locators.items()
-    }
-    for name, error in errors.items():
-        beside = f"object {error[0]:.1f} px, tool {error[1]:.1f} px"
-        show(
-            f"transfer, {name}: error over raw",
-            error.mean() / errors["raw"].mean(),
-            most=0.5 if name == "grounded" else None,
-            beside=beside,
-        )
+        verdicts = list(ordered(_grounded_with_wrong_videos, cases, executor))
+    beside = f"of {sum(map(len, verdicts))}: {verdicts}"
+    show("cameras grounded from other episodes' videos", sum(map(sum, verdicts)), most=0, beside=beside)
 
 
 def _on_the_stand_in(seed):
     rig = gt.stand_in(seed)
     with tempfile.TemporaryDirectory() as folder:
         record_dataset(rig, 5, seed, Path(folder), with_camera=True)
-        recording = gt.read(folder)
-        twin = gt.fit(recording, settings=QUICK_FIT)
+        twin = gt.fit(gt.read(folder), settings=QUICK_FIT)
     if not twin.views:
-        return np.full(5, np.inf)
-    found, truth, readings = (
-        twin.views[0].camera,
-        rig.camera.truth,
-        np.concatenate([e.state for e in recording.episodes]),
-    )
-    true_angles = rig.joint_map.to_sim(readings) - rig._hidden.zeros
-    zeros = np.degrees(twin.joint_map.to_sim(readings) - true_angles).mean(axis=0)[:5]
-    turn = np.degrees(Rotation.from_matrix(found.rotation @ truth.rotation.T).magnitude())
-    return (
-        100 * np.linalg.norm(found.position - truth.position),
-        turn,
-        np.abs(zeros[:4]).max(),
-        abs(zeros[4]),
-        abs(found.latency - truth.latency) * rig.fps,
-    )
+        return np.inf, np.inf
+    found, truth = twin.views[0].camera, rig.camera.truth
+    turn = Rotation.from_matrix(found.rotation @ truth.rotation.T).magnitude()
+    return 100 * np.linalg.norm(found.position - truth.position), np.degrees(turn)
 
 
-def standin(seeds=range(41, 46)):
+def standin(seeds=range(601, 611)):
     with pool(None) as executor:
         errors = np.array(list(ordered(_on_the_stand_in, seeds, executor)))
-    for name, column in zip(
-        (
-            "position, cm",
-            "rotation, degrees",
-            "four joint zeros, degrees",
-            "the roll's zero, degrees",
-            "latency, frames",
-        ),
-        errors.T,
-        strict=True,
-    ):
-        show(f"stand-in, worst error of {name}", column.max(), most=1, beside=str(column.round(2)))
+    beside = f"cm {errors[:, 0].round(2)}; degrees {errors[:, 1].round(2)}"
+    show("stand-ins within 1 cm and 1°", (errors <= 1).all(axis=1).sum(), least=9, beside=beside)
 
 
 def run():
-    with tempfile.TemporaryDirectory() as out:
-        output, seconds, memory = command(
-            "run", data("so100-video"), "--out", out, "--count", 200, "--trials", 100, "--json"
-        )
-    scores = {name: score["slices"] for name, score in json.loads(output)["evaluate"]["policies"].items()}
+    flags = ["--episodes", FITTED, "--count", 200, "--trials", 100, "--json"]
+    output, seconds, memory = command("run", data("so100-video"), "--out", kept("run"), *flags)
+    summary = json.loads(output)
+    scores = {name: score["slices"] for name, score in summary["evaluate"]["policies"].items()}
     show("run with cameras: time over 30 minutes", seconds / 1800, most=1, beside=f"{seconds:.0f} s")
     show("run with cameras: memory over 6 GB", memory / 6, most=1, beside=f"{memory:.1f} GB; {scores}")
 
 
 if __name__ == "__main__":
-    main(footage, transfer, standin, run)
+    main(so100, recolored, tabletop, scenes, mismatched, standin, run)

@@ -82,9 +82,8 @@ def _sampled(picture: Array, pixels: Array) -> Array:
     """At (P, S, 2) columns and lines, which count from the first pixel's centre."""
     if not len(pixels):
         return np.zeros(pixels.shape[:2])
-    return cv2.remap(
-        picture, *np.moveaxis(pixels.astype(np.float32), 2, 0), cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE
-    )
+    columns, lines = np.moveaxis(pixels.astype(np.float32), 2, 0)
+    return cv2.remap(picture, columns, lines, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
 
 
 def _shifts(contour: _Contour, mask: Array, picture: Array, odds: Array, reach: float) -> tuple[Array, Array]:

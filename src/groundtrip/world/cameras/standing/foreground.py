@@ -9,17 +9,17 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 from numba import njit
+from scipy.ndimage import gaussian_filter
 
 from groundtrip.arrays import Array
 from groundtrip.sim.render.camera import Camera
-from groundtrip.world.cameras import evidence
-from groundtrip.world.cameras.standing.links import COMPILED
+from groundtrip.world.cameras.standing.skeleton import COMPILED
 
 SURE = 2.0  # The log odds are cut off here, since neighboring pixels err together.
 NOISE = 6.0  # Levels of 255 by which the background varies.
 SHADED = 0.3  # The chance that the background lies in a shadow, which takes up to half its light.
 CHANGES = 0.1  # The chance that something else is there.
-_BIN_VOLUME = (256 / evidence.BINS) ** 3
+BINS = 24  # Along each channel.
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,8 +36,9 @@ def log_odds(pictures: Array, masks: Array, margin: int) -> Array:
     near = _grown(masks, margin)
     inside = ~_grown(~masks, 1)
     around = _grown(masks, 3 * margin) & ~near
-    background, known = evidence.uncovered(pictures[::2], near[::2])
-    bins = evidence.color_bins(pictures)
+    background, known = _uncovered(pictures[::2], near[::2])
+    levels = pictures.astype(np.int16) * BINS // 256
+    bins = (levels[..., 0] * BINS + levels[..., 1]) * BINS + levels[..., 2]
     return _log_odds(pictures, bins, background, known, _density(bins[inside]), _density(bins[around]))
 
 
@@ -46,8 +47,17 @@ def _grown(masks: Array, pixels: int) -> Array:
     return np.array([cv2.dilate(mask.view(np.uint8), kernel) for mask in masks]).view(bool)
 
 
+def _uncovered(pictures: Array, hidden: Array) -> tuple[Array, Array]:
+    """Each pixel's median over the pictures in which it is not `hidden`, and whether there was any."""
+    counts = (~hidden).sum(axis=0)
+    ranked = np.sort(np.where(hidden[..., None], np.uint8(255), pictures), axis=0)
+    return np.take_along_axis(ranked, (np.maximum(counts - 1, 0) // 2)[None, ..., None], axis=0)[0], counts > 0
+
+
 def _density(bins: Array) -> Array:
-    return evidence.color_density(bins) / _BIN_VOLUME
+    """Of these colors in each bin: smoothed, and never quite zero."""
+    counts = gaussian_filter(np.bincount(bins, minlength=BINS**3).reshape((BINS,) * 3).astype(float), 0.6)
+    return np.asarray((counts.ravel() / max(counts.sum(), 1) + 0.02 / BINS**3) * (BINS / 256) ** 3)
 
 
 @njit(**COMPILED)

@@ -80,7 +80,7 @@ def _step(gray: Array, following: Array, points: Array) -> tuple[Array, Array]:
     there, found, _ = cv2.calcOpticalFlowPyrLK(gray, following, points, points.copy(), winSize=WINDOW)
     back, returned, _ = cv2.calcOpticalFlowPyrLK(following, gray, there, there.copy(), winSize=WINDOW)
     inside = ((there > 2) & (there < np.array(gray.shape[::-1]) - 3)).all(axis=1)
-    return there, (found & returned).ravel().astype(bool) & inside & (np.hypot(*(back - points).T) < ROUND_TRIP)
+    return there, np.logical_and(found, returned).ravel() & inside & (np.hypot(*(back - points).T) < ROUND_TRIP)
 
 
 def _is_promising(path: Sequence[tuple[float, ...]]) -> bool:

@@ -28,7 +28,7 @@ def paint_panorama(dome: Dome, shots: Sequence[Shot], others: Sequence[Shot] = (
     if not known.any():
         return np.full((2, 2, 3), np.median(shots[0].picture, axis=(0, 1)), np.uint8)
     base = filled(agreed, known)
-    texture = cv2.resize(base, (SIDE, SIDE), interpolation=cv2.INTER_CUBIC)
+    texture: Array = cv2.resize(base, (SIDE, SIDE), interpolation=cv2.INTER_CUBIC)
     weights = np.full((SIDE, SIDE, 1), 0.02, np.float32)  # The agreed colors show where no picture is chosen.
     texture *= weights
     fine_points, sources = dome.points(SIDE), _sources(shots, points, consensus)
