@@ -132,7 +132,8 @@ def block_misses(twin, episode, demo):
         frames = list(range(carry.grasp + 3, carry.release - 2))
         clips = [read_frames(episode, name, None, frames) for name in SIDES] if frames else [[], []]
         for frame, *pictures in zip(frames, *clips, strict=True):
-            if all(pixel is not None for pixel in (pixels := list(map(blue_centre, pictures)))):
+            pixels = [blue_centre(picture) for picture in pictures]
+            if all(pixel is not None for pixel in pixels):
                 fingers = pinch_point(twin.robot.arms[0], episode.state[frame], carry.item.size[1])
                 yield np.linalg.norm(nearest_to_rays(cameras, pixels) - fingers)
 
