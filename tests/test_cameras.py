@@ -6,6 +6,7 @@ import av
 import mujoco
 import numpy as np
 import pytest
+from PIL import Image
 from scipy.spatial.transform import Rotation
 
 import groundtrip as gt
@@ -14,6 +15,7 @@ from groundtrip.behavior.videos import restyled
 from groundtrip.data.episode import Clip
 from groundtrip.data.formats.lerobot.writer import EpisodeWithVideo, write_lerobot
 from groundtrip.data.formats.video import encode, read_frames
+from groundtrip.data.units import infer_joint_map
 from groundtrip.diagnose.gaps import camera_checks
 from groundtrip.policy.restyle import Restyler
 from groundtrip.sim.render import opengl
@@ -21,10 +23,14 @@ from groundtrip.sim.render.camera import Camera
 from groundtrip.sim.render.scene_renderer import SceneRenderer
 from groundtrip.sim.render.shapes import hull
 from groundtrip.sim.render.views import PALETTE, View
+from groundtrip.sim.robots.fingertip_heights import fingertip_heights
 from groundtrip.sim.robots.loading.decimation import simplified
 from groundtrip.standin.camera import NAME, SIZE
 from groundtrip.standin.recorder import record_dataset
+from groundtrip.world.cameras.calibrations import read_calibrations
 from groundtrip.world.cameras.footage import placements, rides_on_the_arm, take_of
+from groundtrip.world.cameras.grounding import locate
+from groundtrip.world.cameras.scoring import motion_overlap
 from groundtrip.world.cameras.standing.links import Links
 
 SEED = 2
@@ -48,11 +54,15 @@ def filmed(tmp_path_factory):
     return root
 
 
+def reversed_pan(recording):
+    flip = np.array([-1, 1, 1, 1, 1, 1])
+    episodes = (replace(e, action=e.action * flip, state=e.state * flip) for e in recording.episodes)
+    return replace(recording, episodes=tuple(episodes))
+
+
 @pytest.fixture(scope="module")
 def finished(filmed):
     """A small run, on a dataset whose first joint is recorded reversed."""
-    recording, flip = gt.read(filmed), np.array([-1, 1, 1, 1, 1, 1])
-    episodes = tuple(replace(e, action=e.action * flip, state=e.state * flip) for e in recording.episodes)
     settings = gt.RunSettings(
         gt.FitSettings(hold_out=0),
         generation=gt.Generation(2, budget=6),
@@ -61,7 +71,7 @@ def finished(filmed):
         videos=gt.Videos(masks=True),
         restyle=False,
     )
-    gt.run(replace(recording, episodes=episodes), filmed.parent / "out", settings)
+    gt.run(reversed_pan(gt.read(filmed)), filmed.parent / "out", settings)
     return filmed.parent / "out"
 
 
@@ -148,7 +158,7 @@ def test_a_run_with_video_makes_videos_and_camera_policies(finished, filmed, cli
     assert masks["labels"].shape == (len(sim.episodes[0]), 240, 320)
     assert np.array_equal(masks["labels"] > 0, masks["depth_mm"] > 0)
     assert set(gt.ChunkPolicy.load(finished).needs) == {"observation.state", NAME}
-    assert "data:image/jpeg" in (finished / "report.html").read_text()
+    assert all(part in (finished / "report.html").read_text() for part in ("data:image/jpeg", "<td>grounded</td>"))
     assert cli("evaluate", finished, "--on", f"standin:{SEED}", "--trials", 1)["evidence"] == "stand-in"
 
 
@@ -162,21 +172,104 @@ def refilmed(recording, root, change):
     return root
 
 
-def test_a_camera_that_never_shows_the_arm_is_ungrounded_unless_calibrated(cli, refusal, filmed, tmp_path):
+def calibration_file(folder, camera, **changes):
+    given = {"position": camera.position.tolist(), "rotation": camera.rotation.tolist(), "focal": camera.focal}
+    (folder / "cameras.json").write_text(json.dumps({"front": given | changes}))
+    return folder / "cameras.json"
+
+
+def test_a_camera_that_never_shows_the_arm_is_ungrounded_even_if_calibrated(cli, filmed, tmp_path):
     root = refilmed(gt.read(filmed, episodes="0:1"), tmp_path / "set", lambda _, clip: clip[[0] * len(clip)])
-    found = cli("fit", root, "--hold-out", 0, "--out", tmp_path / "twin")
+    flags = ["--hold-out", 0, "--out", tmp_path / "twin"]
+    found = cli("fit", root, *flags)
     assert [row["grounded"] for row in found["cameras"]] == [False]
     assert "camera_ungrounded" in [finding["code"] for finding in found["findings"]]
+    assert Image.open(tmp_path / "twin" / found["cameras"][0]["overlay"]).width == 4 * 160
+    assert not gt.Twin.load(tmp_path / "twin").views
 
-    given = {"position": CAMERA.position.tolist(), "rotation": CAMERA.rotation.tolist(), "focal": 200}
-    flags = ["--hold-out", 0, "--out", tmp_path / "twin", "--camera-calibration", tmp_path / "cameras.json"]
-    (tmp_path / "cameras.json").write_text(json.dumps({"front": given | {"rotation": [1, 2]}}))
-    assert "does not describe" in refusal("fit", root, *flags)
-    (tmp_path / "cameras.json").write_text(json.dumps({"front": given}))
-    cli("fit", root, *flags)
+    found = cli("fit", root, *flags, "--camera-calibration", calibration_file(tmp_path, CAMERA))
     twin = gt.Twin.load(tmp_path / "twin")
+    assert [row["grounded"] for row in found["cameras"]] == [False]
+    assert twin.measured.untrusted_cameras == (NAME,)
     assert np.array_equal(twin.views[0].camera.position, CAMERA.position)
     assert np.abs(twin.joint_map.zero[:4]).max() < np.radians(3)
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"rotation": [1, 2]}, "three rows"),
+        ({"rotation": np.diag([1, 1, -1]).tolist()}, "right, down and ahead"),
+        ({"position": [450, -400, 350]}, "meters"),
+        ({"focal": 3.6}, "focal length of 3.6"),
+        ({"latency": 120}, "latency"),
+        ({"arm": 0}, "from the fingers"),
+        ({"fov": 60}, "fov"),
+    ],
+)
+def test_a_wrong_calibration_is_named(refusal, filmed, tmp_path, changes, cause):
+    file = calibration_file(tmp_path, CAMERA, **changes)
+    message = refusal("fit", filmed, "--out", tmp_path / "twin", "--camera-calibration", file)
+    assert cause in message.partition("Give its position")[0]
+
+
+def test_a_calibration_at_another_size_sees_the_same_things(filmed, tmp_path):
+    wide = replace(CAMERA, focal=900.0, size=(1280, 720))
+    [camera] = read_calibrations(calibration_file(tmp_path, wide, size=[1280, 720]), gt.read(filmed), 1).values()
+    point = np.array([0.1, 0.05, 0.2])
+    assert camera.project(point)[:2] / SIZE == pytest.approx(wide.project(point)[:2] / wide.size)
+
+
+def test_a_rough_calibration_is_flagged_and_can_be_refined(filmed, tmp_path):
+    recording, truth = gt.read(filmed, episodes="0:1"), gt.stand_in(SEED).camera.truth
+    turn = Rotation.from_rotvec([0.05, 0.12, 0]).as_matrix()
+    file = calibration_file(tmp_path, replace(truth, position=truth.position + 0.04, rotation=truth.rotation @ turn))
+    robot = gt.load_robot().pinned()
+    given = read_calibrations(file, recording, 1)
+    kept, refined = (locate(robot, infer_joint_map(recording), recording, given, refine, 0) for refine in (False, True))
+    assert kept.verdicts[0].doubt
+    assert not refined.verdicts[0].doubt
+    assert np.linalg.norm(refined.fixed[0][0].camera.position - truth.position) < 0.03
+
+
+def test_another_episodes_video_is_not_grounded(filmed):
+    recording = gt.read(filmed)
+    own, other = recording.episodes[:2]
+    mixed = replace(recording, episodes=(replace(own.cut(0, min(len(own), len(other))), videos=other.videos),))
+    twin = gt.fit(mixed, settings=gt.FitSettings(hold_out=0))
+    assert [row["grounded"] for row in twin.record["cameras"]] == [False]
+
+
+def test_replay_films_the_twin_without_reading_a_picture(cli, refusal, filmed, finished, tmp_path):
+    flipped = refilmed(reversed_pan(gt.read(filmed, episodes="0:1")), tmp_path / "set", lambda _, clip: 0 * clip)
+    cli("replay", flipped, "--twin", finished, "--videos", tmp_path / "videos")
+    with av.open(tmp_path / f"videos/{NAME}/episode_000000.mp4") as video:
+        drawn = np.array([frame.to_ndarray(format="rgb24") for frame in video.decode()])
+    real = read_frames(gt.read(filmed).episodes[0], NAME, None)
+    assert drawn.shape == real.shape
+    assert motion_overlap(drawn, real) > 0.7 > motion_overlap(np.roll(drawn, 16, axis=2), real)
+
+    replace(gt.Twin.load(finished), views=()).save(tmp_path / "blind")
+    assert "no grounded camera" in refusal("replay", flipped, "--twin", tmp_path / "blind", "--videos", tmp_path / "v")
+
+
+def test_automatic_exposure_brightens_a_dark_picture(studio):
+    def level(gray, metering):
+        view = View("", CAMERA, (), np.full((120, 160, 3), gray, np.uint8), metering=metering, metered_level=120.0)
+        return next(studio.clip(view, studio.qpos[None].copy(), 30, 0)).color.mean()
+
+    assert level(60, 0.0) < 80
+    assert [level(60, 1.0), level(180, 1.0)] == pytest.approx([120, 120], abs=8)
+
+
+def test_the_table_stops_a_hand_whose_states_are_only_commands(data):
+    recording = gt.read(data / "so100-video", episodes="5:10").without_cameras()
+    twin = gt.fit(recording)
+    assert twin.measured.states_are_commands
+    sent, went = (np.vstack([e.state for e in read(recording)]) for read in (twin.episodes_of, twin.performed))
+    depths = [twin.table - fingertip_heights(twin.robot.arms[0], angles) for angles in (sent, went)]
+    assert depths[0].max() > 0.005 > 0 > depths[1].max()
+    assert np.array_equal(sent[depths[0] < -0.01], went[depths[0] < -0.01])
 
 
 def test_real_footage_shows_a_wrist_camera_and_a_moved_one(data):

@@ -53,8 +53,15 @@ def run_report(
         ),
         animation=figures.animation(clip),
         outcome=clip.outcome,
+        cameras=[(row, _overlay(twin, row)) for row in twin.record.get("cameras", ())],
         footage=[(row, figures.frames(row)) for row in footage],
     )
+
+
+def _overlay(twin: Twin, row: Mapping[str, Any]) -> str | None:
+    """Of a camera that failed. The others have their footage in the report."""
+    picture = twin.overlays.get(row.get("overlay", "").removeprefix("overlays/"))
+    return figures.data_uri(picture, "png") if picture and not row["grounded"] else None
 
 
 def scene_preview(scene: Scene, clips: Mapping[int, Animation]) -> str:
