@@ -221,7 +221,7 @@ def test_a_calibration_at_another_size_sees_the_same_things(filmed, tmp_path):
 
 
 def test_a_rough_calibration_is_flagged_and_can_be_refined(filmed, tmp_path):
-    recording, truth = gt.read(filmed, episodes="0:1"), gt.stand_in(SEED).camera.truth
+    recording, truth = gt.read(filmed, episodes="0:2"), gt.stand_in(SEED).camera.truth
     turn = Rotation.from_rotvec([0.05, 0.12, 0]).as_matrix()
     file = calibration_file(tmp_path, replace(truth, position=truth.position + 0.04, rotation=truth.rotation @ turn))
     robot = gt.load_robot().pinned()
@@ -232,11 +232,12 @@ def test_a_rough_calibration_is_flagged_and_can_be_refined(filmed, tmp_path):
     assert np.linalg.norm(refined.fixed[0][0].camera.position - truth.position) < 0.03
 
 
-def test_another_episodes_video_is_not_grounded(filmed):
+def test_another_episodes_video_is_not_grounded(filmed, tmp_path):
     recording = gt.read(filmed)
-    own, other = recording.episodes[:2]
-    mixed = replace(recording, episodes=(replace(own.cut(0, min(len(own), len(other))), videos=other.videos),))
-    twin = gt.fit(mixed, settings=gt.FitSettings(hold_out=0))
+    own, other = sorted(recording.episodes[:2], key=len)
+    clip = read_frames(other, NAME, (160, 120))[: len(own)]
+    mixed = refilmed(replace(recording, episodes=(own,)), tmp_path / "set", lambda *_: clip)
+    twin = gt.fit(gt.read(mixed), settings=gt.FitSettings(hold_out=0))
     assert [row["grounded"] for row in twin.record["cameras"]] == [False]
 
 
