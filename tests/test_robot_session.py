@@ -12,9 +12,11 @@ import pytest
 from released.surface import STORED
 
 import groundtrip as gt
+from groundtrip import storage
 from groundtrip.data.formats.video import read_frames
 from groundtrip.standin.camera import NAME
 from groundtrip.standin.device import StandInDevice
+from groundtrip.workflows.deploy import trials as deployed
 from groundtrip.workflows.deploy.robots import RobotSetup
 from groundtrip.workflows.deploy.session import run_session
 from groundtrip.workflows.deploy.trials import try_on_robot
@@ -191,3 +193,33 @@ def test_a_filmed_trial_has_a_picture_for_each_command(tmp_path):
         run_session({"p": policy}, {"p": "p"}, setup, tmp_path / "t.csv", gt.Evaluation(1))
     [episode] = gt.read(tmp_path / "t-rollouts/p").episodes
     assert len(episode) == len(read_frames(episode, NAME)) == 7
+
+
+@pytest.mark.parametrize(
+    ("checkpoint", "weights"),
+    [
+        ("act/checkpoints/last/pretrained_model", "act/checkpoints/last/pretrained_model/model.safetensors"),
+        ("act/pretrained_model", "act/pretrained_model/adapter_model.safetensors"),
+        ("act", "act/adapter_model.safetensors"),
+        ("act", "base/model.safetensors"),
+    ],
+)
+def test_a_retrained_checkpoint_does_not_resume_a_session(stored, monkeypatch, capsys, checkpoint, weights):
+    def resume(trials):
+        setup = RobotSetup.of(Path("session/robot.toml"))
+        return try_on_robot(["act"], setup, Path("t.csv"), gt.Evaluation(trials), False, False)
+
+    monkeypatch.setattr(deployed, "_load_checkpoint", lambda _: lambda seen: seen["observation.state"])
+    storage.write_json(Path(checkpoint, "config.json"), {})
+    storage.write_json(Path(checkpoint, "adapter_config.json"), {"base_model_name_or_path": "base"})
+    storage.write_text(Path(weights), "first")
+    with monkeypatch.context() as first_release:
+        first_release.setattr(deployed, "identity", lambda path: path)
+        resume(1)
+    assert resume(2)["policies"]["act"]["trials"] == 2
+    assert "no hash of the weights in act" in capsys.readouterr().err
+    resume(2)
+    assert "no hash" not in capsys.readouterr().err
+    Path(weights).write_text("second")
+    with pytest.raises(gt.GroundtripError, match="other policies"):
+        resume(3)

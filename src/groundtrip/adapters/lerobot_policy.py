@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from safetensors.numpy import load_file
 
+from groundtrip import storage
 from groundtrip.adapters.checkpoint_inputs import CheckpointInputs
 from groundtrip.arrays import Array
 from groundtrip.data.episode import STATE
@@ -18,6 +19,16 @@ def checkpoint_in(folder: Path) -> Path | None:
     """The checkpoint that a folder holds: itself, a step's, or a training run's last."""
     options = (folder, folder / "pretrained_model", folder / "checkpoints" / "last" / "pretrained_model")
     return next((option for option in options if (option / "config.json").is_file()), None)
+
+
+def weight_files(checkpoint: Path) -> list[Path]:
+    """Those of a LoRA checkpoint include the weights of the model that it adapts, if that is a local folder."""
+    files = sorted([*checkpoint.glob("model*.safetensors"), *checkpoint.glob("adapter_model.*")])
+    adapter = checkpoint / "adapter_config.json"
+    base = storage.read_json(adapter).get("base_model_name_or_path") if adapter.is_file() else None
+    if base and isinstance(base, str):
+        files += sorted(Path(base).glob("model*.safetensors"))
+    return files
 
 
 class Checkpoint:

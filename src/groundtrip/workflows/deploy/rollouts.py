@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from groundtrip import storage
+from groundtrip.adapters.lerobot_policy import checkpoint_in, weight_files
 from groundtrip.data.episode import Episode, Recording
 from groundtrip.data.formats.lerobot.writer import EpisodeWithVideo, write_lerobot
 from groundtrip.errors import GroundtripError
@@ -42,7 +43,16 @@ def identity(policy: str) -> str:
     weights = (
         Path(policy) / name for name in ("weights.safetensors", "policy/weights.safetensors", "model.safetensors")
     )
-    return next((f"sha256:{found}" for found in map(storage.digest, weights) if found), policy.rpartition("@")[2])
+    if found := next(filter(None, map(storage.digest, weights)), None):
+        return f"sha256:{found}"
+    checkpoint = checkpoint_in(Path(policy))
+    if checkpoint and (files := weight_files(checkpoint)):
+        return f"checkpoint:{storage.key_of([storage.digest(file) for file in files])}"
+    return without_password(policy)
+
+
+def without_password(policy: str) -> str:
+    return policy.rpartition("@")[2]
 
 
 def save_rollouts(

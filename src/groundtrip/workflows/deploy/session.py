@@ -64,8 +64,12 @@ def run_session(
     out: Path,
     settings: Evaluation,
     stop_early: bool = False,
+    paths: Mapping[str, str] | None = None,
 ) -> dict[str, Any]:
-    """`identities` tell each policy from any other, so that a session cannot be resumed with different ones."""
+    """`identities` tell each policy from any other, so that a session cannot be resumed with different ones.
+
+    Sessions of the first release know some checkpoints only by their `paths`.
+    """
     rig = setup.rig
     folder = journal_of(out)
     budget = settings.trials if stop_early else None
@@ -81,8 +85,8 @@ def run_session(
         [dict(sorted(identities.items())), scenarios[0], settings.spread, budget, rig.evidence, setup.seconds]
     )
     with storage.locked(folder, "session") as manifest:
-        if (rows := stored_rows(folder)) and manifest.get("plan") != plan:
-            raise GroundtripError(f"{folder} holds trials of other policies or settings. Choose another --out.")
+        if rows := stored_rows(folder):
+            _check_same_plan(folder, manifest.get("plan"), plan, paths or {}, setup)
         _check_nothing_is_lost(rows, trials, out, datasets)
         redone = manifest.get("redone", 0)
         storage.write_manifest(folder, "session", plan=plan, redone=redone)
@@ -116,6 +120,20 @@ def run_session(
         "redone": redone,
         "timing": timing,
     }
+
+
+def _check_same_plan(folder: Path, stored: Any, plan: list[Any], paths: Mapping[str, str], setup: RobotSetup) -> None:
+    """A checkpoint that the session knows only by its path is taken on trust, once: its hash is stored next."""
+    identities, *settings = plan
+    known = stored[0] if isinstance(stored, list) and stored and isinstance(stored[0], dict) else {}
+    unhashed = {name: path for name, path in paths.items() if known.get(name) == path != identities[name]}
+    if stored != [identities | unhashed, *settings]:
+        raise GroundtripError(f"{folder} holds trials of other policies or settings. Choose another --out.")
+    for path in unhashed.values():
+        setup.console.say(
+            f"Warning: {folder} holds no hash of the weights in {path}. "
+            "If they have changed since its first trial, stop and choose another --out."
+        )
 
 
 def _in_random_order(names: Sequence[str], scenarios: Sequence[Scenario], seed: int) -> list[PlannedTrial]:

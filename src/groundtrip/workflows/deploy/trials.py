@@ -19,7 +19,7 @@ from groundtrip.sim.task import with_defaults
 from groundtrip.sim.twin_rig import TwinRig
 from groundtrip.workflows.deploy.journal import journal_of
 from groundtrip.workflows.deploy.robots import RobotSetup
-from groundtrip.workflows.deploy.rollouts import identity, rollout_folders, save_rollouts
+from groundtrip.workflows.deploy.rollouts import identity, rollout_folders, save_rollouts, without_password
 from groundtrip.workflows.deploy.session import dry_run, run_session
 from groundtrip.workflows.rigs import rig_named
 
@@ -61,7 +61,8 @@ def try_on_robot(
         if out is None:
             raise GroundtripError("Trials on a robot are saved as they are made. Pass --out FILE.csv.")
         identities = {name: identity(text) for name, text in zip(policies, given, strict=True)}
-        return run_session(policies, identities, setup, out, settings, stop_early)
+        paths = {name: without_password(text) for name, text in zip(policies, given, strict=True)}
+        return run_session(policies, identities, setup, out, settings, stop_early, paths)
 
 
 @contextmanager
