@@ -156,17 +156,18 @@ def excite(
 ) -> None:
     """Write a short trajectory, within the demonstrated range and speed, that measures the weak parameters."""
     from groundtrip import Twin
-    from groundtrip.world.excite import MARKER, excite
+    from groundtrip.world.excite import check_log_replaceable, excite
 
     storage.check_apart(out, dataset)
-    storage.check_file(out, MARKER)
+    check_log_replaceable(out)
     with working(1):
         excitation = excite(reading.read(dataset), Twin.load(twin), seconds=seconds, seed=seed)
     if on:
         from groundtrip.workflows.deploy.robots import RobotSetup, played
 
-        excitation = played(excitation, RobotSetup.of(on), dry_run)
-    excitation.save(out)
+        excitation = played(excitation, RobotSetup.of(on), out, dry_run)
+    else:
+        excitation.save(out)
     show(excitation.summary(), json, text.excite)
 
 

@@ -1,6 +1,7 @@
 """Design a short trajectory that measures what the recordings left weak."""
 
 import csv
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -45,6 +46,7 @@ class Excitation:
 
     def save(self, path: Path | str) -> None:
         """A CSV log. With the measured positions as `pos.*` columns, `fit` reads it."""
+        check_log_replaceable(Path(path))
         with storage.new_file(Path(path), MARKER) as staged, staged.open("w", newline="", encoding="utf-8") as file:
             sheet = csv.writer(file)
             parts = {"cmd": self.commands} | ({} if self.states is None else {"pos": self.states})
@@ -52,6 +54,16 @@ class Excitation:
             sheet.writerows(
                 [k, round(k / self.fps, 6), *row] for k, row in enumerate(np.hstack(list(parts.values())).tolist())
             )
+
+
+def check_log_replaceable(path: Path) -> None:
+    """Only a file of commands that were never played may be replaced."""
+    storage.check_file(path, MARKER)
+    if path.is_file() and re.search(rb'[,;\t|]"?pos\.', path.read_bytes()):
+        raise GroundtripError(
+            f"{path} holds positions that were measured on a robot, which cannot be made again. "
+            "Choose another --out, or move that file."
+        )
 
 
 class _Envelope:

@@ -140,17 +140,25 @@ def _device(file: RobotFile) -> Device:
     return StandInDevice(REHEARSALS[file.robot["type"]](seed), camera)
 
 
-def played(excitation: Excitation, setup: RobotSetup, dry_run: bool) -> Excitation:
-    """The commands as they were sent, with the positions that were measured."""
+def played(excitation: Excitation, setup: RobotSetup, out: Path, dry_run: bool) -> Excitation:
+    """The commands as they were sent, with the positions that were measured.
+
+    They are saved to `out` before the arm returns to rest, since that can fail. A dry run saves only the commands.
+    """
     rig = setup.rig
     if excitation.names != rig.joint_map.names:
         raise GroundtripError("The robot's file names a run of another robot. Pass that run's twin.")
     commands = rig.joint_map.to_sim(excitation.commands)
     with setup.connected(None):
         if dry_run:
+            excitation.save(out)
             return excitation
         setup.warn()
         [playback] = play_back(rig, [Scenario(commands[0], ())], [commands])
         sent = rig.joint_map.to_robot(np.array(rig.sent))
         states = rig.joint_map.to_robot(playback.episode.state)
-        return replace(excitation, commands=sent, states=states)
+        measured = replace(excitation, commands=sent, states=states)
+        with uninterrupted():
+            measured.save(out)
+        setup.console.say(f"The log is saved in {out}. The arm returns to rest.")
+        return measured
