@@ -33,13 +33,14 @@ def test_a_study_keeps_its_cells(cli, tmp_path):
 def test_a_grounded_cell_has_a_fitted_twin_and_a_hopeless_cell_is_left_out(stored, monkeypatch):
     generate = lab.generate_demos
 
-    def hopeless_for_the_planner(*arguments):
-        if "planner" in arguments:
+    def hopeless_for_the_grounded_planner(recording, twin, *arguments):
+        if twin.measured.servos_fitted and "planner" in arguments:
             raise gt.GroundtripError("No attempt succeeded.")
-        return generate(*arguments)
+        return generate(recording, twin, *arguments)
 
-    monkeypatch.setattr(lab, "generate_demos", hopeless_for_the_planner)
+    monkeypatch.setattr(lab, "generate_demos", hopeless_for_the_grounded_planner)
     settings = replace(gt.Study().with_file(stored / "study.toml"), conditions=("ungrounded", "world", "both"))
+    of_the_first_release = set(stored.glob("study/world-0/*"))
     summary = gt.study("study", settings)
     assert list(summary["conditions"]) == ["ungrounded", "both"]
     assert summary["left_out"] == [
@@ -47,9 +48,11 @@ def test_a_grounded_cell_has_a_fitted_twin_and_a_hopeless_cell_is_left_out(store
     ]
     assert "No attempt succeeded" in (stored / "study/report.html").read_text()
     assert summary["worlds"]["0"]["generated"]["both"]["kept"] == 2
+    assert summary["worlds"]["0"]["generated"]["ungrounded"]["kept"] == 2
 
-    [demos] = map(gt.read, stored.glob("study/world-0/real-*"))
-    twins = [gt.Twin.load(folder) for folder in stored.glob("study/world-0/twin-*/twin")]
+    made = [folder for folder in stored.glob("study/world-0/*") if folder not in of_the_first_release]
+    [demos] = [gt.read(folder) for folder in made if folder.match("real-*")]
+    twins = [gt.Twin.load(folder / "twin") for folder in made if folder.match("twin-*")]
     errors = {
         twin.measured.servos_fitted: gt.replay(demos.only_episodes([0]), twin).summary()["rmse_deg"] for twin in twins
     }
