@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -28,15 +29,20 @@ def test_an_old_mujoco_is_named_at_the_start(tmp_path, monkeypatch, refusal, cli
 
 @pytest.mark.skipif(sys.platform != "linux", reason="Only Linux has these scheduling policies.")
 def test_av1_takes_no_real_time_priority():
-    policies = set()
+    def threads():
+        return {int(task.name) for task in Path("/proc/self/task").iterdir()}
 
     def pictures():
         yield from np.zeros((3, 64, 64, 3), np.uint8)
-        policies.update(os.sched_getscheduler(int(thread)) for thread in os.listdir("/proc/self/task"))  # noqa: PTH208
+        encoder_policies.update(map(os.sched_getscheduler, threads() - other_threads))
 
+    encoder_policies = set()
+    other_threads = threads()
     before = os.sched_getscheduler(0)
     encode(pictures(), 30, "av1")
-    assert policies == {before} == {os.sched_getscheduler(0)}
+    assert encoder_policies
+    assert not encoder_policies & {os.SCHED_FIFO, os.SCHED_RR}
+    assert os.sched_getscheduler(0) == before
 
 
 def test_a_policy_leaves_torchs_threads_as_they_were():
