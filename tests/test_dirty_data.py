@@ -1,5 +1,6 @@
 import http.server
 import json
+import re
 import shutil
 import threading
 from dataclasses import replace
@@ -168,9 +169,10 @@ def filmed(tmp_path):
 
 def test_video_offsets_are_followed_and_checked(filmed):
     assert read_frames(filmed(10, 100).episodes[1], CAMERA, None, [5]).mean() == pytest.approx(30, abs=2)
-    for span, fault in (((10, 100), None), ((20, 110), "pass the end"), ((0, 96), "drift")):
+    faults = {(10, 100): None, (20, 110): "episode 1, .* too short.* pass the end", (0, 96): r"\[1\].* drift"}
+    for span, fault in faults.items():
         found = [f["message"] for f in gt.inspect(filmed(*span))["findings"] if f["code"] == "video_offsets"]
-        assert [fault in message and "[1]" in message for message in found] == ([True] if fault else [])
+        assert [bool(re.search(fault, message)) for message in found] == ([True] if fault else [])
 
 
 @pytest.mark.parametrize(

@@ -84,8 +84,10 @@ def _header_faults(recording: Recording, camera: str) -> dict[int, str]:
         spare_frames = (min(clip.stop, header.seconds) - clip.start) * clip.fps - len(episode)
         allowed = 1.5 if clip.stop < np.inf else 3.5
         frames_to_others = (np.array(starts[clip.path]) - clip.start) * clip.fps
-        if clip.start < 0 or clip.start + (len(episode) - 1) / clip.fps > header.seconds:
-            faults[episode.index] = "pass the end of their file"
+        if clip.start < 0:
+            faults[episode.index] = "begin before their file does"
+        elif clip.start + (len(episode) - 1) / clip.fps > header.seconds:
+            faults[episode.index] = "is too short: the episode's rows pass the end of its file"
         elif spare_frames < -allowed:
             faults[episode.index] = "are shorter than their rows, so their offsets drift"
         elif ((frames_to_others > 0.5) & (frames_to_others < len(episode) - 0.5)).any():
