@@ -310,6 +310,13 @@ def test_run_names_a_mistake_before_it_fits(refusal, dataset, task_file, tmp_pat
     assert not (tmp_path / "run" / "twin").exists()
 
 
+def test_generate_refuses_another_rate_than_the_twins(cli, refusal, so101, tmp_path):
+    so101.save(tmp_path / "twin")
+    flags = ["--twin", tmp_path / "twin", "--task", EXAMPLES / "so101" / "push.toml", "--out", tmp_path / "sim"]
+    assert "takes 30 commands a second" in refusal("generate", *flags, "--fps", 15)
+    assert cli("generate", *flags, "--fps", 30, "--count", 1, "--budget", 3)["kept"] == 1
+
+
 def test_generate_says_what_it_lacks(refusal, tmp_path):
     (empty := tmp_path / "empty.toml").touch()
     assert "version = 2" in refusal("generate", "--robot", "so101", "--task", empty, "--out", tmp_path / "sim")

@@ -1,5 +1,6 @@
 """Commands that make demos, and train and examine policies."""
 
+import math
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -85,7 +86,13 @@ def _twin_for_generating(
     if sum(choice is not None for choice in (twin, robot, model)) != 1:
         raise GroundtripError("Pass one of --twin FOLDER, --robot NAME and --model FILE.")
     if twin:
-        return Twin.load(twin)
+        loaded = Twin.load(twin)
+        if recording is None and fps is not None and not math.isclose(fps, loaded.fps, rel_tol=1e-3):
+            raise GroundtripError(
+                f"--fps is {fps:g}, but {twin} takes {loaded.fps:g} commands a second. "
+                "Leave out --fps, or pass --robot or --model in place of --twin."
+            )
+        return loaded
     if recording:
         return ungrounded(recording, robot_of(recording, model, name=robot))
     return stock_twin(stock_robot(robot, model), 30.0 if fps is None else fps)
