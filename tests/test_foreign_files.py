@@ -263,6 +263,24 @@ def test_a_blank_cell_and_a_stray_file_lose_nothing_of_a_folder_of_logs(tmp_path
     assert "notes.csv" in messages(read.findings, "stray_file")
 
 
+@pytest.mark.parametrize(
+    ("lines", "code", "episodes"),
+    [
+        ([], "stray_file", 1),
+        ([*LINES[:30], LINES[31], LINES[30], *LINES[32:]], "rows_sorted", 2),
+        ([*LINES, *LINES[:40]], "damaged_file", 1),
+    ],
+)
+def test_an_empty_or_disordered_log_is_named_and_loses_no_other(tmp_path, lines, code, episodes):
+    (tmp_path / "run1.csv").write_text("\n".join([HEADER, *lines]))
+    (tmp_path / "run2.csv").write_text("\n".join([HEADER, *LINES]))
+    read = gt.read(tmp_path)
+    assert "run1.csv" in messages(read.findings, code)
+    assert len(read.episodes) == episodes
+    assert np.hstack([read.episodes[0].action, read.episodes[0].state]) == pytest.approx(TABLE[:, 1:], abs=1e-5)
+    assert read.episodes[0].extras["volts"].mean() == 12
+
+
 @pytest.mark.parametrize("column", [0, 1, 3])
 @pytest.mark.parametrize("blank", ["", "None", "#DIV/0!"])
 def test_one_cell_of_a_log_without_a_number_is_bridged_and_named(tmp_path, column, blank):

@@ -220,6 +220,18 @@ def test_a_reading_that_leaps_within_its_range_is_filled_in(store):
     assert same_values(gt.read(store(changed(demos(), [3], state=leap))), demos(), tolerance=0.5)
 
 
+def test_a_command_spike_is_filled_in_unless_the_joint_jolts(store):
+    spike = in_column(1, lambda values: values + 120 * in_frames(50, 1))
+    unsent = gt.read(store(changed(demos(), [3], action=spike)))
+    assert same_values(unsent, demos(), tolerance=1.5)
+    assert "episode 3 " in messages(unsent.findings, "glitches_filled")
+
+    jolted = changed(demos(), [3], action=spike, state=in_column(1, lambda values: values + 5 * in_frames(52, 2)))
+    sent = gt.read(store(jolted))
+    assert same_values(sent, jolted)
+    assert f"{NAMES[1]} in episode 3 " in messages(sent.findings, "command_spikes")
+
+
 def in_frames(first, count):
     return np.isin(np.arange(FRAMES), range(first, first + count))
 

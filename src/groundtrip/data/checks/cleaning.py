@@ -4,7 +4,7 @@ from groundtrip.data import names as naming
 from groundtrip.data.checks.commands import in_one_order, in_one_unit, with_commands_recognized
 from groundtrip.data.checks.copies import copy_findings
 from groundtrip.data.checks.following import following_findings, leading_findings, without_odd_episodes
-from groundtrip.data.checks.glitches import without_blanks, without_leaps
+from groundtrip.data.checks.glitches import without_blanks, without_command_spikes, without_leaps
 from groundtrip.data.checks.joint_units import with_joint_units
 from groundtrip.data.checks.sessions import in_one_session_unit, with_sessions_named
 from groundtrip.data.checks.wraps import unwrapped
@@ -37,6 +37,7 @@ def checked(recording: Recording) -> Recording:
     recording = with_commands_recognized(with_sessions_named(recording))
     if refusals(recording):
         return recording
+    recording = without_command_spikes(recording)
     return recording.noting(*following_findings(recording), *leading_findings(recording), *copy_findings(recording))
 
 

@@ -7,12 +7,14 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from groundtrip.arrays import Array
-from groundtrip.data.checks.signals import NOT_A_READING, arm_columns, longest_run, pooled
+from groundtrip.data.checks.signals import NOT_A_READING, arm_columns, degrees_per_unit, longest_run, pooled
 from groundtrip.data.checks.wraps import between_readings
 from groundtrip.data.episode import OBJECTS, Episode, EpisodeFinding, Recording, UnusableRecording, episodes_text
 
 LONGEST_FILL = 3  # Frames. Across more, the motion is not known.
 MOST_FILLED = 0.05  # Of a channel's frames in one episode.
+SPIKE_DEG = 45.0
+RESPONSE_S = 0.3  # A joint that was sent a spike jolts within this time.
 Masks = tuple[Array, Array]  # The bad cells of an episode's action, and of its state.
 
 
@@ -48,6 +50,46 @@ def without_leaps(recording: Recording) -> Recording:
         return np.zeros(episode.action.shape, bool), leaping
 
     return _mended(recording, leaps, "leap away and back") if least.all() else recording
+
+
+def without_command_spikes(recording: Recording) -> Recording:
+    """Fill in position commands that leap away and back, unless the joint's jolt shows that they were really sent."""
+    arm = arm_columns(recording)
+    least = np.full(len(recording.names), np.inf)
+    least[arm] = SPIKE_DEG / degrees_per_unit(recording)[arm]
+
+    def spikes(episode: Episode) -> Array:
+        return _leaps(episode.action, least, 2)
+
+    def unsent(episode: Episode) -> Masks:
+        cells = spikes(episode)
+        for column in np.flatnonzero(cells.any(axis=0)):
+            lone = cells[:, column].sum() <= LONGEST_FILL
+            cells[:, column] &= lone and not _jolts(episode.state[:, column], cells[:, column], recording.fps)
+        return cells, np.zeros(episode.state.shape, bool)
+
+    recording = _mended(recording, unsent, "are commands that leap away and back")
+    spiked = {episode.index: columns for episode in recording.episodes if (columns := spikes(episode).any(0)).any()}
+    if not spiked:
+        return recording
+    joints = ", ".join(recording.names[column] for column in np.flatnonzero(np.any(list(spiked.values()), axis=0)))
+    remedy = f"{recording.flag_without(spiked)} leaves them out"
+    if len(spiked) == len(recording.episodes):
+        remedy = "check what sent them"
+    message = (
+        f"Commands of {joints} in {episodes_text(spiked)} leap by more than {SPIKE_DEG:g}° and are back within two "
+        f"frames. They seem to have reached the robot, so they are kept. If they were not meant, {remedy}."
+    )
+    return recording.noting(EpisodeFinding("command_spikes", "warning", message, tuple(spiked)))
+
+
+def _jolts(positions: Array, spikes: Array, fps: float) -> bool:
+    """Whether a joint accelerates far harder just after the spikes than at other times. Both arrays are (T,)."""
+    accelerations = np.abs(np.diff(positions, 2, prepend=positions[0], append=positions[-1]))
+    just_after = np.convolve(spikes, np.ones(2 + round(RESPONSE_S * fps)))[: len(spikes)] > 0
+    if just_after.all():
+        return True
+    return bool(accelerations[just_after].max() > 2 * np.quantile(accelerations[~just_after], 0.98))
 
 
 def _leaps(values: Array, least: Array | float, frames: int) -> Array:

@@ -20,6 +20,7 @@ from groundtrip.errors import GroundtripError
 
 CLOCKS = ("t", "time", "timestamp", "stamp", "seconds", "sec", "time_s", "t_s")
 CLOCK_UNITS = {"_ms": 1e-3, "_us": 1e-6, "_ns": 1e-9}
+MOST_DISPLACED = 3  # Rows. Further than this, a clock that goes back has more likely been restarted.
 EPISODES = ("episode", "episode_index", "run", "trial", "toss")
 STATES = (
     "pos",
@@ -83,6 +84,7 @@ def read_log(path: Path, columns: Columns, fps: float | None, mapping: ChannelMa
     extra_names = _extra_columns(logs[0][0], layout, columns.time)
 
     takes, extras = [], []
+    stalled: list[Finding] = []
     for table, pairings in logs:
         pairing = next(filter(layout.fits, pairings))
         action = _matrix(table, [pairing.commands[name] for name in action_names])
@@ -99,9 +101,18 @@ def read_log(path: Path, columns: Columns, fps: float | None, mapping: ChannelMa
             findings.append(Finding("rows_left_out", "warning", message))
         is_used = ~(repeats | untimed)
         for rows in episode_rows(table):
-            rows = rows[is_used[rows]]
+            logged = rows[is_used[rows]]
+            rows = _in_time_order(logged, clock)
+            if fault := _stalled_clock(table, rows, clock):
+                stalled.append(fault)
+                continue
+            if displaced := np.count_nonzero(rows != logged):
+                message = f"{displaced} rows of {table.path} are out of order, and were sorted by their time."
+                findings.append(Finding("rows_sorted", "warning", message))
             takes.append(Take(clock[rows], action[rows], state[rows]))
             extras.append({name: values[rows] for name, values in others.items()})
+    if stalled and not takes:
+        raise GroundtripError(stalled[0].message)
     if not takes:
         raise GroundtripError(f"{path} holds no rows of a log. Pass a LeRobot dataset, or CSV or parquet logs.")
 
@@ -123,7 +134,7 @@ def read_log(path: Path, columns: Columns, fps: float | None, mapping: ChannelMa
         "log",
         action_names=tuple(action_names),
         extra_names={name: [name] for name in extra_names},
-        findings=(Finding("columns", "info", message), *findings, *about_clocks),
+        findings=(Finding("columns", "info", message), *findings, *stalled, *about_clocks),
         command=layout.command,
     )
 
@@ -142,7 +153,12 @@ def _tables(path: Path) -> tuple[list[Table], list[Finding]]:
             findings.append(Finding("damaged_file", "error", str(error)))
     if not tables:
         raise GroundtripError(findings[0].message)
-    return tables, findings
+    if not any(table.rows for table in tables):
+        return tables, findings
+    for table in tables:
+        if not table.rows:
+            findings.append(Finding("stray_file", "warning", f"{table.path} is left out: it has a header and no rows."))
+    return [table for table in tables if table.rows], findings
 
 
 def _unpaired(path: Path, tables: Sequence[Table], fps: float | None) -> UnusableRecording:
@@ -174,6 +190,25 @@ def _extra(table: Table, name: str) -> Array:
 def _repeated_rows(clock: Array, action: Array, state: Array) -> Array:
     rows = np.column_stack([clock, action, state])
     return np.append(False, (rows[1:] == rows[:-1]).all(axis=1))[: len(clock)]
+
+
+def _in_time_order(rows: Array, clock: Array) -> Array:
+    """Sorted by their time, if none then moves far. Otherwise as they are."""
+    order = np.argsort(clock[rows], kind="stable")
+    displacement = np.abs(order - np.arange(len(rows))).max(initial=0)
+    return rows[order] if displacement <= MOST_DISPLACED else rows
+
+
+def _stalled_clock(table: Table, rows: Array, clock: Array) -> Finding | None:
+    stalls = np.flatnonzero(np.diff(clock[rows]) <= 0)
+    if not stalls.size:
+        return None
+    before, after = rows[stalls[0] : stalls[0] + 2]
+    message = (
+        f"The clock of {table.path} does not advance after {clock[before]:g}, at its data row {after + 1}, so that "
+        "episode cannot be read. Sort the rows, pass the rate as --fps, or tell runs apart with an 'episode' column."
+    )
+    return Finding("damaged_file", "error", message)
 
 
 def episode_rows(table: Table) -> list[Array]:
