@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+import mujoco
 import numpy as np
 import pytest
 
@@ -104,3 +105,14 @@ def test_the_manuals_sensor_and_policy_work_together(monkeypatch):
     gaps = result.episode.extras["observation.opening"][:, 0]
     assert gaps[0] > 0.02
     assert gaps[-1] == pytest.approx(0.01, abs=0.003)
+
+
+def test_generated_demos_hold_the_models_sensors(cli, tmp_path):
+    spec = gt.stock_twin("so101").robot.scene(30, None)
+    spec.add_sensor(name="gyro", type=mujoco.mjtSensor.mjSENS_GYRO, objtype=mujoco.mjtObj.mjOBJ_SITE, objname="tool")
+    (tmp_path / "arm.xml").write_text(spec.to_xml())
+    flags = ["--task", EXAMPLES / "tasks" / "so101" / "stack.toml", "--count", 1, "--budget", 4]
+    cli("generate", "--model", tmp_path / "arm.xml", *flags, "--out", tmp_path / "sim")
+    sim = gt.read(tmp_path / "sim")
+    assert list(sim.extra_names["observation.gyro"]) == ["x", "y", "z"]
+    assert np.abs(sim.episodes[0].extras["observation.gyro"]).max() > 0.1

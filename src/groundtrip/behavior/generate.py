@@ -19,7 +19,7 @@ from groundtrip.behavior.plan import Behavior
 from groundtrip.behavior.tally import Tally
 from groundtrip.behavior.videos import Videos, filmed
 from groundtrip.counts import check_count
-from groundtrip.data.episode import OBJECTS, UNAWARE, Episode, Recording
+from groundtrip.data.episode import STATE, UNAWARE, Episode, Recording
 from groundtrip.data.formats.lerobot.writer import Version, write_lerobot
 from groundtrip.errors import GroundtripError
 from groundtrip.parallel import batches, ordered
@@ -160,7 +160,7 @@ def generate(
         if not tally.kept:
             raise _hopeless(tally, Path(out), rig, preview)
 
-    names = {key: list(rig.channels[key]) for key in rig.channels if key == OBJECTS or key.startswith("label.")}
+    names = {key: list(columns) for key, columns in rig.channels.items() if key != STATE and key not in twin.cameras}
     names |= {UNAWARE: ["unaware"]} if settings.recovery else {}
     like = replace(like, names=twin.joint_map.names, units=twin.joint_map.units, origin="twin", filmed=twin.cameras)
     episodes = ordered(partial(filmed, rig, videos), kept(), executor) if twin.views else (e for _, e in kept())
