@@ -165,7 +165,7 @@ def scenes():
     show("franka-scenes: the slowest fit over 2 minutes a camera", slowest / 360, most=1, beside=f"{slowest:.0f} s")
 
 
-def _grounded_with_wrong_videos(case):
+def _with_wrong_videos(case):
     """Each episode gets the next one's videos. Only the first `count` are fitted."""
     name, episodes, count = case
     recording = gt.read(data(name), episodes=episodes)
@@ -173,7 +173,7 @@ def _grounded_with_wrong_videos(case):
     swapped = [replace(own.cut(0, min(len(own), len(other))), videos=other.videos) for own, other in pairs]
     robot = gt.load_robot(recording.names, panda()) if "franka" in name else None
     twin = gt.fit(replace(recording, episodes=tuple(swapped)), robot, QUICK_FIT)
-    return [row["grounded"] for row in twin.record["cameras"]]
+    return twin.record["cameras"]
 
 
 def mismatched():
@@ -181,9 +181,10 @@ def mismatched():
     cases += [("franka-tabletop", "0:3", 3), ("franka-tabletop", "11:13", 2), ("franka-tabletop", "5:7", 1)]
     cases += [("franka-scenes", "1:3", 1), ("franka-scenes", "3:5", 1)]
     with pool(None) as executor:
-        verdicts = list(ordered(_grounded_with_wrong_videos, cases, executor))
-    beside = f"of {sum(map(len, verdicts))}: {verdicts}"
-    show("cameras grounded from other episodes' videos", sum(map(sum, verdicts)), most=0, beside=beside)
+        rows = [row for rows in ordered(_with_wrong_videos, cases, executor) for row in rows]
+    best = {kind: max(row.get("explained") or -1 for row in rows if row["kind"] == kind) for kind in ("fixed", "wrist")}
+    grounded, beside = sum(row["grounded"] for row in rows), f"of {len(rows)}; most explained: {best}"
+    show("cameras grounded from other episodes' videos", grounded, most=0, beside=beside)
 
 
 def _on_the_stand_in(seed):

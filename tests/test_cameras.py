@@ -203,7 +203,7 @@ def test_a_camera_that_never_shows_the_arm_is_ungrounded_even_if_calibrated(cli,
         ({"position": [450, -400, 350]}, "meters"),
         ({"focal": 3.6}, "focal length of 3.6"),
         ({"latency": 120}, "latency"),
-        ({"arm": 0}, "from the fingers"),
+        ({"arm": 1}, "arm counts from 0"),
         ({"fov": 60}, "fov"),
     ],
 )

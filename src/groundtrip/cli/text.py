@@ -132,11 +132,16 @@ def sensitivity(result: Result) -> Lines:
 
 def replay(result: Result) -> Lines:
     yield f"Error over {result['episodes']} episodes: {result['rmse_deg']:.2f}°"
-    yield f"The 90% band, ±{result['half_width_deg']:.2f}° on average, covers {result['coverage']:.0%} of samples."
+    if result["half_width_deg"]:
+        yield f"The 90% band, ±{result['half_width_deg']:.2f}° on average, covers {result['coverage']:.0%} of samples."
+    else:
+        yield "The twin's servos were not fitted, so that is the stock model's error, and there is no band."
     if result["seen_by_fit"]:
         yield f"The fit saw {result['seen_by_fit']} of these episodes, so this is not a held-out score."
     if videos := result.get("videos"):
         yield f"Videos of the twin through {', '.join(videos['cameras'])} are in {videos['folder']}"
+        if videos["ungrounded"]:
+            yield f"  not grounded, and so not filmed: {', '.join(videos['ungrounded'])}"
 
 
 def reconstruct(result: Result) -> Lines:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import accumulate
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -21,6 +22,9 @@ from groundtrip.sim.twin import Twin
 from groundtrip.tasks.carry.pick_place import MAX_SLOTS
 
 JAW_S = 0.25  # About how long a jaw takes to close or open.
+# Where states are commands, a camera's latency includes the arm's lag. The light jaw starts this much sooner,
+JAW_LEAD_S = 0.1
+JAW_SPEED = 4.0  # and turns at a hobby servo's top speed, in radians a second.
 GRAVITY = 9.81
 _ANY_ITEM = Item(*np.ones((3, 3)))  # A rig is built with room for one item at least.
 
@@ -60,12 +64,16 @@ def _seen_path(twin: Twin, episode: Episode, carry: Carry, standing: Array, held
     tools, axes = twin.robot.arms[carry.item.arm].poses(episode.state)
     frames = np.arange(len(episode))
     in_hand = (held - tools[carry.grasp]) @ axes[carry.grasp]
-    carried = (tools + axes @ in_hand)[np.clip(frames, carry.grasp, carry.release)]
-    pushed = ease((frames - carry.grasp) / (JAW_S * twin.fps) + 1)[:, None]
+    closed, release = carry.grasp, carry.release
+    if twin.measured.states_are_commands:
+        closed += round((JAW_S - JAW_LEAD_S) * twin.fps)
+        release = max(release - round(JAW_LEAD_S * twin.fps), carry.grasp)
+    carried = (tools + axes @ in_hand)[np.clip(frames, carry.grasp, release)]
+    pushed = ease((frames - closed) / (JAW_S * twin.fps) + 1)[:, None]
     path = carried + (1 - pushed) * (standing - held)
 
     drop = max(path[-1, 2] - carry.item.goal[2], 0.01)
-    falling_s = np.maximum(frames - carry.release, 0) / twin.fps
+    falling_s = np.maximum(frames - release, 0) / twin.fps
     fallen = np.minimum(GRAVITY / 2 * falling_s**2 / drop, 1)[:, None]
     return np.asarray(path + fallen * (carry.item.goal - path))
 
@@ -78,7 +86,15 @@ def with_jaws_stopped(twin: Twin, episode: Episode, demo: Demo) -> Array:
         moving = round(JAW_S * twin.fps)
         jaw = angles[max(carry.grasp - moving, 0) : carry.release + moving + 1, arm.gripper]
         jaw[:] = np.maximum(jaw, arm.angle(carry.item.size[1]))
+    for arm in twin.robot.arms if twin.measured.states_are_commands else ():
+        angles[:, arm.gripper] = _followed(angles[:, arm.gripper], twin.fps)
     return angles
+
+
+def _followed(commands: Array, fps: float) -> Array:
+    ahead = commands[np.minimum(np.arange(len(commands)) + round(JAW_LEAD_S * fps), len(commands) - 1)]
+    step = JAW_SPEED / fps
+    return np.array(list(accumulate(ahead, lambda angle, goal: min(max(goal, angle - step), angle + step))))
 
 
 def demos_to_pose(twin: Twin, episodes: Sequence[Episode]) -> dict[int, Demo]:

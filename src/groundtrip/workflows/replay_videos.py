@@ -35,7 +35,8 @@ def replay_videos(recording: Recording, twin: Twin, out: Path, executor: Executo
                 (folder / f"episode_{episode.index:06d}.mp4").write_bytes(video)
             progress.advance("Filming the twin", number + 1, len(episodes))
         manifest["cameras"] = list(twin.cameras)
-    return {"folder": str(out), "cameras": list(twin.cameras), "episodes": len(episodes)}
+    ungrounded = [camera for camera in recording.filmed if camera not in twin.cameras]
+    return {"folder": str(out), "cameras": list(twin.cameras), "ungrounded": ungrounded, "episodes": len(episodes)}
 
 
 def _film(work: tuple[Twin, Episode, Demo | None]) -> dict[str, bytes]:

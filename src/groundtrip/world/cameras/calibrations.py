@@ -11,7 +11,7 @@ from groundtrip import storage
 from groundtrip.data.episode import Recording
 from groundtrip.errors import GroundtripError
 from groundtrip.sim.render.camera import Camera
-from groundtrip.world.cameras.impossible import impossible_lens, impossible_mount
+from groundtrip.world.cameras.impossible import impossible_lens
 
 FARTHEST = 30.0  # Meters. A position past this is in other units.
 ROUNDING = 0.02  # By how much a typed rotation's entries may be off.
@@ -30,7 +30,7 @@ def read_calibrations(path: Path | None, recording: Recording, arms: int) -> dic
         except ValueError as error:
             raise GroundtripError(
                 f"{path} does not describe {key}: {error}. Give its position in meters, its 3x3 rotation and its focal "
-                "length in pixels, and if you like size, distortion, fisheye, stretch, latency in seconds and arm."
+                "length in pixels. Optional are size, distortion (k1 alone), fisheye, stretch, latency and arm."
             ) from error
     return cameras
 
@@ -53,6 +53,6 @@ def _camera(values: Any, size: tuple[int, int], arms: int) -> Camera:
     squeeze = size[1] * camera.size[0] / (size[0] * camera.size[1])
     exact = Rotation.from_matrix(rotation).as_matrix()
     camera = replace(camera.resized(size), position=position, rotation=exact, stretch=camera.stretch * squeeze)
-    fault = impossible_lens(camera) if camera.arm is None else impossible_mount(camera)
+    fault = impossible_lens(camera)
     storage.require(not fault, str(fault))
     return camera

@@ -74,7 +74,7 @@ def camera_findings(verdicts: Sequence[Verdict]) -> list[Finding]:
 
 def _ungrounded(verdict: Verdict) -> str:
     outcome = "It is used as given, but not trusted" if verdict.kept else "No video is generated from there"
-    remedy = "Check that the videos belong to these episodes and show the robot moving, or pass --camera-calibration."
+    remedy = "Fit more episodes from there, check that their videos belong to them, or pass --camera-calibration."
     if verdict.figures.get("given"):
         remedy = "Correct the calibration, or pass --refine-cameras."
     return (

@@ -235,7 +235,7 @@ def _fitted(carries: Sequence[SeenCarry]) -> SolidFit | None:
         return None  # A conveyor draws shapes of its own.
     size = np.median([seen.carry.item.size for seen in carries], axis=0)
     width_is_measured = all(seen.gap for seen in carries)
-    deviation = np.array([0.4, 0.05 if width_is_measured else 0.4, 0.4])
+    deviation = np.array([0.4, 0.01 if width_is_measured else 0.4, 0.4])
     placements = [place for seen in carries for place in _placements(seen)]
     fit = best_solid([Guess(Solid(shape, size), deviation) for shape in SHAPES], placements)
     return fit if fit.misfit < MOST_MISFIT else None
@@ -251,5 +251,6 @@ def described(name: str, carries: Sequence[SeenCarry], fit: SolidFit) -> SeenObj
     by_fixed, by_wrist, in_hand = offsets
     standing = np.median(by_wrist or by_fixed or in_hand, axis=0)
     held = np.median(in_hand, axis=0) if in_hand else standing * [1, 0, 1]
+    standing[2] = held[2]  # Closing fingers push it sideways only.
     episodes = tuple(sorted({seen.episode.index for seen in carries}))
     return SeenObject(name, fit.solid.shape, fit.solid.size, episodes, standing, held)

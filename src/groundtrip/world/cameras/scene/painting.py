@@ -24,6 +24,7 @@ from groundtrip.world.cameras.scene.watching import Footage
 GRAY = 128.0
 EPISODES, SHOTS = 4, 10
 LEAST_PIXELS = 12
+OWN_COLORS = 80.0  # Levels of 255 from a thing's usual color.
 TEXELS = 12  # Along each side of a thing.
 
 Sightings = Mapping[str, Sequence[Sighting]]  # By the name under which views hold a thing's color.
@@ -105,7 +106,10 @@ class _Painter:
         if not shot.on_wrist:
             return True
         sighting = self._sightings.get((CONTAINER, shot.view, shot.episode, shot.frame))
-        return sighting is not None and grown(sighting.mask, -1.5)
+        if sighting is None:
+            return False
+        usual = np.median(shot.picture[sighting.mask], axis=0)  # What lies inside it is part of its silhouette.
+        return np.asarray(grown(sighting.mask, -1.5) & (np.linalg.norm(shot.picture - usual, axis=2) < OWN_COLORS))
 
     def _add_object(self, key: str, shot: Shot, drawn: Array, shade: Array, points: SurfacePoints) -> None:
         """An object is drawn only near where it was, so the recording is shifted until the two coincide."""

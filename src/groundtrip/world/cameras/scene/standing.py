@@ -1,7 +1,7 @@
 """Containers and distractors: fit a solid to each thing that was spotted, and keep those that are one."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -20,10 +20,12 @@ from groundtrip.world.cameras.scene.watching import Footage
 DEVIATION = np.array([0.02, 0.02, 0.001, 3.0])
 SLACK_M = 0.015
 WRIST_SIGHTINGS = 6  # In each episode.
+SMALLEST_DISTRACTOR = 0.02  # What seems smaller is mostly a trace of the arm in a background.
 LARGEST_DISTRACTOR = 0.15  # What is larger is furniture, and stays in the background.
 # The usual size of each shape, over the width of its silhouette.
 USUAL = {"box": (0.8, 0.65, 0.65), "cylinder": (0.85, 0.85, 0.65), "sphere": (1.0, 1.0, 1.0)}
 FLAT = 0.001
+AGREEING = 0.02  # A misfit.
 MOVED = 0.03
 NEARLY_SQUARE = 0.12
 MOST_THINGS = 10
@@ -86,7 +88,7 @@ def _measured(
     ]
     rough = _best(width, spotted, is_goal)
     placements = _looked_for_everywhere(rough, footage)
-    fit = _best(width, placements, is_goal)
+    fit = _agreed(width, placements, is_goal)
     if fit.misfit > MOST_MISFIT or not _is_confirmed(fit, footage):
         return None
 
@@ -94,13 +96,28 @@ def _measured(
     if not (is_round_goal or _is_moved(fit) or _has_height(fit, placements) or _has_height(rough, spotted)):
         return None
     if not is_goal:
-        return Standing("distractor", fit) if fit.solid.size.max() < LARGEST_DISTRACTOR else None
+        is_thing = fit.solid.size[:2].min() > SMALLEST_DISTRACTOR and fit.solid.size.max() < LARGEST_DISTRACTOR
+        return Standing("distractor", fit) if is_thing else None
     widest_item = np.median([carry.item.size[1] for demo in demos.values() for carry in demo.carries])
     return Standing("container", fit) if fit.solid.size[:2].min() > 1.4 * widest_item else None
 
 
 def _receives(spotted: Spotted, demo: Demo) -> bool:
     return any(np.linalg.norm(carry.item.goal[:2] - spotted.spot) < 0.6 * spotted.width for carry in demo.carries)
+
+
+def _agreed(width: float, placements: Sequence[Placement], is_container: bool) -> SolidFit:
+    """Where an arm strays from its readings, its camera disagrees with the fixed ones. Those alone then decide."""
+    fit = _best(width, placements, is_container)
+    by_fixed = [
+        replace(place, sightings=own)
+        for place in placements
+        if (own := tuple(one for one in place.sightings if not one.shot.on_wrist))
+    ]
+    if fit.misfit < AGREEING or not by_fixed:
+        return fit
+    fit, every = _best(width, by_fixed, is_container), {place.episode: place.sightings for place in placements}
+    return replace(fit, placements=tuple(replace(place, sightings=every[place.episode]) for place in fit.placements))
 
 
 def _best(width: float, placements: Sequence[Placement], is_container: bool) -> SolidFit:

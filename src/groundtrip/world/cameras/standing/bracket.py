@@ -24,8 +24,11 @@ _ALONG, _ACROSS = np.arange(-0.22, 0.0, 0.012), np.arange(-0.12, 0.121, 0.012)
 _PLACES = np.stack(np.meshgrid(_ALONG, _ACROSS, _ACROSS), axis=-1).reshape(-1, 3)  # In the tool's frame.
 
 
-def with_bracket(robot: Robot, arm: Arm, sightings: Sequence[Sighting]) -> Robot:
-    """The robot with a bracket, if the pictures show one. Their odds are zero where the robot itself is drawn."""
+def with_bracket(robot: Robot, arm: Arm, sightings: Sequence[Sighting], joined: bool) -> Robot:
+    """The robot with a bracket, if the pictures show one. Their odds are zero where the robot itself is drawn.
+
+    A bracket that is `joined` to the hand looks right, but hides contours that a fit needs.
+    """
     frames = [
         (sighting.camera, position, rotation, odds.copy())
         for sighting in sightings
@@ -50,9 +53,10 @@ def with_bracket(robot: Robot, arm: Arm, sightings: Sequence[Sighting]) -> Robot
     # Cables give cubes too, but scattered ones.
     adjoining = np.linalg.norm(np.array(cubes)[:, None] - cubes, axis=2) < ADJOINING
     cluster = np.array(cubes)[adjoining[np.argmax(adjoining @ worth)]]
-    hand = arm.outline(np.array([arm.closed]))[0]
-    foot = hand[np.argmin(np.linalg.norm(hand - cluster.mean(axis=0), axis=1))]
-    return _with_hull(robot, arm, (np.vstack([cluster, foot])[:, None] + HALF_SIZE * CORNERS).reshape(-1, 3))
+    if joined:
+        hand = arm.outline(np.array([arm.closed]))[0]
+        cluster = np.vstack([cluster, hand[np.argmin(np.linalg.norm(hand - cluster.mean(axis=0), axis=1))]])
+    return _with_hull(robot, arm, (cluster[:, None] + HALF_SIZE * CORNERS).reshape(-1, 3))
 
 
 def _boxes(camera: Camera, centres: Array) -> tuple[Array, Array]:

@@ -21,8 +21,8 @@ MOST_PAIRS = 96
 LEAST_FLOW = 1.5  # Pixels.
 MOST_DIFFERENCE = 40  # Levels of 255. Beyond that a pixel is simply wrong.
 ENOUGH_CHANGE = 4000.0  # Summed over an episode's pixels. With less, there is nothing to judge it by.
-LEAST_AGREEMENT = 0.2
-LEAST_IN_AN_EPISODE = 0.08
+LEAST_AGREEMENT = 0.12  # Joints that do not belong to a video give less than 0.
+LEAST_IN_AN_EPISODE = 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +47,8 @@ class Check:
     @property
     def doubt(self) -> str | None:
         if self.agreement < LEAST_AGREEMENT:
-            return f"the joints explain {max(self.agreement, 0):.0%} of how the robot's pixels change"
+            share = max(self.agreement, 0)
+            return f"the joints explain {share:.0%} of how the robot's pixels change, under {LEAST_AGREEMENT:.0%}"
         if len(self.mismatched) > len(self.episodes) / 3:
             return f"the videos of episodes {self.mismatched} do not move as their joints do"
         return None

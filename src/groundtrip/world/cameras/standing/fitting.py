@@ -19,7 +19,7 @@ from groundtrip.world.cameras.standing.refining import Refinement
 from groundtrip.world.cameras.standing.solution import Freedom, Solution
 
 ZERO_PRIOR = np.radians(15)
-PROMISING = 0.1  # The agreement at which a rough camera is worth refining.
+PROMISING = 0.04  # The agreement at which a rough camera is worth refining.
 
 
 @dataclass(frozen=True, eq=False)

@@ -50,6 +50,7 @@ class Refinement:
         self._learn_odds(solution, margin=4)
         self._learn_bracket(solution)
         solution = self._aligned(solution, FINE, np.s_[:])
+        self._learn_bracket(solution, joined=True)
         progress.advance("Fitting the cameras", 3, 3)
         return solution
 
@@ -62,13 +63,13 @@ class Refinement:
             for k, placement in enumerate(solution.placements)
         ]
 
-    def _learn_bracket(self, solution: Solution) -> None:
+    def _learn_bracket(self, solution: Solution, joined: bool = False) -> None:
         if self._has_bracket:
             beside = [
                 replace(sighting, odds=sighting.odds * ~self._bare.masks(sighting.camera, sighting.angles))
                 for sighting in self._sightings(solution)
             ]
-            self.robot = with_bracket(self._model, self._model.arms[0], beside)
+            self.robot = with_bracket(self._model, self._model.arms[0], beside, joined)
             self.silhouettes = Silhouettes(self.robot)
 
     def _sightings(self, solution: Solution) -> list[Sighting]:

@@ -11,8 +11,8 @@ from groundtrip.world.cameras.wrist.motion.search import SLACK
 from groundtrip.world.cameras.wrist.motion.tracks import Tracks
 
 NEAR_ENOUGH = 0.25  # A track is explained if it is missed by less than this share of its travel.
-LEAST_EXPLAINED = 0.18  # Shadows, cloth and an arm's shaking leave many tracks that nothing explains.
-OVER_CHANCE = 2.0
+LEAST_EXPLAINED = 0.12  # Shadows, cloth and an arm's shaking leave many tracks that nothing explains.
+OVER_CHANCE = 2.5
 WRONG_BY_S = (-2.0, -1.2, 1.2, 2.0)  # The joints of these other moments give the share that chance explains.
 
 
