@@ -150,3 +150,10 @@ def test_blank_pictures_are_no_evidence(robot, episodes):
     found = fit_wrist(robot, episodes, FPS, bursts, Unknowns())
     assert found.mount is None
     assert "too little" in found.doubt
+
+
+@pytest.mark.parametrize("size", [(8, 8), (128, 24)])
+def test_tiny_pictures_are_no_evidence(robot, episodes, size):
+    found = fit_wrist(robot, episodes, FPS, read_bursts(episodes[:1], NAME, size, FPS), Unknowns())
+    assert found.mount is None
+    assert "too small" in found.doubt

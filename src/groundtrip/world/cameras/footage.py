@@ -11,6 +11,7 @@ from groundtrip.data.episode import Episode
 from groundtrip.data.formats.video import read_frames
 
 WIDTH = 320  # Wider videos are scaled down to this for the fit.
+SMALLEST_SIDE = 32  # Pixels that dense optical flow needs. With fewer, OpenCV may crash the process.
 PER_EPISODE = 16
 TILES = 6
 BLOCK_S = 0.8

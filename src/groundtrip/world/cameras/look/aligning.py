@@ -4,9 +4,9 @@ import cv2
 import numpy as np
 
 from groundtrip.arrays import Array
+from groundtrip.world.cameras.footage import SMALLEST_SIDE
 
 FARTHEST = 0.025  # Of the picture's width.
-SMALLEST_SIDE = 32  # Pixels that optical flow needs.
 
 
 def aligned(real: Array, drawn: Array) -> Array:

@@ -10,6 +10,7 @@ from groundtrip.data.episode import Episode
 from groundtrip.sim.render.camera import Camera
 from groundtrip.sim.robots.kinematics import Arm
 from groundtrip.sim.robots.robot import Robot
+from groundtrip.world.cameras.footage import SMALLEST_SIDE
 from groundtrip.world.cameras.impossible import impossible_mount
 from groundtrip.world.cameras.wrist.bursts import Burst, evenly
 from groundtrip.world.cameras.wrist.motion.adjustment import ZEROS, Adjusted, Prior, adjust
@@ -75,6 +76,8 @@ def fit_wrist(
     by_index = {episode.index: episode for episode in episodes}
     motions = [HandMotion.of(arm, fps, by_index, bursts) for arm in robot.arms]
     calibrated = Mount(given.resized(size), np.ones(joints), np.zeros(joints)) if given else None
+    if min(size) < SMALLEST_SIDE:
+        return WristFit(calibrated, "its pictures are too small to follow points in")
     tracks = track_points(bursts)
     tracks = tracks[evenly(len(tracks), MOST_TRACKS)]
     if len(tracks) < LEAST_TRACKS or len(np.unique(tracks.bursts)) < LEAST_BURSTS:
