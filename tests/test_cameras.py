@@ -195,6 +195,15 @@ def test_a_camera_that_never_shows_the_arm_is_ungrounded_even_if_calibrated(cli,
     assert np.abs(twin.joint_map.zero[:4]).max() < np.radians(3)
 
 
+def test_a_given_camera_that_fails_only_the_last_check_is_still_used(filmed, tmp_path, monkeypatch):
+    monkeypatch.setattr("groundtrip.world.cameras.verdicts.LEAST_OVERLAP", 1.0)
+    root = refilmed(gt.read(filmed, episodes="0:1"), tmp_path / "set", lambda _, clip: clip)
+    file = calibration_file(tmp_path, gt.stand_in(SEED).camera.truth, size=SIZE)
+    twin = gt.fit(gt.read(root), settings=gt.FitSettings(hold_out=0, camera_calibration=file))
+    assert "too unlike" in twin.record["cameras"][0]["note"]
+    assert tuple(twin.cameras) == twin.measured.untrusted_cameras == (NAME,)
+
+
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [

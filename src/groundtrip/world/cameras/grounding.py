@@ -94,7 +94,7 @@ def _with_fixed(
     fixed = []
     for attempt in _with_given_kept(fit.attempts, held):
         placement = attempt.placement
-        kept = attempt.camera is not None and attempt.camera is held.get(placement.name)
+        kept = placement.name in held and (not attempt.doubt or attempt.camera is held[placement.name])
         verdicts.append(_verdict(attempt, recording, placement.name in given, kept))
         if attempt.camera and (kept or not attempt.doubt):
             camera = attempt.camera.resized(recording.filmed[placement.name])
@@ -168,20 +168,25 @@ def _judged(twin: Twin, verdicts: list[Verdict], recording: Recording) -> Twin:
     episodes = twin.performed(recording)
     demos = demos_to_pose(twin, episodes) if twin.measured.joint_zeros else {}
     twin = replace(twin, views=tuple(with_metering(twin, view, episodes, demos) for view in twin.views))
-    views = []
     for number, verdict in enumerate(verdicts):
         progress.advance("Scoring the cameras", number, len(verdicts))
-        if own := [view for view in twin.views if view.name == verdict.camera and view.episodes[0] in verdict.episodes]:
+        if own := _views_of(twin, verdict):
             verdicts[number] = verdict = with_likeness(verdict, twin, own, episodes, demos)
-            views += own if verdict.kept or not verdict.doubt else []
         if not verdict.pictures:
             episode = next(episode for episode in episodes if episode.index == verdict.episodes[0])
             take = take_of(episode, verdict.camera, recording.filmed[verdict.camera], recording.fps, 4)
             verdicts[number] = replace(verdict, pictures=(take.pictures,))
     progress.advance("Scoring the cameras", 1, 1)
 
-    untrusted = tuple(verdict.camera for verdict in verdicts if verdict.kept and verdict.doubt)
+    grounded = {verdict.camera for verdict in verdicts if not verdict.doubt}
+    verdicts = [replace(verdict, kept=verdict.kept and verdict.camera not in grounded) for verdict in verdicts]
+    views = [view for verdict in verdicts if verdict.kept or not verdict.doubt for view in _views_of(twin, verdict)]
+    untrusted = tuple(dict.fromkeys(verdict.camera for verdict in verdicts if verdict.kept))
     twin = replace(twin, views=tuple(views), overlays={verdict.file: verdict.overlay() for verdict in verdicts})
     twin = replace(twin, measured=replace(twin.measured, cameras_sought=True, untrusted_cameras=untrusted))
     findings = [*twin.record["findings"], *camera_findings(verdicts)]
     return twin.with_report(cameras=[verdict.row() for verdict in verdicts], findings=findings)
+
+
+def _views_of(twin: Twin, verdict: Verdict) -> list[View]:
+    return [view for view in twin.views if view.name == verdict.camera and view.episodes[0] in verdict.episodes]
