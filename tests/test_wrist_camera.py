@@ -132,6 +132,8 @@ def test_a_calibration_is_judged_as_it_is_and_refined_on_request(robot, episodes
     bursts = read_bursts(episodes[:2], NAME, SIZE, FPS)
     kept, refined = (fit_wrist(robot, episodes, FPS, bursts, Unknowns(), rough, refine) for refine in (False, True))
     assert degrees_between(kept.mount.camera, rough) < 1e-4
+    assert kept.doubt
+    assert not fit_wrist(robot, episodes, FPS, bursts, Unknowns(), TRUTH).doubt
     assert kept.evidence.explained < refined.evidence.explained - 0.3
     assert degrees_between(refined.mount.camera, TRUTH) < 1.5
     assert np.linalg.norm(refined.mount.camera.position - TRUTH.position) < 0.005

@@ -34,6 +34,7 @@ SLACK_M = 0.03  # How far from where the joints put it an item is looked for.
 UNTOUCHED_S = 0.3  # This long before the fingers close, they have not pushed it yet.
 SETTLED_S = 0.3  # This long after they close, it is still in the hand.
 MOST_MISFIT = 0.09  # What no solid fits better than this, such as a cloth, keeps the box that the joints imply.
+BY_JOINTS, BY_FINGERS = 0.05, 0.01  # Fingers bend, so their picture tells a width better than their joint.
 STANDING_DEVIATION = np.array([0.015, 0.015, 0.015, 0.25])
 HELD_DEVIATION = np.array([0.015, 0.015, 0.015, 0.08])
 
@@ -44,7 +45,8 @@ class SeenCarry:
 
     episode: Episode
     carry: Carry
-    gap: float | None  # The item's width, where the jaw shows it.
+    gap: float | None  # The item's width, where the jaw's angle or a picture of the fingers shows it.
+    gap_deviation: float  # Of its logarithm.
     pinch: Array
     by_fixed: tuple[Sighting, ...] = ()
     by_wrist: tuple[Sighting, ...] = ()
@@ -90,8 +92,9 @@ def seen_carries(
             arm, states = twin.robot.arms[carry.item.arm], episodes[index].state
             stall = float(np.median(states[carry.grasp : carry.release + 1, arm.gripper]))
             pinch = pinch_point(arm, states[carry.grasp], carry.item.size[1])
-            gap = gripped_width(arm, stall, copied) or twin.measured.held_width_m
-            seen = SeenCarry(episodes[index], carry, gap, pinch)
+            by_joints = gripped_width(arm, stall, copied)
+            gap, deviation = (by_joints, BY_JOINTS) if by_joints else (twin.measured.held_width_m, BY_FINGERS)
+            seen = SeenCarry(episodes[index], carry, gap, deviation, pinch)
             for clip in (clip for clip in footage if clip.episode == index):
                 if clip.still:
                     empty = np.where(clip.still.hidden[..., None], empties[clip.view], clip.still.picture)
@@ -235,7 +238,7 @@ def _fitted(carries: Sequence[SeenCarry]) -> SolidFit | None:
         return None  # A conveyor draws shapes of its own.
     size = np.median([seen.carry.item.size for seen in carries], axis=0)
     width_is_measured = all(seen.gap for seen in carries)
-    deviation = np.array([0.4, 0.01 if width_is_measured else 0.4, 0.4])
+    deviation = np.array([0.4, carries[0].gap_deviation if width_is_measured else 0.4, 0.4])
     placements = [place for seen in carries for place in _placements(seen)]
     fit = best_solid([Guess(Solid(shape, size), deviation) for shape in SHAPES], placements)
     return fit if fit.misfit < MOST_MISFIT else None

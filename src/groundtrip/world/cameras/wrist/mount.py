@@ -13,7 +13,16 @@ from groundtrip.sim.robots.robot import Robot
 from groundtrip.world.cameras.footage import SMALLEST_SIDE
 from groundtrip.world.cameras.impossible import impossible_mount
 from groundtrip.world.cameras.wrist.bursts import Burst, evenly
-from groundtrip.world.cameras.wrist.motion.adjustment import ZEROS, Adjusted, Prior, adjust
+from groundtrip.world.cameras.wrist.motion.adjustment import (
+    FOCAL,
+    POSITION,
+    ROTATION,
+    ZEROS,
+    Adjusted,
+    Prior,
+    adjust,
+    step_between,
+)
 from groundtrip.world.cameras.wrist.motion.hand_eye import HandMotion, Mount, TrackErrors
 from groundtrip.world.cameras.wrist.motion.play import adjust_with_play
 from groundtrip.world.cameras.wrist.motion.search import faces_ahead, search_mount, usual_mount
@@ -35,6 +44,7 @@ HOPELESS = 0.08  # The share of the tracks that the search must explain, for its
 MOST_MISMATCH = 0.25  # Of the fingers, above which the edges that stay put are taken for something else.
 FINGERS_LOST = 0.05  # A rise in that mismatch.
 STOPPED_SHORT = 0.008  # Meters.
+GIVEN_WITHIN = (0.03, np.radians(8), 0.15)  # Meters, radians and a share of the focal length.
 ANY_ROLL = 1.0  # Radians. A hand may be screwed on, or calibrated, at any angle.
 WELL_DETERMINED = np.radians(2.0)
 SCENE_STEP = 0.01  # Meters by which the scene must go by, at a usual distance, for a picture to count as new.
@@ -86,18 +96,25 @@ def fit_wrist(
     start = calibrated or _on_some_arm(tracks, motions, size, unknowns)
     number = start.camera.arm or 0
     motion, usual = motions[number], calibrated or usual_mount(size, number, joints)
-    if calibrated and not refine:
-        return _as_given(calibrated, tracks, motion)
     evidence = evidence_for(start, tracks, motion, Prior(usual))
     found = WristFit(None, evidence.doubt, evidence)
     if evidence.explained > HOPELESS:
         found = _refined(robot, start, TrackErrors(tracks, motion), bursts, usual, unknowns, seed)
-    return _as_given(calibrated, tracks, motion) if calibrated and not found.mount else found
+    if calibrated and not (refine and found.mount):
+        evidence = evidence_for(calibrated, tracks, motion, None)
+        return WristFit(calibrated, evidence.doubt or _disagreement(calibrated, found.mount), evidence)
+    return found
 
 
-def _as_given(mount: Mount, tracks: Tracks, motion: HandMotion) -> WristFit:
-    evidence = evidence_for(mount, tracks, motion, None)
-    return WristFit(mount, evidence.doubt, evidence)
+def _disagreement(given: Mount, fitted: Mount | None) -> str | None:
+    """A camera that is well off still predicts roughly how its pictures move."""
+    if fitted is None:
+        return None
+    step = step_between(given, fitted)
+    meters, radians, focal = np.linalg.norm(step[POSITION]), np.linalg.norm(step[ROTATION]), abs(step[FOCAL])
+    if (np.array([meters, radians, focal]) < GIVEN_WITHIN).all():
+        return None
+    return f"its video puts it {100 * meters:.0f} cm, {np.degrees(radians):.0f}° and {focal:.0%} in focal length off"
 
 
 def _on_some_arm(tracks: Tracks, motions: Sequence[HandMotion], size: tuple[int, int], unknowns: Unknowns) -> Mount:
