@@ -11,6 +11,7 @@ from groundtrip.parallel import pool
 from groundtrip.rig.loop import rollout
 from groundtrip.rig.playback import Playback
 from groundtrip.tasks.carry.mishaps import Mishaps, disturbed
+from groundtrip.tasks.carry.pick_place import PickAndPlace
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
@@ -217,3 +218,11 @@ def test_the_drawer_example_works_with_everything(cli, refusal, dataset, tmp_pat
 def test_an_object_on_the_containers_rim_has_not_arrived(make, scene, twin):
     with pytest.raises(gt.GroundtripError, match="missed the goal"):
         make(4, task=replace(scene.task(twin), container=np.array([0.016, 0.016, 0.005])), spread=0)
+
+
+def test_no_object_starts_where_the_shoulder_turns():
+    item = gt.Item(np.array([0.13, 0.0, 0.01]), np.array([0.2, 0.15, 0.01]), np.full(3, 0.02))
+    task = PickAndPlace((gt.Scenario(np.zeros(6), (item,)),), 0.0, 10.0, np.array([[0.04, 0.0]]))
+    rng = np.random.default_rng(0)
+    starts = np.array([task.draw(rng, 0.06).items[0].position[:2] for _ in range(200)])
+    assert 0.07 <= np.linalg.norm(starts - [0.04, 0], axis=1).min() < 0.08

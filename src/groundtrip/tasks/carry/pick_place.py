@@ -27,6 +27,7 @@ MAX_TILT = np.radians(20)
 SURFACE = 0.6  # Half the side of the surface under an item that starts above the table.
 SHELF = 0.035  # Half the side of the platform under a goal at another level.
 NEAR_DEMO = 0.02  # Scenarios keep this close to some demo, plus the spread: the gap between two bins stays empty.
+SHOULDER = 0.06  # The radius that a small arm's first link sweeps.
 MAX_SLOTS = 4
 _WALL = 0.002
 _PARKED = np.array([-2.0, 0.0, 0.0])
@@ -82,8 +83,9 @@ class PickAndPlace:
             for _ in range(50):
                 item = self._varied(model, rng, spread)
                 item = _with_container_moved(item, model, items, 5 * spread, rng)
-                apart = all(_apart(item, other) for other in items) and self._clear_of_containers([*items, item])
-                if apart and np.linalg.norm((item.goal - item.position)[:2]) >= least:
+                apart = all(_apart(item, other) for other in items)
+                clear = self._clear_of_containers([*items, item]) and self._clear_of_the_base(item, model)
+                if apart and clear and np.linalg.norm((item.goal - item.position)[:2]) >= least:
                     break
             items.append(item)
         outside = any(self.regions["position", item.arm].beyond(item.position[:2]) > 0 for item in items)
@@ -107,6 +109,11 @@ class PickAndPlace:
         """A container that receives none of the items stands where it was first seen."""
         receiving = {item.container.number: item.container.pose for item in items[::-1] if item.container}
         return [receiving.get(number, one.places[0].pose) for number, one in enumerate(self.seen_containers)]
+
+    def _clear_of_the_base(self, item: Item, model: Item) -> bool:
+        """Whether the turning shoulder passes it, or it starts no nearer than the demonstrated one."""
+        drawn, shown = (np.linalg.norm(one.position[:2] - self.pivots[one.arm]) for one in (item, model))
+        return bool(drawn >= min(SHOULDER + item.size[:2].max() / 2, shown) or self.start_region is not None)
 
     def _clear_of_containers(self, items: Sequence[Item]) -> bool:
         """Whether there is room for the fingers between each item and every container."""
