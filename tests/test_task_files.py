@@ -322,3 +322,10 @@ def test_generate_says_what_it_lacks(refusal, tmp_path):
     assert "version = 2" in refusal("generate", "--robot", "so101", "--task", empty, "--out", tmp_path / "sim")
     assert "--task" in refusal("generate", "--robot", "so101", "--out", tmp_path / "sim")
     assert "--robot NAME" in refusal("generate", "--task", EXAMPLES / "so101" / "push.toml", "--out", tmp_path / "sim")
+
+
+def test_stages_without_a_version_are_told_to_add_one(refusal, tmp_path):
+    (task := tmp_path / "task.toml").write_text('stages = [{ move = "puck", to = [0.2, 0.0] }]')
+    message = refusal("generate", "--robot", "so101", "--task", task, "--out", tmp_path / "sim")
+    assert "Add version = 2" in message
+    assert "leave it out" not in message

@@ -105,7 +105,9 @@ def describes_task(tables: Mapping[str, Any]) -> bool:
 
 
 def check_described(path: Path, tables: Mapping[str, Any]) -> None:
-    check_table(path, "", tables, _FILE_RULES, required=("version", "stages"))
+    if "version" not in tables:
+        raise GroundtripError(f"{path} has entities or stages, but no version. Add version = 2 as its first line.")
+    check_table(path, "", tables, _FILE_RULES, required=("stages",))
     entities = tables.get("entities", {})
     if len(entities) > MOST_ENTITIES:
         raise GroundtripError(f"{path} has more than {MOST_ENTITIES} entities. Leave some out.")
