@@ -10,6 +10,7 @@ from scipy.spatial.transform import Rotation
 import groundtrip as gt
 from groundtrip.data.reading import read_again
 from groundtrip.data.units import SO_JOINTS, infer_joint_map
+from groundtrip.workflows.inspection import HOW_TO_RECORD, INSPECT_AGAIN, NO_GRIPPER, inspect_on
 from groundtrip.world.plausibility import score_findings
 
 
@@ -174,3 +175,16 @@ def test_a_table_far_under_the_base_is_doubted(recording):
 def test_a_score_from_few_frames_is_doubted():
     assert "24 frames" in messages(score_findings(24, 30))
     assert not score_findings(300, 30)
+
+
+def test_a_missing_model_is_no_reason_to_record_other_demos(recording):
+    def offline(_):
+        raise gt.GroundtripError("Cannot get the model.")
+
+    assert inspect_on(recording, offline, None)["advice"] == [INSPECT_AGAIN]
+    arm_alone = recording.only_channels(recording.names[:5])
+    assert inspect_on(arm_alone, offline, None)["advice"] == [INSPECT_AGAIN, NO_GRIPPER]
+    never_grips = changed(
+        demos(), range(6), lambda rows: rows * [1, 1, 1, 1, 1, 0], lambda rows: rows * [1, 1, 1, 1, 1, 0]
+    )
+    assert gt.inspect(never_grips)["advice"] == [HOW_TO_RECORD]

@@ -31,6 +31,11 @@ HOW_TO_RECORD = (
     "Without --task, run needs demos of pick and place: open the gripper, squeeze a rigid object on the table past "
     "the point of contact, carry it at least 3 cm, and let go before the episode ends. 10 to 50 are enough."
 )
+INSPECT_AGAIN = "Inspect it again as the error says, to see what run makes of it."
+NO_GRIPPER = (
+    "No channel is named as a gripper. Without --task, run needs one for pick and place: if there is one, name it "
+    "with --mapping. fit needs none."
+)
 MAPPING_MENDS = {
     "actions_not_positions", "channels_unpaired", "command_reversed", "geometry_implausible", "joints_unnamed",
     "mapping_unfit", "no_commands", "paired_by_signal", "scale_differs", "tool_poses", "units_differ", "zeros_differ",
@@ -109,11 +114,7 @@ def _result(recording: Recording, verdict: _Verdict) -> dict[str, Any]:
     findings = verdict.findings
     if verdict.obstacle:
         findings.append(Finding("run_unsupported", "warning", verdict.obstacle))
-    has_joints = bool(recording.names) and recording.action_names is None and not refusals(recording)
-    if verdict.demos:
-        advice = _advice(recording, verdict.demos)
-    else:
-        advice = [HOW_TO_RECORD if has_joints else "Inspect it again as the error says, to see what run makes of it."]
+    advice = _advice(recording, verdict.demos) if verdict.demos else _advice_without_demos(recording, verdict)
     return storage.plain(
         {
             **describe(recording),
@@ -133,6 +134,15 @@ def _wants_mapping(recording: Recording, verdict: _Verdict) -> bool:
     unknown_joints = naming.are_numbered(recording.names) and not grippers(recording.names)
     like_built_in = len(recording.names) == len(SO_JOINTS)
     return bool(codes & MAPPING_MENDS) or (like_built_in and (unknown_joints or not verdict.has_twin))
+
+
+def _advice_without_demos(recording: Recording, verdict: _Verdict) -> list[str]:
+    """Other demos are asked for only where these were searched for carries."""
+    if verdict.has_twin:
+        return [HOW_TO_RECORD]
+    has_joints = bool(recording.names) and recording.action_names is None and not refusals(recording)
+    has_gripper = bool(grippers(recording.names)) or any(map(naming.is_gripper, recording.names))
+    return [INSPECT_AGAIN, NO_GRIPPER] if has_joints and not has_gripper else [INSPECT_AGAIN]
 
 
 def _advice(recording: Recording, demos: list[Demo]) -> list[str]:
