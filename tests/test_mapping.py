@@ -188,3 +188,43 @@ def test_a_missing_model_is_no_reason_to_record_other_demos(recording):
         demos(), range(6), lambda rows: rows * [1, 1, 1, 1, 1, 0], lambda rows: rows * [1, 1, 1, 1, 1, 0]
     )
     assert gt.inspect(never_grips)["advice"] == [HOW_TO_RECORD]
+
+
+def as_log(path, recording, order=range(6)):
+    """A CSV file whose columns enc1 to enc6, and goal1 to goal6, hold the joints in `order`."""
+    header = ["episode", "t", *(f"{stem}{number}" for stem in ("enc", "goal") for number in range(1, 7))]
+    rows = [
+        np.column_stack([np.full(len(e), e.index), np.arange(len(e)) / 30, e.state[:, order], e.action[:, order]])
+        for e in recording.episodes
+    ]
+    np.savetxt(path, np.vstack(rows), delimiter=",", header=",".join(header), comments="")
+    return path
+
+
+def test_the_proposal_for_a_log_works_alone_and_warns_of_its_order_until_checked(cli, recording, tmp_path):
+    log = as_log(tmp_path / "log.csv", recording, [5, 2, 0, 4, 1, 3])
+    result = cli("inspect", log, "--states", "enc*", "--commands", "goal*")
+    assert "enc1 for shoulder_pan" in messages(result["findings"], "order_guessed")
+    assert HOW_TO_RECORD not in result["advice"]
+    assert 'gripper = { state = "enc1", command = "goal1"' in result["proposed_mapping"]
+
+    (mapping := tmp_path / "mapping.toml").write_text(result["proposed_mapping"])
+    result = cli("inspect", log, "--mapping", mapping)
+    assert "enc2 for shoulder_pan" in messages(result["findings"], "order_guessed")
+    mapping.write_text(mapping.read_text().replace("order_guessed = true", ""))
+    assert not messages(cli("inspect", log, "--mapping", mapping)["findings"], "order_guessed")
+
+
+def test_the_proposal_keeps_commands_that_were_paired_by_signal(cli, tmp_path):
+    root = with_columns(tmp_path / "set", demos(), state=lambda rows: np.hstack([np.gradient(rows, axis=0), rows]))
+    assert same_values(gt.read(root, mapping=proposal(cli, root)), demos())
+
+
+@pytest.mark.parametrize(
+    ("stem", "robot_type", "is_guess"), [("motor_", None, False), ("joint", "so101", False), ("joint", None, True)]
+)
+def test_motor_numbers_and_a_robot_type_settle_the_order(recording, stem, robot_type, is_guess):
+    names = tuple(f"{stem}{number}" for number in range(1, 7))
+    result = gt.inspect(replace(recording, names=names, robot_type=robot_type))
+    assert bool(messages(result["findings"], "order_guessed")) == is_guess
+    assert ("order_guessed" in (result["proposed_mapping"] or "")) == is_guess

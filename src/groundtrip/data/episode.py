@@ -120,6 +120,9 @@ class Recording:
     read_with: Mapping[str, Any] = field(
         default_factory=dict
     )  # The rate, columns and mapping stated, to read it again.
+    # What the files call a channel's position and its command, where that is not the channel's name.
+    state_sources: Mapping[str, str] = field(default_factory=dict)
+    command_sources: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def frames(self) -> int:

@@ -47,6 +47,7 @@ class JointChannels:
 class ChannelMapping:
     joints: dict[str, JointChannels]
     units: Units | None = None  # Of the joints that state none.
+    order_guessed: bool = False  # A proposal sets it, and the user deletes it after checking the order.
 
 
 def read_mapping(path: Path) -> ChannelMapping:
@@ -96,6 +97,13 @@ def mapped(recording: Recording, mapping: ChannelMapping) -> Recording:
         conventions={joint: convention for joint, convention in conventions.items() if convention != Convention()},
         read_with={**recording.read_with, "mapping": storage.plain(mapping)},
     )
+    if mapping.order_guessed:
+        guesses = ", ".join(f"{channels.state} for {joint}" for joint, channels in mapping.joints.items())
+        message = (
+            f"The order of the joints in the mapping is a guess: it takes {guesses}. A wrong order gives a wrong twin. "
+            "Check each joint against the robot, and then delete order_guessed from the mapping."
+        )
+        recording = recording.noting(Finding("order_guessed", "warning", message))
     converted = [joint for joint, channels in mapping.joints.items() if channels.command_is != "position"]
     message = (
         f"The position commands of {', '.join(converted)} were worked out from the measured positions, as the mapping "

@@ -85,7 +85,31 @@ def with_joints(recording: Recording, joints: Sequence[str], pairs: Sequence[tup
     extra_names: dict[str, Sequence[str]] = {key: [state_names[k]] for key, k in other_states.items()}
     extra_names |= {key: [action_names[k]] for key, k in other_commands.items()}
     extra_names |= recording.extra_names
-    return replace(recording, episodes=tuple(episodes), names=tuple(joints), action_names=None, extra_names=extra_names)
+    state_sources, command_sources = {}, {}
+    for joint, (state, command) in zip(joints, pairs, strict=True):
+        state_sources[joint] = recording.state_sources.get(state_names[state], state_names[state])
+        if command is not None:
+            command_sources[joint] = recording.command_sources.get(action_names[command], action_names[command])
+    return replace(
+        recording,
+        episodes=tuple(episodes),
+        names=tuple(joints),
+        action_names=None,
+        extra_names=extra_names,
+        state_sources=state_sources,
+        command_sources=command_sources,
+    )
+
+
+def taken_in_order(channels: Sequence[str], joints: Sequence[str]) -> dict[str, str]:
+    """The joint of each channel that is not named after it. Grippers are left out."""
+
+    def key(name: str) -> str:
+        unsided = joint_name(name).removeprefix("left_").removeprefix("right_")
+        return naming.joint_key(unsided).replace("_", "")
+
+    arm = [(channel, joint) for channel, joint in zip(channels, joints, strict=False) if not naming.is_gripper(joint)]
+    return {channel: joint for channel, joint in arm if key(channel) != key(joint) and not naming.is_gripper(channel)}
 
 
 def pairs_by_name(state_names: Sequence[str], action_names: Sequence[str]) -> Pairs:

@@ -13,19 +13,26 @@ from groundtrip.data.checks.commands import Response, response_of
 from groundtrip.data.checks.following import command_scales
 from groundtrip.data.checks.signals import DEGREES, correlation, pooled, sample_of
 from groundtrip.data.episode import Recording
-from groundtrip.data.pairing import channel_names, with_joints
+from groundtrip.data.pairing import channel_names, taken_in_order, with_joints
 from groundtrip.data.units import infer_units, joint_name
 
 LEAST_MATCH = 0.6
 USUAL_FACTORS = (1.0, np.pi / 180, 180 / np.pi)
-HEADING = (
-    "# Save this as mapping.toml, check it, and pass --mapping mapping.toml.",
-    "# Signals do not show which way an arm's joint turns: set sign = -1 where it opposes the model's.",
+HOW_TO_USE = "# Save this as mapping.toml, check it, and pass --mapping mapping.toml."
+KEEP_FLAGS = "# Keep --states and --commands as they are, since the channels below lie within those."
+CHECK_SIGNS = "# Signals do not show which way an arm's joint turns: set sign = -1 where it opposes the model's."
+CHECK_ORDER = (
+    "# THE ORDER OF THE JOINTS IS A GUESS: the names do not say which channel is which joint.",
+    "# Give each joint its own state and command, and then delete the next line.",
+    "order_guessed = true",
 )
 
 
-def propose_mapping(recording: Recording, model_joints: Sequence[str]) -> str | None:
-    """The text of a mapping file, or None where the signals show no joints."""
+def propose_mapping(recording: Recording, model_joints: Sequence[str], in_model_order: bool = False) -> str | None:
+    """The text of a mapping file, or None where the signals show no joints.
+
+    `in_model_order` says that the channels are known to come in the order of the robot's joints.
+    """
     state_names, action_names = channel_names(recording)
     if not state_names or not recording.episodes:
         return None
@@ -44,11 +51,12 @@ def propose_mapping(recording: Recording, model_joints: Sequence[str]) -> str | 
 
     lines = {}
     for column, (state, command) in enumerate(pairs):
-        values: dict[str, object] = {"state": state_names[state]}
+        channel = state_names[state]
+        values: dict[str, object] = {"state": recording.state_sources[channel]}
         if command is None:
             values["command_is"] = "absent"
-        elif action_names[command] != state_names[state]:
-            values["command"] = action_names[command]
+        elif recording.command_sources[channel] != values["state"]:
+            values["command"] = recording.command_sources[channel]
         values["sign"] = jaw_sign if column == jaw else 1
         if command is not None and response.by_velocity[column]:
             values |= _velocity(response, column, recording.fps)
@@ -58,7 +66,16 @@ def propose_mapping(recording: Recording, model_joints: Sequence[str]) -> str | 
         lines[joints[column]] = f"{_toml_key(joints[column])} = {{ {inline} }}"
     order = model_joints if set(joints) == set(model_joints) else joints
     stated_units = '# units = "degrees"' if units == "unknown" else f'units = "{units}"'
-    return "\n".join([*HEADING, stated_units, "[joints]", *(lines[joint] for joint in order)]) + "\n"
+    heading = _heading(recording, joints, model_joints, in_model_order)
+    return "\n".join([*heading, stated_units, "[joints]", *(lines[joint] for joint in order)]) + "\n"
+
+
+def _heading(recording: Recording, joints: list[str], model_joints: Sequence[str], in_model_order: bool) -> list[str]:
+    columns = recording.read_with.get("columns", {})
+    needs_flags = recording.format != "log" and (columns.get("states") or columns.get("commands"))
+    is_settled = in_model_order and joints == list(model_joints)
+    is_guess = not is_settled and len(taken_in_order(recording.names, joints)) > 1
+    return [HOW_TO_USE, *([KEEP_FLAGS] if needs_flags else []), CHECK_SIGNS, *(CHECK_ORDER if is_guess else [])]
 
 
 def _pairs(

@@ -14,11 +14,13 @@ from groundtrip.data.checks.footage import video_findings
 from groundtrip.data.description import describe
 from groundtrip.data.episode import Episode, Finding, Recording, UnusableRecording
 from groundtrip.data.grasps import copies_state
+from groundtrip.data.pairing import taken_in_order
 from groundtrip.data.proposal import propose_mapping
 from groundtrip.data.units import SO_JOINTS, grippers, infer_joint_map, refusals, unit_findings
 from groundtrip.errors import GroundtripError
 from groundtrip.reconstruct.carries import MIN_WIDTH, find_demos
 from groundtrip.reconstruct.scene import Demo
+from groundtrip.sim.robots.catalog import name_of_type
 from groundtrip.sim.robots.models import model_findings, robot_of
 from groundtrip.sim.robots.robot import Robot
 from groundtrip.sim.twin import Twin
@@ -32,6 +34,7 @@ HOW_TO_RECORD = (
     "the point of contact, carry it at least 3 cm, and let go before the episode ends. 10 to 50 are enough."
 )
 INSPECT_AGAIN = "Inspect it again as the error says, to see what run makes of it."
+CHECK_ORDER = "Check the order of the joints first, since the grasps that are found depend on it."
 NO_GRIPPER = (
     "No channel is named as a gripper. Without --task, run needs one for pick and place: if there is one, name it "
     "with --mapping. fit needs none."
@@ -87,6 +90,7 @@ def _check_as_run_does(
     verdict.findings += _audit(recording, joint_map.episodes(recording))
     robot = robot_for(recording)
     verdict.findings += model_findings(recording, robot)
+    verdict.findings += _order_findings(recording, robot)
     twin = ungrounded(recording, robot, calibration)
     verdict.has_twin = True
     episodes = twin.episodes_of(recording)
@@ -104,6 +108,29 @@ def _check_as_run_does(
         raise GroundtripError(f"Every demo carries more than {MAX_SLOTS} objects. Cut them into shorter episodes.")
 
 
+def _in_model_order(recording: Recording) -> bool:
+    """Whether the order is settled without the joints' names: by a known robot type, or by LeRobot's motor numbers."""
+    if _holds(recording.findings, "joints_unnamed"):
+        return False
+    return name_of_type(recording.robot_type) is not None or recording.names == naming.numbered(len(SO_JOINTS))
+
+
+def _order_findings(recording: Recording, robot: Robot) -> list[Finding]:
+    guesses = taken_in_order(recording.names, robot.joints)
+    if len(guesses) < 2 or _in_model_order(recording) or _holds(recording.findings, "joints_unnamed", "order_guessed"):
+        return []
+    pairs = ", ".join(f"{recording.state_sources.get(name, name)} for {joint}" for name, joint in guesses.items())
+    message = (
+        f"The names do not say which channel is which joint, so the order is a guess: it takes {pairs}. "
+        "A wrong order gives a wrong twin. Check it against the robot, and state it with --mapping."
+    )
+    return [Finding("order_guessed", "warning", message)]
+
+
+def _holds(findings: Sequence[Finding], *codes: str) -> bool:
+    return any(finding.code in codes for finding in findings)
+
+
 def _audit(recording: Recording, episodes: Sequence[Episode]) -> list[Finding]:
     positions = recording.command == "position"
     faulty = stuck_joints(episodes) if positions else seized_joints(episodes)
@@ -115,6 +142,11 @@ def _result(recording: Recording, verdict: _Verdict) -> dict[str, Any]:
     if verdict.obstacle:
         findings.append(Finding("run_unsupported", "warning", verdict.obstacle))
     advice = _advice(recording, verdict.demos) if verdict.demos else _advice_without_demos(recording, verdict)
+    if _holds(findings, "order_guessed", "joints_unnamed") and verdict.has_twin:
+        advice = [CHECK_ORDER, *advice] if verdict.demos else [CHECK_ORDER]
+    proposal = None
+    if _wants_mapping(recording, verdict):
+        proposal = propose_mapping(recording, SO_JOINTS, _in_model_order(recording))
     return storage.plain(
         {
             **describe(recording),
@@ -122,7 +154,7 @@ def _result(recording: Recording, verdict: _Verdict) -> dict[str, Any]:
             "run_supported": verdict.obstacle is None,
             "demos_with_carries": len(verdict.demos),
             "advice": advice,
-            "proposed_mapping": propose_mapping(recording, SO_JOINTS) if _wants_mapping(recording, verdict) else None,
+            "proposed_mapping": proposal,
         }
     )
 

@@ -136,6 +136,8 @@ def read_log(path: Path, columns: Columns, fps: float | None, mapping: ChannelMa
         extra_names={name: [name] for name in extra_names},
         findings=(Finding("columns", "info", message), *findings, *stalled, *about_clocks),
         command=layout.command,
+        state_sources=layout.states,
+        command_sources=layout.commands,
     )
 
 
