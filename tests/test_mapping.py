@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 
 import groundtrip as gt
 from groundtrip.data.reading import read_again
-from groundtrip.data.units import SO_JOINTS, infer_joint_map
+from groundtrip.data.units import SO_JOINTS, infer_joint_map, unit_findings
 from groundtrip.workflows.inspection import HOW_TO_RECORD, INSPECT_AGAIN, NO_GRIPPER, inspect_on
 from groundtrip.world.plausibility import score_findings
 
@@ -228,3 +228,26 @@ def test_motor_numbers_and_a_robot_type_settle_the_order(recording, stem, robot_
     result = gt.inspect(replace(recording, names=names, robot_type=robot_type))
     assert bool(messages(result["findings"], "order_guessed")) == is_guess
     assert ("order_guessed" in (result["proposed_mapping"] or "")) == is_guess
+
+
+def log_mapping(path, units, gripper=""):
+    lines = [f'{joint} = {{ state = "enc{k}", command = "goal{k}" }}' for k, joint in enumerate(SO_JOINTS, 1)]
+    lines[-1] = lines[-1].replace(" }", f"{gripper} }}")
+    path.write_text("\n".join([f'units = "{units}"', "[joints]", *lines]))
+    return path
+
+
+@pytest.mark.parametrize("stated", ["degrees", "normalized", "ticks"])
+def test_wrong_units_are_named_in_place_of_asking_for_new_demos(cli, refusal, tmp_path, stated):
+    log = as_log(tmp_path / "log.csv", demos(units="radians"))
+    flags = ("--mapping", log_mapping(tmp_path / "m.toml", stated))
+    result = cli("inspect", log, *flags)
+    assert f"stated as {stated}, but the readings look like radians" in messages(result["findings"], "run_unsupported")
+    assert "Record " not in messages(result["findings"])
+    assert HOW_TO_RECORD not in result["advice"]
+    assert 'units = "radians"' in refusal("run", log, *flags, "--out", tmp_path / "run")
+
+
+@pytest.mark.parametrize("units", ["degrees", "normalized", "radians"])
+def test_true_units_are_not_doubted(units):
+    assert not unit_findings(replace(demos(units=units), units=units))

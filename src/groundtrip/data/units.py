@@ -157,6 +157,7 @@ def unit_findings(recording: Recording, calibration: Path | None = None) -> list
     elif not recording.units and units != "unknown" and not any(steps):
         message = f"The units were taken for {units} from the values' range alone. If they are not, pass --units."
         findings.append(Finding("units_guessed", "warning", message))
+    findings += _contradicted_units(recording, states, steps)
     assumed = [
         name
         for name, step, full, travel in zip(
@@ -170,6 +171,32 @@ def unit_findings(recording: Recording, calibration: Path | None = None) -> list
             "off by a tenth. Pass the follower's calibration file as --calibration."
         )
         findings.append(Finding("scale_assumed", "warning", message))
+    return findings
+
+
+def _contradicted_units(recording: Recording, states: Array, steps: list[float]) -> list[Finding]:
+    """Stated units that a joint's encoder step, or the range of the whole arm, speaks against."""
+    arm = [j for j in range(len(steps)) if j not in grippers(recording.names)]
+    fits_radians = bool(arm) and np.quantile(np.abs(states[:, arm]).max(axis=1), 0.99) <= 2 * np.pi + 0.1
+    has_coarse_step = any(steps[j] > 200 / 4200 for j in arm)  # As a small motion in degrees has.
+    doubted: dict[tuple[str, str], list[str]] = {}
+    for j in arm:
+        stated = recording.conventions.get(recording.names[j], Convention()).units or recording.units
+        if np.isclose(steps[j], TICK, rtol=2e-3) or (fits_radians and not has_coarse_step):
+            shown = "radians"
+        elif np.isclose(steps[j], np.degrees(TICK), rtol=2e-3) and stated != "normalized":  # One span has that step.
+            shown = "degrees"
+        else:
+            continue
+        if stated not in (None, shown):
+            doubted.setdefault((str(stated), shown), []).append(recording.names[j])
+    findings = []
+    for (stated, shown), names in doubted.items():
+        message = (
+            f"The units of {', '.join(names)} are stated as {stated}, but the readings look like {shown}. "
+            f'If they are, set units = "{shown}" in the mapping, or pass --units {shown}.'
+        )
+        findings.append(Finding("units_contradicted", "warning", message))
     return findings
 
 

@@ -39,6 +39,8 @@ NO_GRIPPER = (
     "No channel is named as a gripper. Without --task, run needs one for pick and place: if there is one, name it "
     "with --mapping. fit needs none."
 )
+CHECK_UNITS = "Correct the units and inspect it again. The recording itself may be sound."
+UNIT_DOUBTS = ("units_contradicted",)
 MAPPING_MENDS = {
     "actions_not_positions", "channels_unpaired", "command_reversed", "geometry_implausible", "joints_unnamed",
     "mapping_unfit", "no_commands", "paired_by_signal", "scale_differs", "tool_poses", "units_differ", "zeros_differ",
@@ -68,7 +70,7 @@ def inspect_on(
     try:
         _check_as_run_does(recording, robot_for, calibration, about_videos, verdict)
     except GroundtripError as error:
-        verdict.obstacle = str(error)
+        verdict.obstacle = _units_in_the_way(verdict) or str(error)
     return _result(recording, verdict)
 
 
@@ -108,6 +110,14 @@ def _check_as_run_does(
         raise GroundtripError(f"Every demo carries more than {MAX_SLOTS} objects. Cut them into shorter episodes.")
 
 
+def _units_in_the_way(verdict: _Verdict) -> str | None:
+    """Wrong units hide every carry, so they are the likelier cause where none was found."""
+    doubts = [finding.message for finding in verdict.findings if finding.code in UNIT_DOUBTS]
+    if doubts and verdict.has_twin and not verdict.demos:
+        return " ".join(["Read in these units, no episode holds a carry.", *doubts])
+    return None
+
+
 def _in_model_order(recording: Recording) -> bool:
     """Whether the order is settled without the joints' names: by a known robot type, or by LeRobot's motor numbers."""
     if _holds(recording.findings, "joints_unnamed"):
@@ -143,7 +153,7 @@ def _result(recording: Recording, verdict: _Verdict) -> dict[str, Any]:
         findings.append(Finding("run_unsupported", "warning", verdict.obstacle))
     advice = _advice(recording, verdict.demos) if verdict.demos else _advice_without_demos(recording, verdict)
     if _holds(findings, "order_guessed", "joints_unnamed") and verdict.has_twin:
-        advice = [CHECK_ORDER, *advice] if verdict.demos else [CHECK_ORDER]
+        advice = [CHECK_ORDER, *(tip for tip in advice if tip != HOW_TO_RECORD)]
     proposal = None
     if _wants_mapping(recording, verdict):
         proposal = propose_mapping(recording, SO_JOINTS, _in_model_order(recording))
@@ -170,6 +180,8 @@ def _wants_mapping(recording: Recording, verdict: _Verdict) -> bool:
 
 def _advice_without_demos(recording: Recording, verdict: _Verdict) -> list[str]:
     """Other demos are asked for only where these were searched for carries."""
+    if _units_in_the_way(verdict):
+        return [CHECK_UNITS]
     if verdict.has_twin:
         return [HOW_TO_RECORD]
     has_joints = bool(recording.names) and recording.action_names is None and not refusals(recording)
