@@ -74,6 +74,7 @@ def test_signs_units_and_zeros_go_into_the_joint_map(tmp_path):
         ('[joints]\na = { state = "gripper.pos", units = "feet" }', "joints.a.units .* none of degrees, normalized"),
         ('[joints]\na = { state = "gripper.pos" }\nb = { state = "gripper.pos" }', "two joints"),
         ('[joints]\na = { state = "jaw" }', "gripper.pos"),
+        ('[joints]\na = { state = "gripper.pos", units = "fraction" }', "only for a joint named gripper"),
         ('[joints]\na = "gripper.pos"', "a line like"),
     ],
 )
@@ -251,3 +252,19 @@ def test_wrong_units_are_named_in_place_of_asking_for_new_demos(cli, refusal, tm
 @pytest.mark.parametrize("units", ["degrees", "normalized", "radians"])
 def test_true_units_are_not_doubted(units):
     assert not unit_findings(replace(demos(units=units), units=units))
+
+
+@pytest.mark.parametrize("units", ["degrees", "radians"])
+def test_a_gripper_from_0_to_1_is_named_and_can_be_stated(tmp_path, units):
+    def as_fraction(rows):
+        return rows / [1, 1, 1, 1, 1, 100]
+
+    clean = demos(units=units)
+    log = as_log(tmp_path / "log.csv", changed(clean, range(6), as_fraction, as_fraction))
+    unstated = gt.read(log, mapping=log_mapping(tmp_path / "m.toml", units))
+    assert 'units = "fraction"' in messages(unit_findings(unstated), "gripper_units")
+
+    stated = gt.read(log, mapping=log_mapping(tmp_path / "m.toml", units, ', units = "fraction"'))
+    assert not unit_findings(stated)
+    [angles, expected] = (infer_joint_map(recording).episodes(recording)[0] for recording in (stated, clean))
+    assert angles.state == pytest.approx(expected.state, abs=1e-4)

@@ -13,11 +13,13 @@ from groundtrip.data import names as naming
 from groundtrip.data.episode import Convention, Finding, Recording, UnusableRecording
 from groundtrip.data.limits import check_channels
 from groundtrip.data.pairing import channel_names, with_joints
+from groundtrip.data.units import grippers
 from groundtrip.errors import GroundtripError
 from groundtrip.storage.codec import decode
 
 EXAMPLE = 'Under [joints], give each joint a line like shoulder_pan = { state = "motor_1", sign = -1 }.'
 Units = Literal["degrees", "normalized", "radians", "ticks"]
+JointUnits = Literal["degrees", "normalized", "radians", "ticks", "fraction"]  # A gripper's 0..1 is a fraction.
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,7 @@ class JointChannels:
     state: str
     command: str | None = None  # By default, the one with the state's name or in its column.
     sign: int = 1  # -1 where the reading falls as the model's angle rises.
-    units: Units | None = None
+    units: JointUnits | None = None
     zero: float | None = None  # The reading at the model's zero.
     command_is: Literal["position", "velocity", "step", "absent"] = "position"
     command_scale: float = 1.0  # With the offset, it puts the command in the state's units; a second, for a velocity.
@@ -70,6 +72,8 @@ def _check(mapping: ChannelMapping) -> None:
             raise ValueError(f"{channels.state!r} is the state of two joints")
         if channels.sign not in (1, -1):
             raise ValueError(f"the sign of {joint} is {channels.sign}, not 1 or -1")
+        if channels.units == "fraction" and not grippers((joint,)):
+            raise ValueError(f'{joint} has units = "fraction", which is only for a joint named gripper or jaw')
         numbers = (channels.zero or 0, channels.command_scale, channels.command_offset)
         if not all(map(math.isfinite, numbers)) or not channels.command_scale:
             raise ValueError(f"{joint} needs finite numbers, and a command_scale other than 0")

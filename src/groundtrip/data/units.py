@@ -158,6 +158,7 @@ def unit_findings(recording: Recording, calibration: Path | None = None) -> list
         message = f"The units were taken for {units} from the values' range alone. If they are not, pass --units."
         findings.append(Finding("units_guessed", "warning", message))
     findings += _contradicted_units(recording, states, steps)
+    findings += _gripper_fractions(recording, units, states, steps)
     assumed = [
         name
         for name, step, full, travel in zip(
@@ -200,6 +201,26 @@ def _contradicted_units(recording: Recording, states: Array, steps: list[float])
     return findings
 
 
+def _gripper_fractions(recording: Recording, units: str, states: Array, steps: list[float]) -> list[Finding]:
+    """Grippers with no units of their own that seem to read from 0 to 1."""
+    arm_has_ticks = np.isclose(steps, TICK, rtol=2e-3).any()
+    findings = []
+    for j in grippers(recording.names):
+        name = recording.names[j]
+        within_one = states[:, j].min() > -0.05 and states[:, j].max() < 1.05 and np.ptp(states[:, j]) > 0.1
+        if units == "radians":  # An angle may lie within 0..1 too, but has the step of the other joints.
+            is_fraction = arm_has_ticks and steps[j] > 0 and _is_plausible(1 / steps[j])
+        else:  # A gripper that merely stays shut takes few of its encoder's steps.
+            is_fraction = units != "unknown" and steps[j] < 0.01 and len(np.unique(states[:, j])) > 50
+        if within_one and is_fraction and not recording.conventions.get(name, Convention()).units:
+            message = (
+                f"{name} seems to read from 0 to 1 over its travel, but is taken in the arm's units, {units}, "
+                'so its openings come out wrong. If it does, give it units = "fraction" in a file for --mapping.'
+            )
+            findings.append(Finding("gripper_units", "warning", message))
+    return findings
+
+
 def _full_scales(recording: Recording, units: str) -> list[int]:
     """For each joint whose readings are a share of its calibrated span, the readings in that span. Otherwise 0."""
     jaws = grippers(recording.names)
@@ -208,7 +229,12 @@ def _full_scales(recording: Recording, units: str) -> list[int]:
     for j, name in enumerate(recording.names):
         stated = recording.conventions.get(name, Convention()).units
         in_percent = j in jaws and not stated and units != "ticks" and travel[j] > 2 * np.pi
-        scales.append((100 if j in jaws else 200) if (stated or units) == "normalized" or in_percent else 0)
+        if stated == "fraction":
+            scales.append(1)
+        elif (stated or units) == "normalized" or in_percent:
+            scales.append(100 if j in jaws else 200)
+        else:
+            scales.append(0)
     return scales
 
 

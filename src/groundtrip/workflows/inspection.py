@@ -40,7 +40,7 @@ NO_GRIPPER = (
     "with --mapping. fit needs none."
 )
 CHECK_UNITS = "Correct the units and inspect it again. The recording itself may be sound."
-UNIT_DOUBTS = ("units_contradicted",)
+UNIT_DOUBTS = ("units_contradicted", "gripper_units")
 MAPPING_MENDS = {
     "actions_not_positions", "channels_unpaired", "command_reversed", "geometry_implausible", "joints_unnamed",
     "mapping_unfit", "no_commands", "paired_by_signal", "scale_differs", "tool_poses", "units_differ", "zeros_differ",

@@ -11,7 +11,8 @@ from groundtrip.data.units import TICK, grippers, infer_units
 
 MOST_ROWS = 50_000
 NOT_A_READING = 1e9  # No unit of a joint comes near it.
-DEGREES = {"radians": np.degrees(1.0), "ticks": np.degrees(TICK)}  # In one unit. The others are about a degree.
+# In one unit. The others are about a degree.
+DEGREES = {"radians": np.degrees(1.0), "ticks": np.degrees(TICK), "fraction": 100.0}
 
 
 def arm_columns(recording: Recording) -> list[int]:
