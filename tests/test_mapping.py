@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 import groundtrip as gt
 from groundtrip.data.reading import read_again
 from groundtrip.data.units import SO_JOINTS, infer_joint_map, unit_findings
-from groundtrip.workflows.inspection import HOW_TO_RECORD, INSPECT_AGAIN, NO_GRIPPER, inspect_on
+from groundtrip.workflows.inspection import CHECK_UNITS, HOW_TO_RECORD, INSPECT_AGAIN, NO_GRIPPER, inspect_on
 from groundtrip.world.plausibility import score_findings
 
 
@@ -249,6 +249,10 @@ def test_wrong_units_are_named_in_place_of_asking_for_new_demos(cli, refusal, tm
     assert 'units = "radians"' in refusal("run", log, *flags, "--out", tmp_path / "run")
 
 
+def test_no_demos_are_asked_for_while_the_units_are_in_doubt():
+    assert gt.inspect(replace(demos(), units="radians"))["advice"] == [CHECK_UNITS]
+
+
 @pytest.mark.parametrize("units", ["degrees", "normalized", "radians"])
 def test_true_units_are_not_doubted(units):
     assert not unit_findings(replace(demos(units=units), units=units))
@@ -262,7 +266,7 @@ def test_a_gripper_from_0_to_1_is_named_and_can_be_stated(tmp_path, units):
     clean = demos(units=units)
     log = as_log(tmp_path / "log.csv", changed(clean, range(6), as_fraction, as_fraction))
     unstated = gt.read(log, mapping=log_mapping(tmp_path / "m.toml", units))
-    assert 'units = "fraction"' in messages(unit_findings(unstated), "gripper_units")
+    assert [finding.code for finding in unit_findings(unstated)] == ["gripper_units"]
 
     stated = gt.read(log, mapping=log_mapping(tmp_path / "m.toml", units, ', units = "fraction"'))
     assert not unit_findings(stated)

@@ -214,10 +214,11 @@ def _gripper_fractions(recording: Recording, units: str, states: Array, steps: l
             is_fraction = units != "unknown" and steps[j] < 0.01 and len(np.unique(states[:, j])) > 50
         if within_one and is_fraction and not recording.conventions.get(name, Convention()).units:
             message = (
-                f"{name} seems to read from 0 to 1 over its travel, but is taken in the arm's units, {units}, "
+                f"The channel {name} seems to read from 0 to 1, but is taken in the arm's units, {units}, "
                 'so its openings come out wrong. If it does, give it units = "fraction" in a file for --mapping.'
             )
-            findings.append(Finding("gripper_units", "warning", message))
+            # Taken for radians, it still opens and closes, only by a smaller angle.
+            findings.append(Finding("gripper_units", "info" if units == "radians" else "warning", message))
     return findings
 
 

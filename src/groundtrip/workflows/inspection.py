@@ -112,10 +112,14 @@ def _check_as_run_does(
 
 def _units_in_the_way(verdict: _Verdict) -> str | None:
     """Wrong units hide every carry, so they are the likelier cause where none was found."""
-    doubts = [finding.message for finding in verdict.findings if finding.code in UNIT_DOUBTS]
+    doubts = [finding.message for finding in verdict.findings if _doubts_units(finding)]
     if doubts and verdict.has_twin and not verdict.demos:
         return " ".join(["Read in these units, no episode holds a carry.", *doubts])
     return None
+
+
+def _doubts_units(finding: Finding) -> bool:
+    return finding.code in UNIT_DOUBTS and finding.severity != "info"
 
 
 def _in_model_order(recording: Recording) -> bool:
@@ -127,7 +131,7 @@ def _in_model_order(recording: Recording) -> bool:
 
 def _order_findings(recording: Recording, robot: Robot) -> list[Finding]:
     guesses = taken_in_order(recording.names, robot.joints)
-    if len(guesses) < 2 or _in_model_order(recording) or _holds(recording.findings, "joints_unnamed", "order_guessed"):
+    if len(guesses) < 3 or _in_model_order(recording) or _holds(recording.findings, "joints_unnamed", "order_guessed"):
         return []
     pairs = ", ".join(f"{recording.state_sources.get(name, name)} for {joint}" for name, joint in guesses.items())
     message = (
@@ -151,7 +155,12 @@ def _result(recording: Recording, verdict: _Verdict) -> dict[str, Any]:
     findings = verdict.findings
     if verdict.obstacle:
         findings.append(Finding("run_unsupported", "warning", verdict.obstacle))
-    advice = _advice(recording, verdict.demos) if verdict.demos else _advice_without_demos(recording, verdict)
+    if verdict.has_twin and any(map(_doubts_units, findings)):
+        advice = [CHECK_UNITS]
+    elif verdict.demos:
+        advice = _advice(recording, verdict.demos)
+    else:
+        advice = _advice_without_demos(recording, verdict)
     if _holds(findings, "order_guessed", "joints_unnamed") and verdict.has_twin:
         advice = [CHECK_ORDER, *(tip for tip in advice if tip != HOW_TO_RECORD)]
     proposal = None
@@ -180,8 +189,6 @@ def _wants_mapping(recording: Recording, verdict: _Verdict) -> bool:
 
 def _advice_without_demos(recording: Recording, verdict: _Verdict) -> list[str]:
     """Other demos are asked for only where these were searched for carries."""
-    if _units_in_the_way(verdict):
-        return [CHECK_UNITS]
     if verdict.has_twin:
         return [HOW_TO_RECORD]
     has_joints = bool(recording.names) and recording.action_names is None and not refusals(recording)
