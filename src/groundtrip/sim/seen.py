@@ -1,6 +1,5 @@
 """The things that a fit lifted from the videos. Lengths are meters in the robot's base frame."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -10,6 +9,7 @@ from groundtrip import storage
 from groundtrip.arrays import Array, about_z
 
 LARGEST = 10.0
+NEIGHBORS = 5
 
 
 @dataclass(frozen=True)
@@ -52,8 +52,13 @@ class SeenContainer:
     places: tuple[Place, ...] = ()
 
     def pose_in(self, episode: int) -> Array:
-        """Its x, y and yaw in that episode or, if it was not seen there, in the nearest one."""
-        return nearest_place(self.places, episode).pose
+        """Its x, y and yaw in that episode or, if it was not seen there, the usual ones in the nearest episodes."""
+        nearest = sorted(self.places, key=lambda place: abs(place.episode - episode))[:NEIGHBORS]
+        if nearest[0].episode == episode:
+            return nearest[0].pose
+        poses = np.array([place.pose for place in nearest])
+        spots = poses[:, :2]
+        return np.asarray(poses[np.argmin(np.linalg.norm(spots[:, None] - spots, axis=2).sum(axis=1))])
 
     def reach(self, pose: Array, points: Array) -> Array:
         """How far out (..., 2) points lie when it stands at `pose`: 0 at its centre, and 1 at its rim."""
@@ -79,10 +84,6 @@ class SeenScene:
             storage.require(all(map(_is_vector, offsets)), f"the grip of {one.name} is impossible")
         for container in self.containers:
             storage.require(0 < container.taper <= 1 and container.places, "a container under `scene` is impossible")
-
-
-def nearest_place(places: Sequence[Place], episode: int) -> Place:
-    return min(places, key=lambda place: abs(place.episode - episode))
 
 
 def _is_vector(values: Array) -> bool:

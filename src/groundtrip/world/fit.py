@@ -84,7 +84,7 @@ def fit(recording: Recording, robot: Robot | None = None, settings: FitSettings 
             record["reversed_joints"] = [joint for joint, sign in zip(robot.joints, signs, strict=True) if sign < 0]
 
         stock = _stock_twin(recording, cameras.robot, cameras.joint_map, record, cameras.zeros)
-        if cameras.wrists and cameras.wrists.table is not None:
+        if cameras.wrists and cameras.wrists.table is not None and not stock.measured.states_are_commands:
             stock = replace(stock, table=cameras.wrists.table)
         has_commands = stock.measured.servos_fitted
         if not has_commands and stock.table is None and not cameras.wrists:

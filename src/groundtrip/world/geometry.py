@@ -21,6 +21,7 @@ ZERO_PRIOR = np.radians(3.0)  # How far from the model's zero a careful calibrat
 SEEN_PRIOR = np.radians(1.5)  # Assumed of a zero that the arm's outline in a video has set.
 FACTORY_PRIOR = np.radians(0.1)  # The same for an arm that its maker calibrated.
 FACTORY_JOINTS = 6  # An arm with this many joints that reports radians is taken for such a one.
+MOST_SUNK = 0.05  # How deep in the table even the shallowest commands may lie.
 GRASP_HEIGHT_NOISE = 0.004
 
 
@@ -132,7 +133,7 @@ def _zeros_from_table(arm: Arm, grasps: Array, prior: Array | float = ZERO_PRIOR
 def _table_height(robot: Robot, episodes: Sequence[Episode], carrying: set[int], commanded: bool) -> float:
     """Just under the lowest that the fingertips get in nine episodes of ten.
 
-    `commanded` poses may lie well inside it, so it is taken to be the base's level where nearly all get that low.
+    `commanded` poses may lie well inside it, so it is taken to be the base's level unless all go far below that.
     """
     lowest = [
         min(fingertip_heights(arm, episode.state).min() for arm in robot.arms)
@@ -140,7 +141,7 @@ def _table_height(robot: Robot, episodes: Sequence[Episode], carrying: set[int],
         if episode.index in carrying
     ]
     deep, shallow = np.quantile(lowest, [0.1, 0.9]).tolist()
-    height = max(deep, min(shallow, 0.0)) if commanded else deep
+    height = max(deep, min(shallow + MOST_SUNK, 0.0)) if commanded else deep
     return min(height, under_the_elbow(robot, episodes)) - CLEARANCE
 
 

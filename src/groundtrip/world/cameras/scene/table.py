@@ -26,6 +26,8 @@ def seen_table(placements: Sequence[Placement]) -> tuple[float, float] | None:
 
 def table_of(twin: Twin, by_joints: float, seen: tuple[float, float] | None) -> float:
     """The joints put the table just under the fingertips. It may lie any way lower, but hardly higher."""
+    if twin.measured.states_are_commands:  # A wrist camera is not where they say, when the table stops the hand.
+        return by_joints
     if seen is None or abs(seen[0] - by_joints) < 2 * seen[1] or seen[1] > DETERMINED:
         return by_joints
     # Where servos were fitted, fingers that press on the table have raised it already. So may other cameras.
