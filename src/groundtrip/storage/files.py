@@ -23,15 +23,15 @@ def write_text(path: Path, text: str) -> None:
         staged.write_text(text, encoding="utf-8", errors="replace")
 
 
-def read_json(path: Path) -> dict[str, Any]:
+def read_json(path: Path, remedy: str = "Restore the file or make it again.") -> dict[str, Any]:
     try:
         if path.stat().st_size > 256 * 2**20:
             raise ValueError("it is larger than the limit of 256 MB")
         value = json.loads(path.read_bytes())
     except (OSError, ValueError, RecursionError) as error:
-        raise GroundtripError(f"Cannot read {path}: {error}. Restore the file or make it again.") from error
+        raise GroundtripError(f"Cannot read {path}: {error}. {remedy}") from error
     if not isinstance(value, dict):
-        raise GroundtripError(f"{path} should hold a JSON object. Restore the file or make it again.")
+        raise GroundtripError(f"{path} should hold a JSON object. {remedy}")
     return value
 
 

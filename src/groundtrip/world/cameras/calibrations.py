@@ -14,13 +14,14 @@ from groundtrip.sim.render.camera import Camera
 from groundtrip.world.cameras.impossible import impossible_lens
 
 FARTHEST = 30.0  # Meters. A position past this is in other units.
+PLAIN_JSON = "Write plain JSON, with no comments or trailing commas."
 ROUNDING = 0.02  # By how much a typed rotation's entries may be off.
 
 
 def read_calibrations(path: Path | None, recording: Recording, arms: int) -> dict[str, Camera]:
     """By the cameras' names in the recording, at the size of their videos."""
     cameras = {}
-    for key, values in (storage.read_json(path) if path else {}).items():
+    for key, values in (storage.read_json(path, PLAIN_JSON) if path else {}).items():
         if not (name := next((name for name in recording.filmed if key in (name, name.rpartition(".")[2])), None)):
             raise GroundtripError(
                 f"{path} calibrates {key!r}, which has no video. Choose from {list(recording.filmed)}."
@@ -39,7 +40,7 @@ def _camera(values: Any, size: tuple[int, int], arms: int) -> Camera:
     storage.require(isinstance(values, dict), "it is no JSON object")
     camera = storage.decode({"size": size, **values}, Camera, strict=True)
     position, rotation = camera.position.astype(float), camera.rotation.astype(float)
-    storage.require(position.shape == (3,), "position needs three numbers")
+    storage.require(position.shape == (3,) and np.isfinite(position).all(), "position needs three numbers")
     storage.require(np.linalg.norm(position) < FARTHEST, "position is too far to be in meters")
     storage.require(rotation.shape == (3, 3), "rotation needs three rows of three numbers")
     is_square = np.allclose(rotation @ rotation.T, np.eye(3), atol=ROUNDING)
