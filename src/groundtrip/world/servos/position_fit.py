@@ -106,8 +106,8 @@ def _strength(twin: Twin, values: Array, tracks: Sequence[JointTrack]) -> Array:
         inertial = (track.inertia + values[servo.ARMATURE]) * acceleration
         friction = values[servo.FRICTION] + values[servo.FRICTION_LOAD] * np.abs(track.load)
         needed.append(track.free * (np.abs(inertial + track.load + track.coupling) + friction))
-    shown = np.quantile(np.concatenate(needed), 0.999, axis=0) / (1 - values[servo.FRICTION_MOTOR])
-    return np.maximum(twin.servos[servo.TORQUE], shown)
+    at_the_shaft = np.maximum(twin.servos[servo.TORQUE], np.quantile(np.concatenate(needed), 0.999, axis=0))
+    return np.asarray(at_the_shaft / (1 - values[servo.FRICTION_MOTOR]))  # The gears take their share on the way.
 
 
 def _folds(groups: list[list[JointTrack]], frames: float) -> list[list[JointTrack]]:
