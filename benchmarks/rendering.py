@@ -46,7 +46,7 @@ def compare(name, robot):
         rate(lambda *pose: opengl_renderer.colors(view.camera, *pose, surfaces.colors, light), poses),
     )
     beside = f"{speeds[0]:.0f} and {speeds[1]:.0f} frames a second, {len(studio.shapes.faces)} triangles"
-    show(f"{name}: speed over OSMesa's", speeds[0] / speeds[1], least=2, beside=beside)
+    show(f"{name}: speed over OSMesa's", speeds[0] / speeds[1], least=3, beside=beside)
     theirs = [
         opengl_renderer.over(surfaces.backdrop, view.camera, *pose, surfaces.colors, light).geoms >= 0 for pose in poses
     ]
@@ -54,8 +54,8 @@ def compare(name, robot):
     opengl_renderer.close()
 
 
-def boxes():
-    compare("boxes", gt.load_robot())
+def built_in():
+    compare("built in", gt.load_robot())
 
 
 def meshes():
@@ -63,4 +63,4 @@ def meshes():
 
 
 if __name__ == "__main__":
-    main(boxes, meshes)
+    main(built_in, meshes)

@@ -8,7 +8,19 @@ from cyclopts import validators
 
 from groundtrip import storage
 from groundtrip.cli import verdicts
-from groundtrip.cli.options import DryRun, Json, Scheduler, Seed, Spread, TaskPath, Workers, count_flag, flag, working
+from groundtrip.cli.options import (
+    DryRun,
+    Json,
+    Reading,
+    Scheduler,
+    Seed,
+    Spread,
+    TaskPath,
+    Workers,
+    count_flag,
+    flag,
+    working,
+)
 from groundtrip.cli.output import progress_shown, show
 from groundtrip.errors import GroundtripError
 
@@ -20,7 +32,8 @@ def evaluate(
         str, flag("Our policies or runs, LeRobot checkpoints, file.py:function, or openpi servers as ws://HOST:PORT.")
     ],
     on: Annotated[
-        str, flag("A run folder, a twin with --task, standin[:SEED], conveyor[:SEED], or a robot's TOML file.")
+        str,
+        flag("A run folder, a twin with --task, standin[:SEED], conveyor[:SEED], a robot's TOML file, or a dataset."),
     ],
     out: Annotated[Path | None, flag("A CSV file for the trials. The rollouts go beside it, as datasets.")] = None,
     trials: Annotated[
@@ -37,9 +50,20 @@ def evaluate(
     workers: Workers = None,
     scheduler: Scheduler = None,
     json: Json = False,
+    reading: Reading = Reading(),
 ) -> None:
-    """Try policies on the same fresh scenarios."""
+    """Try policies on the same fresh scenarios, or compare their commands with a dataset's."""
     on_robot = on.lower().endswith(".toml")
+    if not on_robot and _is_dataset(on):
+        if out or trials or disturb or delay or stop_early or dry_run or task:
+            raise GroundtripError("On a dataset no trial is run. Leave out the flags for trials, and --out.")
+        from groundtrip.workflows.deploy.offline import try_on_dataset
+
+        with working(1):
+            scores = try_on_dataset(policies, reading.read(Path(on)))
+        return show(scores, json, verdicts.offline)
+    if reading != Reading():
+        raise GroundtripError(f"--on {on} is no dataset. Leave out --episodes and the other flags for reading one.")
     if on_robot:  # The rest takes seconds to import, so a bad file is refused first.
         from groundtrip.adapters.robot_file import RobotFile
 
@@ -57,6 +81,11 @@ def evaluate(
         with working(workers, scheduler) as executor:
             summary = try_policies(policies, on, out, settings, task, executor)
     show(summary, json, verdicts.dry_run if dry_run else verdicts.compare)
+
+
+def _is_dataset(on: str) -> bool:
+    is_stand_in = on.partition(":")[0] in ("standin", "conveyor")
+    return not is_stand_in and Path(on).exists() and storage.kind_of(Path(on)) in (None, "dataset")
 
 
 def compare(

@@ -57,6 +57,16 @@ def compare(result: Result) -> Lines:
     yield from (f"  {finding['severity']}: {finding['message']}" for finding in result.get("findings", ()))
 
 
+def offline(result: Result) -> Lines:
+    source = {"real": "a real arm's", "stand-in": "the stand-in's"}.get(result["evidence"], "simulated")
+    yield f"Error of the commands on {len(result['episodes'])} of {source} episodes, where holding still scores 1:"
+    width = max(map(len, result["offline"]))
+    for name, score in result["offline"].items():
+        low, high = min(score["by_episode"].values()), max(score["by_episode"].values())
+        yield f"  {name:{width}}  {score['action_error']:.2f}   by episode {low:.2f} to {high:.2f}"
+    yield "A low error does not show that a policy succeeds."
+
+
 def dry_run(result: Result) -> Lines:
     warned = ", with the warnings above" if result["preflight"]["findings"] else ""
     yield f"The preflight passed{warned}, and nothing was sent."

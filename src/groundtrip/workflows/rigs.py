@@ -37,7 +37,8 @@ def rig_named(name: str, task_file: Path | None = None) -> tuple[Callable[[], Ri
         return make_rig, make_rig().task
     if storage.kind_of(Path(name)) not in ("run", "twin"):
         raise GroundtripError(
-            f"--on {name} names no rig. Pass a run folder, a twin with --task, standin[:SEED] or conveyor[:SEED]."
+            f"--on {name} names no rig. Pass a run folder, a twin with --task, standin[:SEED], conveyor[:SEED] "
+            "or a dataset."
         )
     twin, task = twin_and_task(Path(name), task_file)
     return partial(TwinRig, twin, task), task
