@@ -191,19 +191,23 @@ def _on_the_stand_in(seed):
     rig = gt.stand_in(seed)
     with tempfile.TemporaryDirectory() as folder:
         record_dataset(rig, 5, seed, Path(folder), with_camera=True)
-        twin = gt.fit(gt.read(folder), settings=QUICK_FIT)
+        recording = gt.read(folder)
+        twin = gt.fit(recording, settings=QUICK_FIT)
     if not twin.views:
-        return np.inf, np.inf
+        return np.inf, np.inf, np.inf
+    readings = np.concatenate([episode.state for episode in recording.episodes])
+    zeros = (twin.joint_map.to_sim(readings) - rig.joint_map.to_sim(readings) + rig._hidden.zeros).mean(axis=0)[:5]
     found, truth = twin.views[0].camera, rig.camera.truth
     turn = Rotation.from_matrix(found.rotation @ truth.rotation.T).magnitude()
-    return 100 * np.linalg.norm(found.position - truth.position), np.degrees(turn)
+    return 100 * np.linalg.norm(found.position - truth.position), *np.degrees([turn, np.abs(zeros).max()])
 
 
-def standin(seeds=range(601, 611)):
+def standin(seeds=range(611, 621)):
     with pool(None) as executor:
         errors = np.array(list(ordered(_on_the_stand_in, seeds, executor)))
     beside = f"cm {errors[:, 0].round(2)}; degrees {errors[:, 1].round(2)}"
-    show("stand-ins within 1 cm and 1°", (errors <= 1).all(axis=1).sum(), least=9, beside=beside)
+    show("stand-ins within 1 cm and 1°", (errors[:, :2] <= 1).all(axis=1).sum(), least=9, beside=beside)
+    show("stand-ins: the worst joint zero, degrees", errors[:, 2].max(), beside=str(errors[:, 2].round(1)))
 
 
 def run():

@@ -130,4 +130,9 @@ class Refinement:
         zeros = solution.zeros + wrist_shifts(arm, self._sightings(solution), lowest, by_hand)
         middle = usual[roll] + zeros[roll] - solution.zeros[roll]
         zeros[roll] += wrap(middle) - middle  # So that the roll stays within half a turn of the model's zero.
-        return replace(solution, zeros=zeros, usual_zeros=np.where(flip < 0, zeros, solution.usual_zeros))
+        shifted = replace(solution, zeros=zeros, usual_zeros=np.where(flip < 0, zeros, solution.usual_zeros))
+        # A jaw that opens little is no guide, and may fold the hand onto the arm. The whole outline tells.
+        return max((shifted, solution), key=self._coverage_once_aligned) if by_hand else shifted
+
+    def _coverage_once_aligned(self, solution: Solution) -> float:
+        return self._coverage(self._aligned(solution, ROUGH[2:], np.s_[::3]))
