@@ -13,6 +13,8 @@ from groundtrip.world.cameras.wrist.motion.tracks import Tracks
 NEAR_ENOUGH = 0.25  # A track is explained if it is missed by less than this share of its travel.
 LEAST_EXPLAINED = 0.12  # Shadows, cloth and an arm's shaking leave many tracks that nothing explains.
 OVER_CHANCE = 2.5
+# A mount can be bent until the wrong joints explain a small share, so a small one must be farther above chance.
+SMALL_SHARE, SMALL_OVER_CHANCE = 0.3, 7.0
 WRONG_BY_S = (-2.0, -1.2, 1.2, 2.0)  # The joints of these other moments give the share that chance explains.
 
 
@@ -24,7 +26,8 @@ class Evidence:
 
     @property
     def doubt(self) -> str | None:
-        if self.explained >= max(LEAST_EXPLAINED, OVER_CHANCE * self.chance):
+        if_small = min(SMALL_OVER_CHANCE * self.chance, SMALL_SHARE)
+        if self.explained >= max(LEAST_EXPLAINED, OVER_CHANCE * self.chance, if_small):
             return None
         return (
             f"the joints explain only {self.explained:.0%} of how its pictures move, "
