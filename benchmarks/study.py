@@ -1,18 +1,19 @@
-"""The conveyor study, on the stand-in. World seeds 0 to 5 were used in development; these were not."""
+"""The conveyor study, on the workshop stand-in. World seeds 0 to 5 were used in development; these were not."""
 
 import json
 import tempfile
-from functools import cache
+from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 
-from common import command, data, kept, main, show
+from common import QUICK_FIT, command, data, kept, main, show
 
 import groundtrip as gt
 from groundtrip.diagnose.style import describe
 from groundtrip.standin.recorder import record_demos
 from groundtrip.world.fit import ungrounded
 
-WORLDS = (101, 102, 103)
+WORLDS = (711, 712, 713)
 
 
 def conduct(name, settings, *flags):
@@ -57,14 +58,40 @@ def three_worlds():
 
 
 def pixels():
-    summary, _ = conduct("pixels", 'conditions = ["real_only", "both"]', "--pixels", "--world-seed", WORLDS[0])
+    summary, seconds = conduct("pixels", "", "--pixels", "--world-seed", *WORLDS)
     table(summary)
-    show("pixels: gain over real only", summary["effects"]["both_over_real_only"]["all"]["mean"], least=0.25)
+    both = summary["conditions"]["both"]
+    show("pixels: fully grounded", share(both), least=0.86, beside=f"{seconds:.0f} s; left out: {summary['left_out']}")
+    show("pixels: its gain", summary["effects"]["both_over_real_only"]["all"]["mean"], least=0.34)
+    show("pixels: on the faster belt", share(both["slices"]["faster belt"]), least=0.75)
 
 
-def all_pixels():
-    seconds = conduct("all pixels", "", "--pixels", "--world-seed", WORLDS[0])[1]
-    show("pixels: time over 90 minutes", seconds / 5400, most=1, beside=f"{seconds:.0f} s")
+def wrong_world(world=101):
+    """Why human-like demos from an unfitted twin can ruin a policy: each part of the fit is given to it in turn."""
+    make_rig = partial(gt.conveyor_stand_in, world)
+    real = record_demos(make_rig(), 10, world)
+    fitted = gt.fit(real, settings=QUICK_FIT)
+    layout, height = make_rig().tape_measure()
+    guessed = replace(ungrounded(real), belt=layout, table=height)
+    twins = {
+        "nothing fitted": guessed,
+        "the servos fitted": replace(guessed, servos=fitted.servos, samples=fitted.samples),
+        "the tracker fitted": replace(guessed, sensor=fitted.sensor),
+        "the belt and its height fitted": replace(guessed, belt=fitted.belt, table=fitted.table),
+    }
+    settings = gt.Training(steps=3000, width=128)
+    policies = {"real demos alone": gt.train(real, settings=settings)}
+    for name, twin in twins.items():
+        scene = gt.reconstruct_scene(real, twin)
+        gt.generate(
+            real, twin, scene.task(twin), gt.Human(real, twin, scene), kept(name), gt.Generation(300), scene=scene
+        )
+        policies[name] = gt.train(real, [gt.read(kept(name))], settings)
+    labelled = replace(settings, domain_label=True)
+    policies["nothing fitted, with a domain label"] = gt.train(real, [gt.read(kept("nothing fitted"))], labelled)
+    trials = gt.evaluate_policies(policies, make_rig, make_rig().task, gt.Evaluation(100, spread=0))
+    for name, score in trials.summary()["policies"].items():
+        show(name, share(score), beside=str(score["failures"]))
 
 
 def recipes():
@@ -82,7 +109,7 @@ def operator():
     """The synthetic operator beside real teleoperation."""
     recordings = {"so101-chess": gt.read(data("so101-chess"))}
     recordings |= {f"so101-desk, {arm}": gt.read(data("so101-desk"), arm=arm) for arm in ("left", "right")}
-    recordings["the operator"] = record_demos(gt.conveyor_stand_in(WORLDS[0]), 20)
+    recordings["the operator"] = record_demos(gt.workshop_stand_in(WORLDS[0]), 20)
     for name, recording in recordings.items():
         style = describe(twin := ungrounded(recording), twin.episodes_of(recording))
         beside = "peak {peak_tool_speed_m_s:.2f} m/s, smoothness {smoothness_sparc:.2f}, pauses {pauses:g}".format(
@@ -92,4 +119,4 @@ def operator():
 
 
 if __name__ == "__main__":
-    main(operator, quick, one_world, three_worlds, recipes, pixels, all_pixels)
+    main(operator, quick, one_world, three_worlds, wrong_world, recipes, pixels)

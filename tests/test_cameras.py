@@ -1,6 +1,7 @@
 import json
 import shutil
 from dataclasses import replace
+from types import SimpleNamespace
 
 import av
 import mujoco
@@ -12,24 +13,31 @@ from scipy.spatial.transform import Rotation
 import groundtrip as gt
 from groundtrip.arrays import overlap
 from groundtrip.behavior.videos import restyled
+from groundtrip.data.channel import RGB
 from groundtrip.data.episode import Clip
 from groundtrip.data.formats.lerobot.writer import EpisodeWithVideo, write_lerobot
 from groundtrip.data.formats.video import encode, read_frames
 from groundtrip.data.units import infer_joint_map
-from groundtrip.diagnose.gaps import camera_checks
+from groundtrip.diagnose.camera_gaps import camera_checks
+from groundtrip.evaluate.reach import reach_of
+from groundtrip.policy.coaching import Practice, corrections
 from groundtrip.policy.restyle import Restyler
+from groundtrip.reconstruct.carries import find_demos
 from groundtrip.sim.render import opengl
 from groundtrip.sim.render.camera import Camera
-from groundtrip.sim.render.scene_renderer import SceneRenderer
+from groundtrip.sim.render.scene_renderer import LABELS, SceneRenderer
 from groundtrip.sim.render.shapes import hull
 from groundtrip.sim.render.views import PALETTE, View
 from groundtrip.sim.robots.fingertip_heights import fingertip_heights
 from groundtrip.sim.robots.loading.decimation import simplified
+from groundtrip.sim.sensors.spots import spots_key
 from groundtrip.standin.camera import NAME, SIZE
 from groundtrip.standin.recorder import record_dataset
+from groundtrip.tasks.carry.pick_place import PickAndPlace
 from groundtrip.world.cameras.calibrations import read_calibrations
 from groundtrip.world.cameras.footage import placements, rides_on_the_arm, take_of
 from groundtrip.world.cameras.grounding import locate
+from groundtrip.world.cameras.refitting import with_cameras_refitted
 from groundtrip.world.cameras.scoring import motion_overlap
 from groundtrip.world.cameras.standing.links import Links
 
@@ -151,15 +159,77 @@ def test_the_fit_finds_the_hidden_camera_and_a_reversed_joint(finished):
 
 def test_a_run_with_video_makes_videos_and_camera_policies(finished, filmed, cli):
     sim, real = gt.read(finished / "sim"), gt.read(filmed)
-    assert sim.filmed == real.filmed == {NAME: SIZE}
-    firsts = [read_frames(one.episodes[0], NAME, None, [0])[0].astype(float) for one in (sim, real)]
+    assert (sim.filmed, real.filmed) == ({NAME: (160, 120)}, {NAME: SIZE})
+    firsts = [read_frames(one.episodes[0], NAME, (160, 120), [0])[0].astype(float) for one in (sim, real)]
     assert np.abs(firsts[0] - firsts[1]).mean() < 20
     masks = np.load(finished / f"sim/masks/{NAME}/episode_000000.npz")
-    assert masks["labels"].shape == (len(sim.episodes[0]), 240, 320)
+    assert masks["labels"].shape == (len(sim.episodes[0]), 120, 160)
     assert np.array_equal(masks["labels"] > 0, masks["depth_mm"] > 0)
     assert set(gt.ChunkPolicy.load(finished).needs) == {"observation.state", NAME}
     assert all(part in (finished / "report.html").read_text() for part in ("data:image/jpeg", "<td>grounded</td>"))
     assert cli("evaluate", finished, "--on", f"standin:{SEED}", "--trials", 1)["evidence"] == "stand-in"
+
+
+def test_the_labelled_spot_is_where_the_item_shows(finished):
+    episode = gt.read(finished / "sim").episodes[0]
+    shown = np.load(finished / f"sim/masks/{NAME}/episode_000000.npz")["labels"] == LABELS.index("item")
+    for frame in (0, -1):
+        middle = np.argwhere(shown[frame]).mean(axis=0)[::-1] + 0.5
+        spot = (episode.extras[spots_key(NAME)][frame, 2:4] + 1) / 2 * [160, 120]
+        assert np.abs(spot - middle).max() < 2
+
+
+def test_a_mix_says_that_it_enlarges_a_runs_videos(finished, filmed, tmp_path):
+    real = reversed_pan(gt.read(filmed, episodes="0"))
+    [finding] = gt.mix(real, gt.read(finished / "sim").only_episodes([0]), tmp_path / "mix", 0.5)["findings"]
+    assert "--video-width 320" in finding["message"]
+
+
+def playing(commands, shown):
+    """A policy that sends these commands whatever it sees, and adds its pictures to `shown`."""
+
+    def act(seen):
+        shown.append(seen[NAME][0])
+        return commands[None, np.minimum(8 * len(shown) + np.arange(-8, 0), len(commands) - 1)]
+
+    return SimpleNamespace(needs={NAME: RGB}, reset=lambda _: None, act=act)
+
+
+def test_the_reach_test_measures_from_the_operators_grasp(finished, filmed):
+    twin = gt.Twin.load(finished)
+    [episode] = twin.performed(reversed_pan(gt.read(filmed, episodes="0")))
+    [demo], _ = find_demos(twin, [episode])
+    panned, still = episode.action + np.radians([8, 0, 0, 0, 0, 0]), episode.state[:1]
+    same, beside, idle = (
+        reach_of(playing(sent, []), twin, episode, demo.carries[0]) for sent in (episode.action, panned, still)
+    )
+    assert same.is_near
+    assert same.error_mm < 5
+    assert 20 < beside.error_mm < 40
+    assert not idle.closed
+
+
+def test_the_reach_test_shows_the_recordings_own_pixels(finished, filmed, tmp_path):
+    def stained(_, clip):
+        clip[:, :20, :20] = (255, 0, 255)
+        return clip
+
+    twin, shown = gt.Twin.load(finished), []
+    [episode] = twin.performed(
+        gt.read(refilmed(reversed_pan(gt.read(filmed, episodes="0")), tmp_path / "set", stained))
+    )
+    [demo], _ = find_demos(twin, [episode])
+    reach_of(playing(episode.action, shown), twin, episode, demo.carries[0])
+    assert np.abs(shown[-1][:8, :8].astype(int) - (255, 0, 255)).mean() < 15
+    assert (np.abs(shown[-1].astype(int) - shown[0]).max(axis=2) > 40).sum() > 100  # The arm has moved.
+
+
+def test_evaluating_on_a_dataset_reaches_in_the_runs_twin(cli, finished, tmp_path):
+    record_dataset(gt.stand_in(SEED), 1, SEED + 1, tmp_path / "later", with_camera=True)
+    later = refilmed(reversed_pan(gt.read(tmp_path / "later")), tmp_path / "reversed", lambda _, clip: clip)
+    [score] = cli("evaluate", finished / "policy", "--on", later)["offline"].values()
+    assert list(score["reach_by_episode"]) == ["0"]
+    assert score["reach_error_mm"] > 30  # It had five steps of training.
 
 
 def refilmed(recording, root, change):
@@ -340,6 +410,43 @@ def test_diagnosis_notices_a_late_and_a_moved_camera(filmed, finished, tmp_path)
     moved = [replace(demos[0], videos={name: Clip(tmp_path / "moved.mp4", 0.0, 30.0)})]
     for deployed, causes in ((demos, []), (late, ["timing"]), (moved, ["perception"])):
         assert [check.cause for check in camera_checks(twin, name, deployed, demos) if check.fires] == causes
+
+
+def test_a_moved_and_dimmed_camera_is_refitted_and_then_passes(finished, filmed, tmp_path):
+    twin, rig = gt.Twin.load(finished), gt.stand_in(SEED)
+    seen, shift = rig.camera.ideal.camera, np.array([0.02, -0.02, 0.01])
+    ideal = replace(rig.camera.ideal, camera=replace(seen, position=seen.position + shift))
+    rig.camera = replace(rig.camera, ideal=ideal, shading=0.7 * rig.camera.shading)
+    record_dataset(rig, 3, SEED + 1, tmp_path / "later", with_camera=True)
+    later = reversed_pan(gt.read(tmp_path / "later"))
+    refitted, [row] = with_cameras_refitted(
+        twin, later.only_episodes([0, 1]), later.only_episodes([2]), [NAME], [NAME], 0
+    )
+    assert row.kept
+    assert row.error_after < row.error_before / 3
+    assert refitted.views[0].camera.position - twin.views[0].camera.position == pytest.approx(shift, abs=0.015)
+    demos = twin.episodes_of(reversed_pan(gt.read(filmed)))
+    fired = [
+        {check.name for check in camera_checks(one, NAME, twin.episodes_of(later), demos) if check.fires}
+        for one in (twin, refitted)
+    ]
+    assert fired == [{f"{NAME} place", f"{NAME} light"}, set()]
+
+
+def test_an_expert_corrects_a_policy_only_where_it_succeeds(finished, filmed):
+    twin, real, sim = gt.Twin.load(finished), reversed_pan(gt.read(filmed)), gt.read(finished / "sim")
+    student, task = gt.ChunkPolicy.load(finished), gt.Scene.load(finished / "scene").task(twin)
+    idle = gt.train(real.without_cameras(), [sim.without_cameras()], gt.Training(steps=1), twin=twin)
+    assert corrections(student, idle, Practice(twin, replace(task, seconds=1.0), 2), 0) is None
+
+    class Lenient(PickAndPlace):
+        def judge(self, scenario, trace):
+            return gt.Outcome(True)
+
+    lenient = Lenient(task.examples, task.table, 1.0, task.pivots)
+    advice = corrections(student, idle, Practice(twin, lenient, 2), 0)
+    assert (advice.rollouts, advice.inputs.shape) == (2, (6, student.network.shape.inputs))
+    assert advice.changes.shape == (6, 24, 6)
 
 
 @pytest.mark.parametrize("shape", ["box", "cylinder", "capsule"])

@@ -46,6 +46,7 @@ from .workflows.inspection import inspect as inspect
 from .workflows.mixing import mix as mix
 from .workflows.rigs import conveyor_stand_in as conveyor_stand_in
 from .workflows.rigs import stand_in as stand_in
+from .workflows.rigs import workshop_stand_in as workshop_stand_in
 from .workflows.runs.demo import demo as demo
 from .workflows.runs.diagnosis import diagnose_run as diagnose_run
 from .workflows.runs.improve import improve as improve

@@ -28,6 +28,8 @@ class Console:
         return answer.strip()
 
     def arrange(self, scenario: Scenario) -> None:
+        if scenario.text:
+            self.say(f"  The task: {scenario.text}")
         for item in scenario.items:
             x, y = 100 * item.position[:2]
             goal_x, goal_y = 100 * item.goal[:2]

@@ -48,6 +48,7 @@ class FunctionPolicy:
 
     def reset(self, scenarios: Sequence[Scenario]) -> None:
         self._first = True
+        self._text = next((scenario.text for scenario in scenarios), None) or self._prompt
         self._call(getattr(self._function, "reset", lambda: None))
 
     def act(self, observation: Observation) -> Array:
@@ -57,7 +58,7 @@ class FunctionPolicy:
         inputs = {
             key: value if value.dtype == np.uint8 else value.astype(np.float32) for key, value in channels.items()
         }
-        answer = self._call(lambda: self._function({**inputs, "prompt": self._prompt}))
+        answer = self._call(lambda: self._function({**inputs, "prompt": self._text}))
         commands = self._commands_in(answer)
         chunk = self._map.to_sim(commands)
         if self._first and not self._units and self._other_units(chunk[0], state):

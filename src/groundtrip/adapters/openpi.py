@@ -22,7 +22,7 @@ from groundtrip.data.episode import STATE
 from groundtrip.data.units import JointMap, grippers
 from groundtrip.errors import GroundtripError
 from groundtrip.rig.inputs import declared_inputs
-from groundtrip.rig.protocols import Policy
+from groundtrip.rig.protocols import Policy, TakesText
 
 MOST_BYTES = 16 * 2**20
 PATIENCE_S = 60.0
@@ -160,6 +160,9 @@ class _Connection:
         starting = starting or bool(np.abs(state - self._last_command)[self._arm].max() > JUMP)
         if self._limits is not None:
             check_state_units(readings, self._map, self._limits, starting)
+        prompt = message.get("prompt")
+        if isinstance(self._policy, TakesText):
+            self._policy = self._policy.told(prompt if isinstance(prompt, str) else "")
         if starting:
             self._policy.reset(())
         [chunk] = self._policy.act({**observation, STATE: state[None]})

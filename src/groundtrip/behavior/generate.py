@@ -17,7 +17,7 @@ from groundtrip.behavior.attempts import Attempt, attempts
 from groundtrip.behavior.limits import Limits
 from groundtrip.behavior.plan import Behavior
 from groundtrip.behavior.tally import Tally
-from groundtrip.behavior.videos import Videos, filmed
+from groundtrip.behavior.videos import Videos, filmed, spot_labels
 from groundtrip.counts import check_count
 from groundtrip.data.episode import STATE, UNAWARE, Episode, Recording
 from groundtrip.data.formats.lerobot.writer import Version, write_lerobot
@@ -147,7 +147,7 @@ def generate(
         twin = twin if like.filmed else replace(twin, views=())
     covered = np.array([c.item.position[:2] for demo in scene.demos for c in demo.carries]) if scene else None
     generator = Generator(twin.widened(settings.width), task, behavior, settings, covered)
-    rig = TwinRig(twin, task, labels=settings.labels)
+    rig = TwinRig(generator.twin.narrowed(videos.width), task, labels=settings.labels)
     tally = Tally(settings.count)
     text = with_defaults(task).text
     wording: dict[int | None, str | None] = {episode.index: episode.task for episode in like.episodes}
@@ -156,20 +156,21 @@ def generate(
         for attempt in generator.successes(tally, executor):
             assert attempt.episode is not None
             episode = twin.joint_map.recorded(attempt.episode)
-            yield attempt.scenario, replace(episode, task=text or wording.get(attempt.source))
+            yield attempt.scenario, replace(episode, task=text or attempt.scenario.text or wording.get(attempt.source))
         if not tally.kept:
             raise _hopeless(tally, Path(out), rig, preview)
 
     names = {key: list(columns) for key, columns in rig.channels.items() if key != STATE and key not in twin.cameras}
     names |= {UNAWARE: ["unaware"]} if settings.recovery else {}
-    like = replace(like, names=twin.joint_map.names, units=twin.joint_map.units, origin="twin", filmed=twin.cameras)
+    names |= spot_labels(rig)
+    like = replace(like, names=twin.joint_map.names, units=twin.joint_map.units, origin="twin", filmed=rig.twin.cameras)
     episodes = ordered(partial(filmed, rig, videos), kept(), executor) if twin.views else (e for _, e in kept())
     with storage.new_folder(Path(out), "dataset") as (staged, manifest):
         manifest |= write_lerobot(staged, episodes, like, names, settings.version)
         twin.save(staged / "meta" / "twin")
         manifest |= origin
         manifest["behavior"] = type(behavior).__name__.lower()
-        manifest["videos"] = {key: getattr(videos, key) for key in ("codec", "variation", "masks", "opengl")}
+        manifest["videos"] = {key: getattr(videos, key) for key in ("codec", "variation", "masks", "opengl", "width")}
         manifest["settings"] = settings
         manifest["generate"] = tally.summary()
         if preview:

@@ -2,22 +2,27 @@
 
 import io
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+import cv2
 import numpy as np
-from scipy.ndimage import maximum_filter
 
-from groundtrip.arrays import Array
-from groundtrip.data.episode import Episode
+from groundtrip.arrays import Array, stream
+from groundtrip.data.episode import OBJECTS, Episode
 from groundtrip.data.formats.lerobot.writer import EpisodeWithVideo
 from groundtrip.data.formats.video import Codec, encode
 from groundtrip.errors import GroundtripError
+from groundtrip.rig.protocols import PICTURE_SIZE
 from groundtrip.rig.scenario import Scenario
+from groundtrip.sim.render.camera import Camera
 from groundtrip.sim.render.opengl import backend
 from groundtrip.sim.render.scene_renderer import LABELS
 from groundtrip.sim.sensors.builtin import QPOS
+from groundtrip.sim.sensors.objects import FIELDS
+from groundtrip.sim.sensors.spots import spot_names, spots_in, spots_key, untracked
 from groundtrip.sim.twin_rig import TwinRig
 
+STEADY_SHAKE = 0.2
 Restyle = Callable[[Array], Array]  # From a (T, H, W, 3) clip of bytes to another.
 
 
@@ -28,10 +33,16 @@ class Videos:
     masks: bool = False  # Also store each pixel's label and depth.
     restyle: Mapping[str, Restyle] = field(default_factory=dict)  # By camera.
     opengl: bool = False  # Draw with MuJoCo's renderer in place of the built-in one.
+    width: int | None = None  # The most pixels across. By default each camera's own, and `FINE_WIDTH` in a run.
+    # The share of demos whose cameras stay nearly where they were fitted. If all moved, a policy would learn to
+    # distrust where it sees things, and grasp less exactly.
+    steady: float = 0.9
 
     def __post_init__(self) -> None:
         if self.opengl:
             backend()
+        if self.width is not None and self.width < PICTURE_SIZE[0]:
+            raise GroundtripError(f"--video-width is {PICTURE_SIZE[0]} pixels or more, not {self.width}.")
         if not 0 <= self.variation <= 10:
             raise GroundtripError(f"--visual-spread is a factor from 0 to 10, not {self.variation}.")
 
@@ -41,16 +52,36 @@ def restyled(clip: Array, labels: Array, restyle: Restyle) -> Array:
     result = np.asarray(restyle(clip))
     if (result.shape, result.dtype) != (clip.shape, clip.dtype):
         raise GroundtripError(f"A restyler must return bytes of the shape that it is given, {clip.shape}.")
-    result = result if result.flags.writeable else result.copy()
+    result = np.require(result, requirements=["C", "W"])
     for frame, own, near in zip(result, clip, labels, strict=True):
-        np.copyto(frame, own, where=maximum_filter(near == LABELS.index("item"), 3)[..., None])
+        items = np.equal(near, LABELS.index("item")).view(np.uint8)
+        cv2.copyTo(own, cv2.dilate(items, np.ones((3, 3), np.uint8)), frame)
     return result
+
+
+def spot_labels(rig: TwinRig) -> dict[str, list[str]]:
+    """The names within each label that filming adds."""
+    slots = len(rig.channels.get(OBJECTS, ())) // len(FIELDS)
+    return {spots_key(name): spot_names(len(rig.twin.robot.arms), slots) for name in rig.twin.cameras if slots}
+
+
+def _with_spots(rig: TwinRig, name: str, camera: Camera, scenario: Scenario, episode: Episode) -> Episode:
+    if OBJECTS not in episode.extras:
+        return episode
+    robot = rig.twin.robot
+    angles = episode.extras[QPOS][:, robot.qpos_index]
+    rests = [item.position[2] for item in scenario.items]
+    objects = untracked(episode.extras[OBJECTS], rig.twin.draw(scenario.seed).sensor, rig.fps)
+    spots = spots_in(camera, robot, angles, objects, rests, rig.fps)
+    return replace(episode, extras={**episode.extras, spots_key(name): spots})
 
 
 def filmed(rig: TwinRig, settings: Videos, work: tuple[Scenario, Episode]) -> EpisodeWithVideo:
     (scenario, episode), videos, samples, extras = work, {}, {}, {}
     studio = rig.studio(scenario)
-    for view in rig.twin.views_for(scenario.seed, settings.variation):
+    shake = STEADY_SHAKE if stream(scenario.seed, "steady").random() < settings.steady else 1.0
+    for view in rig.twin.views_for(scenario.seed, settings.variation, shake):
+        episode = _with_spots(rig, view.name, view.camera, scenario, episode)
         shape = (len(episode), *view.camera.size[::-1])
         clip, labels = np.empty((*shape, 3), np.uint8), np.empty(shape, np.uint8)
         depths = np.empty(shape if settings.masks else 0, np.uint16)

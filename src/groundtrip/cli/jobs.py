@@ -27,6 +27,7 @@ from groundtrip.cli.output import show
 from groundtrip.parallel import processes
 from groundtrip.policy.settings import Training
 
+FILMED_SHARE = 0.5  # Of the usual demos and trials, where each has to be drawn.
 RunOut = Annotated[Path, flag("The run's folder. An unfinished run there is resumed.")]
 
 
@@ -63,7 +64,7 @@ def run(
     *,
     out: RunOut,
     task: TaskPath = None,
-    trials: TrialCount = 400,
+    trials: Annotated[int | None, count_flag("--trials", "Trials of each policy: 400, or 200 with video.")] = None,
     seed: Seed = 0,
     workers: Workers = None,
     json: Json = False,
@@ -75,17 +76,18 @@ def run(
 ) -> None:
     """Turn a dataset into a twin, simulated demos, a co-trained policy and a report."""
     recording = reading.read(dataset)  # The rest takes seconds to import, so bad input is refused first.
-    from groundtrip import Evaluation, RunSettings, run
+    from groundtrip import Evaluation, Generation, RunSettings, run
     from groundtrip.workflows.runs.run import RECOVERY
     from groundtrip.workflows.tasks import TaskFile
 
+    share = FILMED_SHARE if recording.filmed else 1.0
     settings = RunSettings(
         fitting.settings(reading, hardware, seed),
         task,
         generating.behavior or TaskFile.read(task).usual_behavior(),
-        generating.settings(seed, RECOVERY),
+        generating.settings(seed, RECOVERY, round(share * Generation.count)),
         learning.settings(seed),
-        Evaluation(trials, generating.spread, seed=seed),
+        Evaluation(trials or round(share * Evaluation.trials), generating.spread, seed=seed),
         generating.videos(),
         not generating.no_restyle,
     )

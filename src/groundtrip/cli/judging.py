@@ -33,7 +33,7 @@ def evaluate(
     ],
     on: Annotated[
         str,
-        flag("A run folder, a twin with --task, standin[:SEED], conveyor[:SEED], a robot's TOML file, or a dataset."),
+        flag("A run, a twin with --task, a robot's TOML file, a dataset, or standin, conveyor or workshop[:SEED]."),
     ],
     out: Annotated[Path | None, flag("A CSV file for the trials. The rollouts go beside it, as datasets.")] = None,
     trials: Annotated[
@@ -46,6 +46,7 @@ def evaluate(
     stop_early: Annotated[bool, flag("On a robot, stop once the sequential test has a verdict.")] = False,
     dry_run: DryRun = False,
     task: TaskPath = None,
+    twin: Annotated[Path | None, flag("On a dataset, the twin of the reach test: by default a policy's own.")] = None,
     seed: Seed = 0,
     workers: Workers = None,
     scheduler: Scheduler = None,
@@ -60,10 +61,10 @@ def evaluate(
         from groundtrip.workflows.deploy.offline import try_on_dataset
 
         with working(1):
-            scores = try_on_dataset(policies, reading.read(Path(on)))
+            scores = try_on_dataset(policies, reading.read(Path(on)), twin)
         return show(scores, json, verdicts.offline)
-    if reading != Reading():
-        raise GroundtripError(f"--on {on} is no dataset. Leave out --episodes and the other flags for reading one.")
+    if twin or reading != Reading():
+        raise GroundtripError(f"--on {on} is no dataset. Leave out --twin, --episodes and the other flags for one.")
     if on_robot:  # The rest takes seconds to import, so a bad file is refused first.
         from groundtrip.adapters.robot_file import RobotFile
 

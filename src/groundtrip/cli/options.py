@@ -188,7 +188,7 @@ class Generating:
         Literal["human", "planner"] | None,
         flag("Whose motion the demos have: human by default, and planner with a task file of version 2 or no dataset."),
     ] = None
-    count: Annotated[int, count_flag("--count", "Demos to keep.")] = 500
+    count: Annotated[int | None, count_flag("--count", "Demos to keep: 500, or 250 in a run with video.")] = None
     spread: Spread = 0.03
     recovery: Annotated[
         float | None, flag("The share of attempts with a mishap to recover from: 0.25 in run, 0 in generate.")
@@ -205,6 +205,7 @@ class Generating:
 
     format: Format = "v3.0"
     codec: Annotated[Literal["h264", "av1"], flag("Of the videos.")] = "h264"
+    video_width: Annotated[int | None, flag("The most pixels across: 160 in run, and else the camera's.")] = None
     visual_spread: Annotated[float, flag("How widely the videos vary around the fitted look; 0 for not at all.")] = 1.0
     masks: Annotated[bool, flag("Also store each video pixel's label and depth.")] = False
     opengl: Annotated[bool, flag("Draw with MuJoCo's OpenGL renderer, if it works here.")] = False
@@ -213,9 +214,9 @@ class Generating:
     def videos(self) -> "Videos":
         from groundtrip.behavior.videos import Videos
 
-        return Videos(self.codec, self.visual_spread, self.masks, opengl=self.opengl)
+        return Videos(self.codec, self.visual_spread, self.masks, opengl=self.opengl, width=self.video_width)
 
-    def settings(self, seed: int, recovery: float) -> "Generation":
+    def settings(self, seed: int, recovery: float, count: int = 500) -> "Generation":
         from groundtrip.behavior.generate import Generation
         from groundtrip.behavior.limits import Limits
 
@@ -223,7 +224,7 @@ class Generating:
         recovery = recovery if self.recovery is None else self.recovery
         limits = Limits(self.max_tool_speed, boxes)
         return Generation(
-            self.count,
+            self.count or count,
             self.spread,
             recovery,
             self.speed,
@@ -249,11 +250,13 @@ class Learning:
     alignment: Annotated[float, flag("The weight of an adversary that aligns real and simulated features.")] = 0.0
     fine_tune: Annotated[float, flag("Train on sim alone, then on real alone for this share of the steps.")] = 0.0
     head: Annotated[Literal["l1", "flow"], flag("Regression, or flow matching.")] = "l1"
+    channel: Annotated[tuple[str, ...], flag("A recorded channel that the policy reads beside its cameras.")] = ()
+    practice: Annotated[int, flag("Rollouts in the twin on which an expert corrects a camera policy.")] = 0
 
     def settings(self, seed: int) -> Training:
         auto = self.real_share == "auto"
         share = Training.real_share if auto else numbers(self.real_share, "--real-share", (1,), "0.1, or auto")[0]
         return Training(
             share, self.steps, seed=seed, domain_label=self.domain_label, alignment=self.alignment,
-            fine_tune=self.fine_tune, head=self.head, choose_share=auto,
+            fine_tune=self.fine_tune, head=self.head, choose_share=auto, channels=self.channel, practice=self.practice,
         )  # fmt: skip

@@ -69,6 +69,14 @@ def fit(result: Result) -> Lines:
         match = "fixed" if row["kind"] == "fixed" else "on the wrist"
         match += f", motion overlap {row['motion_overlap']:.2f}" if "motion_overlap" in row else ""
         yield f"  {row['camera']}, {len(row['episodes'])} episodes: {match}, {1000 * row['latency_s']:.0f} ms late"
+    for row in result.get("camera_refits", ()):
+        yield (
+            "  {camera} refitted: moved {moved_cm:.1f} cm and {turned_deg:.1f}°; "
+            "held-out pixel error {error_before:.1f} before, {error_after:.1f} after".format(**row)
+        ) + ("" if row["kept"] else ", so it is left as it was")
+    for name, after in result.get("tracking_errors", {}).get("twin", {}).items():
+        before = result["tracking_errors"]["before"][name]
+        yield f"  held-out error, {name}: {before:.1f} before, {after:.1f} after"
     if any("overlay" in row for row in result["cameras"]):
         yield "  check the cameras by the pictures in the twin's overlays folder"
     if result.get("reversed_joints"):
@@ -196,6 +204,7 @@ def run(result: Result, out: Path) -> Lines:
         ("train", train),
         ("evaluate", verdicts.compare),
         ("evaluate_standin", verdicts.compare),
+        ("offline", verdicts.offline),
     ):
         if stage in result:
             yield from lines(result[stage])
@@ -205,7 +214,7 @@ def run(result: Result, out: Path) -> Lines:
 def study(result: Result, out: Path) -> Lines:
     from groundtrip.stats.intervals import rate_text
 
-    yield "Success on the conveyor stand-in (simulation, not a real arm), with 95% intervals:"
+    yield "Success on the workshop stand-in (simulation, not a real arm), with 95% intervals:"
     extras = {key: result[key] for key in ("sim_only", "other_mixing", "few_real", "second_question") if key in result}
     for part, scores in {"": result["conditions"], **extras, **result["sweeps"]}.items():
         yield from [f"{part.replace('_', ' ').capitalize()}:"] if part else []

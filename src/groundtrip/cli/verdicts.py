@@ -64,7 +64,13 @@ def offline(result: Result) -> Lines:
     for name, score in result["offline"].items():
         low, high = min(score["by_episode"].values()), max(score["by_episode"].values())
         yield f"  {name:{width}}  {score['action_error']:.2f}   by episode {low:.2f} to {high:.2f}"
-    yield "A low error does not show that a policy succeeds."
+    reached = {name: score for name, score in result["offline"].items() if score["reach_by_episode"]}
+    if reached:
+        yield "Where the twin's arm closes its fingers, amid each episode's own pixels, from the operator's grasp:"
+    for name, score in reached.items():
+        each = [f"{one['error_mm']:.0f}" if one["closed"] else "never" for one in score["reach_by_episode"].values()]
+        yield f"  {name:{width}}  {score['reach_error_mm']:.0f} mm   by episode {', '.join(each[:20])}"
+    yield result["verdict"]["advice"] if "verdict" in result else "A low error does not show that a policy succeeds."
 
 
 def dry_run(result: Result) -> Lines:

@@ -10,7 +10,7 @@ import numpy as np
 from groundtrip import progress, storage
 from groundtrip.arrays import Array
 from groundtrip.data.checks.footage import check_videos
-from groundtrip.data.episode import ACTION, STATE, Episode, Recording
+from groundtrip.data.episode import ACTION, STATE, Episode, Finding, Recording
 from groundtrip.data.formats.lerobot.writer import SCALARS, EpisodeWithVideo, Version, write_lerobot
 from groundtrip.data.formats.video import encode, stream_frames
 from groundtrip.data.units import check_usable, infer_units
@@ -29,7 +29,7 @@ def write_mix(real: Recording, sim: Recording, real_share: float, out: Path, ver
     real_copies, sim_copies = _copies_for(real, sim, real_share)
     extras = _shared_extras(real, sim)
     cameras = {name: size for name, size in real.filmed.items() if name in sim.filmed}
-    findings = [*real.findings, *sim.findings]
+    findings = [*real.findings, *sim.findings, *_enlargements(cameras, sim)]
     for side in (real, sim):
         findings += check_videos(replace(side, filmed=cameras))
     jobs = [*zip(real.episodes, real_copies, strict=True), *zip(sim.episodes, sim_copies, strict=True)]
@@ -81,6 +81,16 @@ def _alike(real: Recording, sim: Recording) -> tuple[Recording, Recording]:
             f"{sim.fps:g}. Generate them from this dataset, and pass the same --fps and --units."
         )
     return real, sim.only_channels(names)
+
+
+def _enlargements(cameras: Mapping[str, tuple[int, int]], sim: Recording) -> Iterator[Finding]:
+    for name, (width, _) in cameras.items():
+        if sim.filmed[name][0] < width:
+            message = (
+                f"The simulated videos of {name} were enlarged from {sim.filmed[name][0]} to {width} pixels across, "
+                f"so they are blurrier than the real ones. For sharp ones, generate with --video-width {width}."
+            )
+            yield Finding("videos_enlarged", "warning", message)
 
 
 def _shared_extras(real: Recording, sim: Recording) -> dict[str, Sequence[str]]:

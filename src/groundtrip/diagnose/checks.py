@@ -15,6 +15,14 @@ WIDTH = "width"
 BRITTLENESS = "brittleness"
 
 
+def place_of(camera: str) -> str:
+    return f"{camera} place"
+
+
+def light_of(camera: str) -> str:
+    return f"{camera} light"
+
+
 @dataclass(frozen=True)
 class Check:
     name: str

@@ -4,15 +4,12 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from groundtrip.arrays import Array
 from groundtrip.data.episode import OBJECTS, Episode
-from groundtrip.data.formats.video import read_frames
 from groundtrip.diagnose import checks
 from groundtrip.diagnose.checks import Check
 from groundtrip.sim.sensors import objects
 from groundtrip.sim.sensors.tracker import TrackerModel
 from groundtrip.sim.twin import Twin
-from groundtrip.world.cameras.footage import sameness
 from groundtrip.world.objects.tracking import belt_velocities, fit_sensor, tracker_noise
 from groundtrip.world.servos.lags import misfit, tracks_in
 
@@ -23,9 +20,6 @@ BELT_SHARE = 0.12
 TRACKER_LATE_S = 0.04
 TRACKER_MOVED = 0.005
 TRACKER_NOISIER = 2.5
-CAMERA_LATE_FRAMES = 1.5
-CAMERA_BRIGHTER = 0.15
-CAMERA_SAME = 0.6
 
 
 def motion_checks(twin: Twin, deployed: Sequence[Episode], fitted: Sequence[Episode]) -> Iterator[Check]:
@@ -88,32 +82,3 @@ def tracker_checks(twin: Twin, deployed: Sequence[Episode]) -> Iterator[Check]:
     )
     strength = np.linalg.norm(shift) / max(TRACKER_MOVED, 2.5 * doubt)
     yield Check(checks.TRACKER_OFFSET, "perception", float(strength), text, {"shift_mm": 1000 * shift})
-
-
-def camera_checks(twin: Twin, name: str, deployed: Sequence[Episode], demos: Sequence[Episode]) -> Iterator[Check]:
-    """The latest demos stand for where the camera should be."""
-    clips = [[read_frames(e, name, (160, 120)) for e in side] for side in (deployed[:5], demos[-5:])]
-    now, then = (np.median([clip[0] for clip in side], axis=0) for side in clips)
-    same = sameness(now, then)
-    brighter = float(now.mean() / max(then.mean(), 1) - 1)
-    text = f"{name} is {abs(brighter):.0%} {'brighter' if brighter > 0 else 'darker'} than in the demos."
-    yield Check(f"{name} light", "perception", abs(brighter) / CAMERA_BRIGHTER, text)
-    if any(view.name == name and view.camera.arm is None for view in twin.views):
-        text = f"The edges that {name} sees match the demos' by {same:.2f}; an unmoved camera gives 0.8 or more."
-        yield Check(f"{name} place", "perception", (1 - same) / (1 - CAMERA_SAME), text)
-    late = _picture_lag(twin, clips[0], deployed) - _picture_lag(twin, clips[1], demos[-5:])
-    text = f"{name} runs {abs(late)} frames {'later' if late >= 0 else 'earlier'} than in the demos."
-    yield Check(f"{name} latency", "timing", abs(late) / CAMERA_LATE_FRAMES, text, {"later_frames": late})
-
-
-def _picture_lag(twin: Twin, clips: Sequence[Array], episodes: Sequence[Episode]) -> int:
-    """Frames by which change in the pictures trails the tool's speed."""
-    lags = np.arange(-5, 16)
-    scores = np.zeros(len(lags))
-    for clip, episode in zip(clips, episodes, strict=False):
-        change = np.abs(np.diff(clip[:, ::2, ::2].astype(np.int16), axis=0)).mean(axis=(1, 2, 3))
-        speed = np.sum(
-            [np.linalg.norm(np.diff(arm.poses(episode.state)[0], axis=0), axis=1) for arm in twin.robot.arms], axis=0
-        )
-        scores += [np.dot(np.roll(speed - speed.mean(), lag), change) for lag in lags]
-    return int(lags[np.argmax(scores)])

@@ -9,6 +9,7 @@ import numpy as np
 from groundtrip.arrays import Array, stream
 from groundtrip.data.episode import OBJECTS, Episode
 from groundtrip.diagnose.checks import BRITTLENESS, WIDTH, Check
+from groundtrip.diagnose.sightings import SEEN_START
 from groundtrip.rig.loop import Rollout, rollout
 from groundtrip.rig.protocols import Policy
 from groundtrip.rig.scenario import Item, Scenario
@@ -30,7 +31,7 @@ PENETRATION, FORCE = 0.004, 150.0
 
 
 def starts_of(twin: Twin, task: Task, episodes: Sequence[Episode]) -> list[Scenario]:
-    """Each episode's scenario, as far as a tracker shows it. With none, they are drawn from the task."""
+    """Each episode's scenario, as far as a tracker or a camera shows it. With neither, they are drawn from the task."""
     scenarios = []
     for number, episode in enumerate(episodes):
         scenario = replace(task.draw(stream(0, "reenact", number), 0.0), seed=number)
@@ -41,6 +42,11 @@ def starts_of(twin: Twin, task: Task, episodes: Sequence[Episode]) -> list[Scena
                 for item, reading in zip(scenario.items, readings, strict=False)
             ]
             scenario = with_defaults(task).with_items(scenario, items)
+            scenario = replace(scenario, start=episode.state[0], distractors=())
+        elif SEEN_START in episode.extras:
+            first, *others = scenario.items
+            seen = replace(first, position=np.append(episode.extras[SEEN_START][0], first.position[2]))
+            scenario = with_defaults(task).with_items(scenario, [seen, *others])
             scenario = replace(scenario, start=episode.state[0], distractors=())
         scenarios.append(scenario)
     return scenarios

@@ -12,11 +12,11 @@ LEAST_ROLLOUTS = 5
 FIXES = {
     "timing": "Remove the delay if you can. Otherwise run `groundtrip improve`, which refits it and retrains.",
     "dynamics": "Check the part that the evidence names. Then run `groundtrip improve` to refit and retrain.",
-    "perception": "Put the sensor or light back. `groundtrip improve` refits a tracker; a camera needs new demos.",
+    "perception": "Put the sensor or light back, or run `groundtrip improve`, which refits it and retrains.",
     "coverage": "Run `groundtrip improve`, which generates demos around the failures, or record the collection plan.",
     "randomization": "Run `groundtrip improve`, which generates over the twin's own spread: no more and no less.",
     "behavior": "Generate with --behavior human, as `groundtrip improve` does.",
-    "unmodeled": "More simulated demos will not help. Watch the failures, and record the collection plan.",
+    "unmodeled": "The twin is easier than the rig, and no fault explains it. Watch the failures; record the plan.",
     "none": "Nothing needs fixing.",
     "insufficient_evidence": "Record 30 whole rollouts, with commands as actions, and pass outcomes as --trials.",
 }

@@ -9,7 +9,7 @@ from groundtrip.arrays import Array
 from groundtrip.data.episode import Episode
 from groundtrip.errors import GroundtripError
 from groundtrip.rig.inputs import PolicyInputs, declared_inputs
-from groundtrip.rig.protocols import Policy
+from groundtrip.rig.protocols import Observation, Policy, Remembers
 from groundtrip.rig.recorded import RecordedRig
 from groundtrip.rig.scenario import Scenario
 from groundtrip.rig.translation import for_rig
@@ -49,9 +49,16 @@ def offline_score(policy: Policy, rig: RecordedRig, label: str) -> Offline:
 
 def _commands(policy: Policy, rig: RecordedRig, episode: Episode, frame: int) -> Array:
     """(AHEAD, J) A policy that answers with fewer holds its last."""
+    policy.reset([Scenario(episode.state[frame], (), text=episode.task)])
+    if isinstance(policy, Remembers):
+        for ago in policy.remembered:
+            policy.note(_inputs_at(policy, rig, episode, frame - ago))
+    [chunk] = policy.act(_inputs_at(policy, rig, episode, frame))
+    return np.asarray(chunk[np.minimum(np.arange(AHEAD), len(chunk) - 1)])
+
+
+def _inputs_at(policy: Policy, rig: RecordedRig, episode: Episode, frame: int) -> Observation:
     inputs = PolicyInputs(rig, policy)
     for back in reversed(range(max(channel.history for channel in declared_inputs(policy)))):
         inputs.record(rig.seek(episode, frame - back), back)
-    policy.reset([Scenario(episode.state[frame], ())])
-    [chunk] = policy.act(inputs.latest())
-    return np.asarray(chunk[np.minimum(np.arange(AHEAD), len(chunk) - 1)])
+    return inputs.latest()

@@ -16,10 +16,10 @@ from groundtrip.errors import GroundtripError
 from groundtrip.evaluate.comparison import summarize
 from groundtrip.parallel import batches, ordered
 from groundtrip.rig.loop import Rollout, check_channels, rollout
-from groundtrip.rig.protocols import Policy, Rig
+from groundtrip.rig.protocols import Policy, Rig, TakesText
 from groundtrip.rig.scenario import Scenario
 from groundtrip.rig.translation import for_rig
-from groundtrip.sim.task import Task, check_spread
+from groundtrip.sim.task import Task, check_spread, with_defaults
 from groundtrip.tasks.carry.mishaps import EXTRA_SECONDS, disturbed, mishaps_of
 
 COLUMNS = ("policy", "scenario", "slice", "success", "failure", "placing_error_mm", "evidence")
@@ -120,7 +120,8 @@ def draw_scenarios(task: Task, settings: Evaluation, grippers: Sequence[int]) ->
             scenario = task.draw(rng, spread)
             if not spread or scenario.slice != "inside":
                 break
-        scenario = replace(scenario, seed=int(rng.integers(2**31)))
+        text = None if with_defaults(task).text else scenario.text
+        scenario = replace(scenario, seed=int(rng.integers(2**31)), text=text)
         scenarios.append(disturbed(scenario, rng, grippers) if settings.disturb else scenario)
     return scenarios
 
@@ -139,7 +140,7 @@ def evaluate_policies(
     """
     settings = settings or Evaluation()
     rig = make_rig()
-    ready = as_policies(policies, rig)
+    ready = as_policies(policies, rig, with_defaults(task).text or "")
     scenarios = draw_scenarios(task, settings, rig.grippers)
     frames = round((task.seconds + EXTRA_SECONDS * settings.disturb) * rig.fps)
     delay = round(settings.delay * rig.fps)
@@ -154,11 +155,12 @@ def evaluate_policies(
 
 
 def as_policies(policies: Mapping[str, Policy | Function], rig: Rig, prompt: str = "") -> dict[str, Policy]:
-    """Each as a policy that can run on this rig."""
+    """Each as a policy that can run on this rig. `prompt` is the task's text for scenarios that have none."""
     ready = {
         name: cast(Policy, policy) if hasattr(policy, "act") else FunctionPolicy(policy, name, rig, prompt)
         for name, policy in policies.items()
     }
+    ready |= {name: policy.told(prompt) for name, policy in ready.items() if prompt and isinstance(policy, TakesText)}
     for policy in ready.values():
         check_channels(rig, for_rig(policy, rig))
     return ready

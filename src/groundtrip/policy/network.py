@@ -1,5 +1,6 @@
 """A policy: an MLP from the latest joint angles, and object positions or pictures, to a chunk of joint commands."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +15,10 @@ from groundtrip import storage
 from groundtrip.arrays import Array
 from groundtrip.data.channel import Channel
 from groundtrip.data.episode import OBJECTS, STATE
-from groundtrip.data.units import JointMap
+from groundtrip.data.units import JointMap, grippers
+from groundtrip.policy.eye import Eye, sight_of
+from groundtrip.policy.survey import Survey
+from groundtrip.policy.texts import check_learned, encoded, vocabulary
 from groundtrip.policy.threads import one_thread
 from groundtrip.rig.protocols import Observation
 from groundtrip.rig.scenario import Scenario
@@ -22,12 +26,29 @@ from groundtrip.sim.sensors.objects import FIELDS, XY
 from groundtrip.sim.twin import check_stored_map
 
 MOST_MOTION = 0.02  # Meters between two looks.
+MOST_CHANGE = 0.5  # Likewise, in radians or in halves of a picture.
 FROM_PIXELS = "This policy reads joint angles and cameras, so a real rig can run it. None has."
 UNCHECKED_PIXELS = (
     "This policy reads joint angles and cameras, but not all of those have passed the fit's checks. Its simulated "
     "pictures may be unlike a real rig's."
 )
 SIMULATION_ONLY = "This policy reads object positions. On a rig with no object tracker it runs in simulation only."
+
+
+@dataclass(frozen=True)
+class Jaw:
+    joint: int
+    closed: float  # With `wide`, the ends of its commands.
+    wide: float
+
+    def nearer_end(self, commands: Array) -> Array:
+        return np.where(commands > (self.closed + self.wide) / 2, self.wide, self.closed)
+
+
+@dataclass(frozen=True)
+class ExtraChannel:
+    name: str
+    names: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -43,6 +64,27 @@ class NetworkShape:
     labelled: bool = False  # Whether it is told if a sample is real.
     head: str = "l1"
     picture_size: tuple[int, int] = (80, 60)  # Width and height. Policies that store none were trained at this one.
+    arms: int = 0  # With `slots`, the tools and items that its eyes find.
+    slots: int = 0
+    survey: Survey | None = None  # With one, it also reads their places on the table.
+    history: tuple[int, ...] = (1,)  # How many looks ago those were that it compares the latest with.
+    channels: tuple[ExtraChannel, ...] = ()  # What a camera policy reads beside the joints and pictures.
+    texts: tuple[str, ...] = ()  # Its tasks, if it knows several.
+    switched: tuple[Jaw, ...] = ()  # The jaws that were only ever sent fully open or closed.
+
+    @property
+    def context(self) -> int:
+        """How many inputs its `channels` and `texts` take."""
+        return sum(len(channel.names) for channel in self.channels) + len(vocabulary(self.texts))
+
+    @property
+    def has_eyes(self) -> bool:
+        """Whether its pictures pass through eyes that were taught first. Otherwise it learns from raw ones."""
+        return self.slots > 0
+
+    @property
+    def raw_cameras(self) -> tuple[str, ...]:
+        return () if self.has_eyes else self.cameras
 
 
 def device() -> str:
@@ -121,10 +163,12 @@ class Network(nn.Module):
         self.register_buffer("mean", torch.zeros(shape.inputs))
         self.register_buffer("deviation", torch.ones(shape.inputs))
         self.register_buffer("reach", torch.ones(shape.chunk, shape.joints))
-        self.eyes = nn.ModuleList(ImageEncoder() for _ in shape.cameras)
-        self._read = 2 * shape.joints if shape.cameras else shape.inputs
-        self.first = nn.Linear(self._read + 3 * ImageEncoder.POINTS * len(shape.cameras), shape.width)
-        if shape.cameras:  # Only in training: guessing where the objects are teaches the eyes what to look for.
+        self.eyes = nn.ModuleList(
+            Eye(shape.arms, shape.slots) if shape.has_eyes else ImageEncoder() for _ in shape.cameras
+        )
+        self._read = 2 * shape.joints + shape.context if shape.raw_cameras else shape.inputs
+        self.first = nn.Linear(self._read + 3 * ImageEncoder.POINTS * len(shape.raw_cameras), shape.width)
+        if shape.raw_cameras:  # Only in training: guessing where the objects are teaches it what to look for.
             self.guess = nn.Linear(shape.width, shape.inputs - self._read)
         self.hidden = nn.ModuleList(nn.Linear(shape.width, shape.width) for _ in range(shape.depth - 1))
         self.domain = nn.Linear(1, shape.width, bias=False) if shape.labelled else None
@@ -137,7 +181,8 @@ class Network(nn.Module):
     def first_layer(self, inputs: torch.Tensor, pictures: Sequence[torch.Tensor] = ()) -> torch.Tensor:
         """The first layer, which is not told what is real."""
         scaled = (inputs[:, : self._read] - self.mean[: self._read]) / self.deviation[: self._read]
-        seen = [eye(batch) for eye, batch in zip(self.eyes, pictures, strict=True)]
+        assert self.shape.raw_cameras or inputs.shape[1] == self._read
+        seen = [encoder(batch) for encoder, batch in zip(self.eyes, pictures, strict=False)]
         return nn.functional.silu(self.first(torch.cat([scaled, *seen], 1)))
 
     def hidden_layers(self, perceived: torch.Tensor, real: torch.Tensor | None = None) -> list[torch.Tensor]:
@@ -157,7 +202,7 @@ class Network(nn.Module):
             loss = self.last.loss(layers[-1], wanted, generator)
         else:
             loss = (self.last(layers[-1]) - wanted).abs().mean()
-        if self.shape.cameras and len(layers) > 1:
+        if self.shape.raw_cameras and len(layers) > 1:
             unread = ((inputs - self.mean) / self.deviation)[:, self._read :]
             loss = loss + (self.guess(layers[1]) - unread).abs().mean()
         return loss
@@ -182,6 +227,27 @@ def features(state: Array, last_command: Array, objects: Array, earlier: Array |
     return np.concatenate(parts, axis=-1).astype(np.float32)
 
 
+def look_of(shape: NetworkShape, state: Array, sight: Array) -> Array:
+    located = [shape.survey.located(state, sight, shape.slots)] if shape.survey else []
+    return np.hstack([state, sight, *located])
+
+
+def features_with_history(last_command: Array, look: Array, earlier: Sequence[Array]) -> Array:
+    """A look is the joint angles and then the sight. Its changes since the `earlier` looks come last."""
+    state, sight = np.split(look, [last_command.shape[1]], axis=1)
+    changes = [np.clip(look - before, -MOST_CHANGE, MOST_CHANGE) for before in earlier]
+    return np.hstack([features(state, last_command, sight), *changes], dtype=np.float32)
+
+
+def with_context(inputs: Array, shape: NetworkShape, channels: Observation, texts: Sequence[str | None]) -> Array:
+    """The further channels and each row's task go in after the joints. One text may stand for all rows."""
+    words = np.array([encoded(shape.texts, text) for text in texts])
+    context = [channels[channel.name] for channel in shape.channels]
+    context.append(np.broadcast_to(words, (len(inputs), words.shape[1])))
+    joints, rest = np.split(inputs, [2 * shape.joints], axis=1)
+    return np.hstack([joints, *context, rest], dtype=np.float32)
+
+
 class ChunkPolicy:
     def __init__(
         self,
@@ -197,34 +263,74 @@ class ChunkPolicy:
         self.fps = fps
         self.limits = limits
         self.record = record
+        self.remembered = range(max(network.shape.history) * network.shape.executed, 0, -network.shape.executed)
         self._objects = objects
         size = network.shape.picture_size
         cameras = [Channel.camera(name, size) for name in network.shape.cameras]
         self.inputs = [Channel.vector(STATE, joint_map.names, "rad"), *(cameras or [Channel.vector(OBJECTS, objects)])]
+        self.inputs += [Channel.vector(channel.name, channel.names) for channel in network.shape.channels]
         self.needs: Mapping[str, Sequence[str]] = {channel.name: channel.names for channel in self.inputs}
         self._last: Array | None = None
-        self._earlier: Array | None = None
+        self._looks: tuple[Array, ...] = ()  # The latest first.
+        self._told: str | None = None
+        self._asked: Sequence[str | None] = (None,)
+
+    def told(self, text: str) -> "ChunkPolicy":
+        policy = copy.copy(self)
+        policy._told = text
+        return policy
 
     def reset(self, scenarios: Sequence[Scenario]) -> None:
-        self._last = self._earlier = None
+        self._last = None
+        self._looks = ()
+        self._asked = [scenario.text for scenario in scenarios] or (None,)
+
+    def note(self, observation: Observation) -> None:
+        """Take a look, which later ones are compared with."""
+        shape = self.network.shape
+        if shape.has_eyes:
+            sight = sight_of(self.network.eyes, [observation[camera] for camera in shape.cameras])
+            look = look_of(shape, observation[STATE], sight)
+        else:
+            look = observation[STATE][:, :0] if shape.cameras else observation[OBJECTS]
+        self._looks = (look, *self._looks[: max(shape.history)])
 
     def act(self, observation: Observation) -> Array:
         last = observation[STATE] if self._last is None else self._last
-        shape = self.network.shape
-        objects = last[:, :0] if shape.cameras else observation[OBJECTS]
-        earlier = objects if self._earlier is None else self._earlier
-        self._earlier = objects
-        inputs = features(observation[STATE], last, objects, earlier if shape.motion else None)
-        with one_thread(), torch.inference_mode():
-            pictures = [torch.from_numpy(observation[camera]) for camera in shape.cameras]
-            change = self.network(torch.from_numpy(inputs), pictures).numpy()
-        chunk = np.clip(last[:, None] + change[:, : self.network.shape.executed], *self.limits.T)
+        chunk = self.commands(last, self.changes(self.read(observation, last), observation))
         self._last = chunk[:, -1]
         return chunk
 
+    def read(self, observation: Observation, last_command: Array) -> Array:
+        """Take a look, and give the network's inputs."""
+        shape = self.network.shape
+        if self._told is not None and not all(self._asked):
+            check_learned(shape.texts, self._told)
+        self.note(observation)
+        look, *earlier = (self._looks[min(ago, len(self._looks) - 1)] for ago in (0, *shape.history))
+        if shape.has_eyes:
+            inputs = features_with_history(last_command, look, earlier)
+        else:
+            inputs = features(observation[STATE], last_command, look, earlier[0] if shape.motion else None)
+        return with_context(inputs, shape, observation, [text or self._told for text in self._asked])
+
+    def changes(self, inputs: Array, observation: Observation) -> Array:
+        """(N, chunk, J) from the last command."""
+        with one_thread(), torch.inference_mode():
+            pictures = [torch.from_numpy(observation[camera]) for camera in self.network.shape.raw_cameras]
+            return np.asarray(self.network(torch.from_numpy(inputs), pictures).numpy())
+
+    def commands(self, last_command: Array, changes: Array) -> Array:
+        """Those of a chunk that run before the next look."""
+        commands = last_command[:, None] + changes[:, : self.network.shape.executed]
+        for jaw in self.network.shape.switched:  # Unsure when to close, it would else close halfway.
+            commands[..., jaw.joint] = jaw.nearer_end(commands[..., jaw.joint])
+        return np.clip(commands, *self.limits.T)
+
     def save(self, folder: Path | str) -> None:
         with storage.new_folder(Path(folder), "policy") as (staged, manifest):
-            (staged / "weights.safetensors").write_bytes(save(self.network.state_dict()))
+            weights = {name: values.contiguous() for name, values in self.network.state_dict().items()}
+            (staged / "weights.safetensors").write_bytes(save(weights))
             manifest.update(shape=self.network.shape, joint_map=self.joint_map, fps=self.fps, limits=self.limits)
             manifest.update(objects=self._objects, record=self.record)
 
@@ -243,7 +349,24 @@ class ChunkPolicy:
             possible = limits.shape == (shape.joints, 2) and (limits[:, 0] <= limits[:, 1]).all()
             storage.require(possible, "its command limits are impossible")
             objects = storage.decode(stored["objects"], list[str])
-            return ChunkPolicy(network, joint_map, fps, objects, limits, storage.decode(stored["record"], dict))
+            policy = ChunkPolicy(network, joint_map, fps, objects, limits, storage.decode(stored["record"], dict))
+            _check_inputs(policy)
+            return policy
+
+
+def _check_inputs(policy: ChunkPolicy) -> None:
+    """What its shape says that it reads and snaps must fit its weights and its joints."""
+    shape = policy.network.shape
+    storage.require(all(0 < ago <= 100 for ago in shape.history) and shape.history, "its history is impossible")
+    jaws = grippers(policy.joint_map.names)
+    storage.require(all(jaw.joint in jaws for jaw in shape.switched), "it switches a joint that is no gripper")
+    if shape.survey:
+        storage.require(shape.survey.fits(shape.joints, shape.arms, len(shape.cameras)), "its survey is impossible")
+    if shape.has_eyes:
+        storage.require(all(8 <= side <= 4096 for side in shape.picture_size), "its picture size is impossible")
+        blank = {one.name: np.zeros((1, *one.shape), np.uint8 if one.is_camera else float) for one in policy.inputs}
+        inputs = copy.copy(policy).read(blank, blank[STATE])
+        storage.require(inputs.shape[1] == shape.inputs, "it reads other inputs than its weights take")
 
 
 def _stored_network(shape: NetworkShape, weights: Mapping[str, torch.Tensor], checksummed: bool) -> Network:

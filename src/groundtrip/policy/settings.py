@@ -25,6 +25,8 @@ class Training:
     )
     head: Literal["l1", "flow"] = "l1"
     choose_share: bool = False  # Try several real shares in place of `real_share`.
+    channels: tuple[str, ...] = ()  # Recorded channels that a camera policy reads too.
+    practice: int = 0  # Rollouts in the twin on which an expert corrects a camera policy.
 
     def __post_init__(self) -> None:
         if not 0 <= self.real_share <= 1:
@@ -33,4 +35,6 @@ class Training:
             raise GroundtripError("--fine-tune is a share of the steps, below 1, and --alignment a weight up to 10.")
         if self.fine_tune and self.alignment:
             raise GroundtripError("--alignment needs both kinds in each batch, and --fine-tune has one. Choose either.")
+        if not 0 <= self.practice <= 10_000:
+            raise GroundtripError(f"--practice is a number of rollouts, from 0 to 10,000, not {self.practice}.")
         check_count("--steps", self.steps)

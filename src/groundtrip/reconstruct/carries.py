@@ -17,7 +17,7 @@ from groundtrip.sim.robots.kinematics import Arm
 from groundtrip.sim.robots.robot import Robot
 from groundtrip.sim.sensors.objects import WIDTH, ObjectChannel
 from groundtrip.sim.twin import Twin
-from groundtrip.tasks.carry.conveyor import THICKNESS
+from groundtrip.tasks.carry.conveyor import Fixtures
 from groundtrip.tasks.carry.pick_place import MAX_TILT, SHELF
 
 MIN_WIDTH = 0.008  # Fingers flex and their tips meet first, so a thin object reads thinner than it is.
@@ -199,7 +199,7 @@ def _on_the_belt(item: Item, episode: Episode, event: Closing, twin: Twin) -> It
     width = episode.extras[OBJECTS][0, WIDTH] if OBJECTS in episode.extras else item.size[1]
     height = max(item.position[2] + item.size[2] / 2 - table, HEIGHTS[0])
     position = np.append(item.position[:2], table + height / 2) - velocity * event.grasp / twin.fps
-    goal, size = np.append(item.goal[:2], position[2] - THICKNESS), np.array([width, width, height])
+    goal, size = np.append(item.goal[:2], position[2] - Fixtures.thickness), np.array([width, width, height])
     return replace(item, position=position, goal=goal, size=size, upright=False, velocity=velocity, color=color)
 
 
@@ -208,7 +208,7 @@ def with_objects(twin: Twin, episode: Episode, demo: Demo, slots: int) -> Episod
     tools = np.stack([arm.poses(episode.state)[0] for arm in twin.robot.arms], axis=1)
     poses = item_poses(twin.robot, episode, demo, slots, twin.fps)
     objects = ObjectChannel([demo.scenario.items] * len(episode), slots)(*poses, tools)
-    return replace(episode, extras={OBJECTS: objects})
+    return replace(episode, extras={**episode.extras, OBJECTS: objects})
 
 
 def item_poses(robot: Robot, episode: Episode, demo: Demo, slots: int, fps: float) -> tuple[Array, Array]:

@@ -49,6 +49,8 @@ def reconstruct_scene(recording: Recording, twin: Twin, *, executor: Executor | 
     skipped = dict(sorted({**recording.lost, **skipped}.items()))
     if twin.table is None:
         raise GroundtripError("The twin was fitted without any grasp, so it has no table. Fit it to these demos.")
+    if len({episodes[demo.episode].task for demo in demos}) > 1:
+        demos = [replace(demo, text=episodes[demo.episode].task) for demo in demos]
 
     pairs = [(episodes[demo.episode], carry) for demo in demos for carry in demo.carries]
     inferred = replay_all(twin, [carry_job(twin, *pair) for pair in pairs], executor, "Replaying carries")

@@ -47,6 +47,7 @@ class Demo:
     carries: tuple[Carry, ...]
     outcome: Outcome | None = None  # Of the whole episode, with all its items on the table.
     reliability: float = 0.0  # The share of such replays that succeed in drawn worlds, with the items nudged.
+    text: str | None = None  # Its task, where the recording has several.
 
     @property
     def scenario(self) -> Scenario:
@@ -107,7 +108,7 @@ class Scene:
 
         def example(demo: Demo) -> Scenario:
             carried = tuple(typical(carry.item) for carry in demo.carries)
-            return Scenario(demo.start, carried, distractors_of(twin, demo.episode, carried))
+            return Scenario(demo.start, carried, distractors_of(twin, demo.episode, carried), text=demo.text)
 
         return pick_and_place(twin, tuple(map(example, sources)), self.table, seconds)
 

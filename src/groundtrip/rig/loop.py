@@ -123,7 +123,7 @@ class _Log:
         rollouts = []
         for n, length in enumerate(self._lengths):
             extras = {name: values[n] for name, values in channels.items()}
-            episode = Episode(n, intended[n], states[n], extras).cut(0, length)
+            episode = Episode(n, intended[n], states[n], extras, task=scenarios[n].text).cut(0, length)
             mishap = struck[n] if struck.get(n, length) < length else None
             rollouts.append(Rollout(scenarios[n], episode, executed[n, :length], outcomes[n], mishap))
         return rollouts

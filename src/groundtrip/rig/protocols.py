@@ -13,6 +13,7 @@ from groundtrip.rig.scenario import Outcome, Scenario
 Observation = Mapping[str, Array]  # (N, ...) by channel name.
 
 PICTURE_SIZE = (80, 60)  # The width and height of the small pictures that every rig gives.
+FINE_WIDTH = 2 * PICTURE_SIZE[0]  # Drawing this wide is enough to smooth their edges.
 NO_MISHAPS = "This rig has no hands() and nudge() to bring mishaps about with. Leave out --disturb."
 
 
@@ -78,6 +79,29 @@ class DeclaresInputs(Protocol):
 
     @property
     def inputs(self) -> Sequence[Channel]: ...
+
+
+@runtime_checkable
+class Remembers(Protocol):
+    """A policy that compares each observation with those that it was last asked about."""
+
+    @property
+    def remembered(self) -> Sequence[int]:
+        """How many frames ago those usually were, the earliest first."""
+        ...
+
+    def note(self, observation: Observation) -> None:
+        """Take an observation in, without acting on it."""
+        ...
+
+
+@runtime_checkable
+class TakesText(Protocol):
+    """A policy that may know several tasks. A scenario's own text comes before what it was told."""
+
+    def told(self, text: str) -> Policy:
+        """A copy that does this task."""
+        ...
 
 
 class Disturber(Protocol):

@@ -1,6 +1,7 @@
 """A recording as a rig: it shows what was recorded, whatever it is sent."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from groundtrip.arrays import Array
 from groundtrip.data.channel import RGB
@@ -20,7 +21,7 @@ class RecordedRig:
         self.evidence = recording.origin
         self.fps = recording.fps
         self.joint_map = infer_joint_map(recording)
-        self.episodes = self.joint_map.episodes(recording)
+        self.episodes = [replace(one, task=one.task or recording.task) for one in self.joint_map.episodes(recording)]
         names = self.joint_map.names
         named = [j for j, name in enumerate(names) if is_gripper(name)]
         self.grippers: Sequence[int] = named or ([len(names) - 1] if are_numbered(names) else [])

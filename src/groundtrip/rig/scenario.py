@@ -65,6 +65,7 @@ class Scenario:
     seed: int = 0  # Picks the world and its noise.
     disturbance: Disturbance | None = None
     values: Mapping[str, Array] = field(default_factory=dict)  # By name, such as `red.pose` or `base.pose`.
+    text: str | None = None  # What the robot is asked to do, where that differs between scenarios.
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from groundtrip.data.episode import STATE
 from groundtrip.data.units import JointMap
 from groundtrip.errors import GroundtripError
 from groundtrip.rig.inputs import declared_inputs
-from groundtrip.rig.protocols import Observation, Policy, Rig
+from groundtrip.rig.protocols import Observation, Policy, Remembers, Rig
 from groundtrip.rig.scenario import Scenario
 
 
@@ -21,13 +21,20 @@ class _Translated:
         self._rigs = rigs
         self.needs = policy.needs
         self.inputs = declared_inputs(policy)
+        self.remembered = policy.remembered if isinstance(policy, Remembers) else ()
 
     def reset(self, scenarios: Sequence[Scenario]) -> None:
         self._policy.reset(scenarios)
 
+    def note(self, observation: Observation) -> None:
+        if isinstance(self._policy, Remembers):
+            self._policy.note(self._in_own_angles(observation))
+
     def act(self, observation: Observation) -> Array:
-        state = self._own.to_sim(self._rigs.to_robot(observation[STATE]))
-        return self._rigs.to_sim(self._own.to_robot(self._policy.act({**observation, STATE: state})))
+        return self._rigs.to_sim(self._own.to_robot(self._policy.act(self._in_own_angles(observation))))
+
+    def _in_own_angles(self, observation: Observation) -> Observation:
+        return {**observation, STATE: self._own.to_sim(self._rigs.to_robot(observation[STATE]))}
 
 
 def for_rig(policy: Policy, rig: Rig) -> Policy:

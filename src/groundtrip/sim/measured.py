@@ -20,6 +20,9 @@ _FORMAT_1_ROWS = (
 )
 
 
+RUNS_CHOICE = "the run's choice"  # Names episodes that a run held out unasked. Later commands may learn from them.
+
+
 @dataclass(frozen=True)
 class HeldOutSlice:
     """Episodes that the twin may be scored on, and that nothing may learn from."""

@@ -16,7 +16,7 @@ from groundtrip.data.units import JointMap
 from groundtrip.errors import GroundtripError
 from groundtrip.sim.belt import BeltLayout
 from groundtrip.sim.converted import ConvertedRecording, convert
-from groundtrip.sim.measured import Measured, servo_rows
+from groundtrip.sim.measured import RUNS_CHOICE, Measured, servo_rows
 from groundtrip.sim.physics import servo
 from groundtrip.sim.render.cables import Cable, random_cables
 from groundtrip.sim.render.views import View
@@ -185,15 +185,19 @@ class Twin:
         """The width and height of each grounded camera's pictures."""
         return {view.name: view.camera.size for view in self.views}
 
-    def views_for(self, seed: int, variation: float = 1.0) -> list[View]:
+    def views_for(self, seed: int, variation: float = 1.0, shake: float = 1.0) -> list[View]:
         """One view of each camera: from where it stood in some recorded episode, and varied around that."""
         rng = stream(seed, "views")
         chosen = []
         for name in self.cameras:
             places = [view for view in self.views if view.name == name for _ in view.episodes]
-            chosen.append(places[rng.integers(len(places))].varied(rng, variation))
+            chosen.append(places[rng.integers(len(places))].varied(rng, variation, shake))
         cables = self._random_cables(seed) if variation and chosen else ()
         return [replace(view, cables=view.cables + cables) for view in chosen]
+
+    def narrowed(self, width: int | None) -> "Twin":
+        """With cameras that are at most that many pixels across."""
+        return replace(self, views=tuple(view.narrowed(width) for view in self.views))
 
     def _random_cables(self, seed: int) -> tuple[Cable, ...]:
         """The same ones for every camera."""
@@ -242,7 +246,7 @@ class Twin:
         """
         recording = recording.only_channels(self.joint_map.names)
         held_out = self.measured.held_out_slice
-        if held_out and recording.digests() & set(held_out.digests):
+        if held_out and held_out.by != RUNS_CHOICE and recording.digests() & set(held_out.digests):
             raise GroundtripError(
                 f"The twin holds out {held_out.by}, and {recording.path or 'the recording'} includes those episodes. "
                 "Pass the same --hold-out here."

@@ -15,7 +15,7 @@ from groundtrip.sim.render.camera import Camera
 from groundtrip.standin.camera import HiddenCamera, draw_camera
 from groundtrip.standin.hidden import Hidden
 from groundtrip.standin.rig import FPS, HOME, StandIn
-from groundtrip.tasks.carry.conveyor import BESIDE, SHAPES, Conveyor
+from groundtrip.tasks.carry.conveyor import SHAPES, Conveyor
 
 SECONDS = 12.0
 BINS = np.array([[0.1, -0.15], [0.1, 0.15]])  # As the lab measured them, and tells its policies.
@@ -68,7 +68,7 @@ class BeltTrials(Conveyor):
         place, width, shape = rng.uniform(*LANE), rng.uniform(*WIDTHS), SHAPES[rng.integers(len(SHAPES))]
         pace = rng.uniform(1.4, 1.75) if shift == "faster belt" else 1.0
         if shift == "beyond the demos":
-            side = max(int(rng.integers(2)), int(self.beyond[1] > BESIDE))  # On the near side, the belt ends there.
+            side = max(int(rng.integers(2)), int(self.beyond[1] > self.fixtures.beside))  # The near edge.
             place[1] = LANE[side, 1] + (2 * side - 1) * rng.uniform(*self.beyond)
         if shift == "new objects":
             kind = rng.integers(3)
@@ -88,9 +88,15 @@ class BeltStandIn(StandIn):
 
     def __init__(self, hidden: Hidden, belt: HiddenBelt) -> None:
         self._belt = belt
-        layout = BeltLayout(np.array([0, -belt.speed]), LANE, BINS + belt.bin_errors, WIDTHS, HEIGHTS, YAWS, belt.room)
-        self.trials = BeltTrials(layout, hidden.table, HOME, SECONDS, hidden.mass)
+        self.trials = self._trials(hidden)
         super().__init__(hidden, self.trials)
+
+    def _layout(self) -> BeltLayout:
+        belt = self._belt
+        return BeltLayout(np.array([0, -belt.speed]), LANE, BINS + belt.bin_errors, WIDTHS, HEIGHTS, YAWS, belt.room)
+
+    def _trials(self, hidden: Hidden) -> BeltTrials:
+        return BeltTrials(self._layout(), hidden.table, HOME, SECONDS, hidden.mass)
 
     def tape_measure(self) -> tuple[BeltLayout, float]:
         """The layout and the belt's height, as a careful person gets them with a ruler, calipers and a stopwatch."""

@@ -1,7 +1,8 @@
 """The stand-in's camera. It shares the twin's rasterizer, under a lens, light, textures and noise of its own."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import lru_cache
 
 import numpy as np
 from scipy.ndimage import gaussian_filter
@@ -11,6 +12,7 @@ from groundtrip.arrays import Array, stream
 from groundtrip.sim.render.camera import Camera
 from groundtrip.sim.render.rasterizer import Lighting, Surfaces
 from groundtrip.sim.render.scene_renderer import SceneRenderer
+from groundtrip.sim.render.surroundings import paint_floor
 from groundtrip.sim.render.views import View
 
 NAME = "observation.images.front"
@@ -30,14 +32,11 @@ class HiddenCamera:
     grain: Array
     arm: Array
     noise: float
+    sorted_colors: Array = field(default_factory=lambda: np.array(SORTED))
 
     def picture(self, studio: SceneRenderer, floor: float, qpos: Array, lamp: Array, rng: np.random.Generator) -> Array:
-        colors = studio.surfaces(self.ideal).colors
-        colors[(studio.labels[:-1] == 1) & (colors.sum(axis=1) > 200)] = self.arm
-        colors[studio.labels[:-1] == 2] = (30, 200, 210)
-        for name, color in studio.sorted.items():
-            colors[studio.names.index(name)] = SORTED[color]
-        ideal = studio.picture(self.ideal, Surfaces(colors, self.table, floor, True, self.grain), qpos).color
+        surfaces = Surfaces(_colors(self, studio), _empty_scene(self, floor), floor, grain=self.grain)
+        ideal = studio.picture(self.ideal, surfaces, qpos).color
         light = ideal.reshape(-1, 3).take(self.samples, axis=0).mean(axis=0, dtype=np.float32)
         light *= self.shading * (lamp * rng.normal(1, 0.01)).astype(np.float32)
         light = 255 * (light / 255) ** 0.9
@@ -46,6 +45,21 @@ class HiddenCamera:
             .clip(0, 255)
             .astype(np.uint8)
         )
+
+
+@lru_cache(maxsize=64)
+def _colors(camera: HiddenCamera, studio: SceneRenderer) -> Array:
+    colors = studio.surfaces(camera.ideal).colors
+    colors[(studio.labels[:-1] == 1) & (colors.sum(axis=1) > 200)] = camera.arm
+    colors[studio.labels[:-1] == 2] = (30, 200, 210)
+    for name, color in studio.sorted.items():
+        colors[studio.names.index(name)] = camera.sorted_colors[color]
+    return colors
+
+
+@lru_cache(maxsize=4)
+def _empty_scene(camera: HiddenCamera, floor: float) -> Array:
+    return paint_floor(camera.ideal.camera, floor, camera.table)
 
 
 def draw_camera(

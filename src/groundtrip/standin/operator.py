@@ -49,6 +49,7 @@ class _Hand:
     def __init__(self, rig: StandIn, scenario: Scenario, start: Array) -> None:
         self._arm, self._fps, self._item = rig.robot.arms[0], rig.fps, scenario.items[0]
         self._rng, self._start, self._aim = stream(scenario.seed, "operator"), start, start.copy()
+        self._grip = max(self._item.size[2] / 2 - rig.grip_depth, 0.0) * UP
         self._strokes: list[tuple[int, int, Array]] = []  # First frame, frames, change of angles.
         self._sights: deque[tuple[Array, Array]] = deque(maxlen=round(REACTION_S * rig.fps))
         self._frame, self._shake, self.finished_at = 0, np.zeros(len(start)), np.inf
@@ -67,7 +68,7 @@ class _Hand:
 
     def _script(self) -> Iterator[None]:
         item, rng = self._item, self._rng
-        beside = item.grip_offset + about_z(item.yaw)[:, 1] * self._side() * -(item.size[1] / 2 + 0.005)
+        beside = self._grip + about_z(item.yaw)[:, 1] * self._side() * -(item.size[1] / 2 + 0.005)
         yield from self._pause(0.2, 0.8)
         self._jaw(self._arm.angle(WIDE * rng.uniform(0.9, 1.15)), 0.9)
         yield from self._steer(lambda cube, tool: cube + beside + 0.045 * UP - tool, 0.006)
@@ -150,7 +151,7 @@ class _BeltHand(_Hand):
 
     def _script(self) -> Iterator[None]:
         item, rng = self._item, self._rng
-        beside = item.grip_offset + about_z(item.yaw)[:, 1] * self._side() * -(item.size[1] / 2 + 0.007)
+        beside = self._grip + about_z(item.yaw)[:, 1] * self._side() * -(item.size[1] / 2 + 0.007)
         opening = item.size[1] + WIDE / 2
         yield from self._pause(0.25, 0.55)
         self._jaw(self._arm.angle(opening * rng.uniform(0.95, 1.15)), 0.9)

@@ -12,7 +12,7 @@ from groundtrip.data.episode import OBJECTS, STATE
 from groundtrip.data.units import SO_JOINTS, TICK, JointMap
 from groundtrip.rig.inputs import resized
 from groundtrip.rig.protocols import RGB, Observation
-from groundtrip.rig.scenario import Item, Outcome, Scenario
+from groundtrip.rig.scenario import GRIP_DEPTH, Item, Outcome, Scenario
 from groundtrip.sim.render.scene_renderer import SceneRenderer
 from groundtrip.sim.robots.models import load_robot
 from groundtrip.sim.robots.robot import Robot, substeps
@@ -60,6 +60,7 @@ class StandIn:
 
     evidence = "stand-in"
     tracked = False  # Whether its recordings hold the object channel.
+    grip_depth = GRIP_DEPTH  # Where its operator closes the fingers, below an item's top.
     wording = "Move the cube to the other side"
 
     def __init__(self, hidden: Hidden, task: Task | None = None) -> None:

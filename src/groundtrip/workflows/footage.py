@@ -20,7 +20,7 @@ from groundtrip.tasks.carry.pick_place import MAX_SLOTS
 from groundtrip.world.fit import held_back
 
 MOST_EPISODES, PER_EPISODE = 12, 20
-MIN_GAIN = 0.02  # The share of the held-out pixel error that restyling must remove.
+MIN_GAIN = 0.1  # The share of the held-out pixel error that restyling must remove: it takes as long as drawing.
 
 
 @dataclass(frozen=True, eq=False)

@@ -40,7 +40,7 @@ def generate_demos(
     scores: dict[str, Any] = {}
     if restyle and scene and recording and recording.filmed and twin.views:
         check_videos(recording)
-        restylers, scores = learn_restyling(recording, twin, settings.seed)
+        restylers, scores = learn_restyling(recording, twin.narrowed(videos.width), settings.seed)
         videos = replace(videos, restyle={**restylers, **videos.restyle})
     behavior: Behavior | Policy = _planner(twin, task, settings.limits)
     if name == "human" and recording and scene:

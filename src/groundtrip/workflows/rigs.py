@@ -15,6 +15,7 @@ from groundtrip.sim.twin_rig import TwinRig
 from groundtrip.standin.belt import BeltStandIn, draw_belt
 from groundtrip.standin.hidden import draw_hidden
 from groundtrip.standin.rig import StandIn
+from groundtrip.standin.workshop import Workshop, draw_scene
 from groundtrip.workflows.tasks import TaskFile
 
 
@@ -28,16 +29,29 @@ def conveyor_stand_in(seed: int = 0) -> BeltStandIn:
     return BeltStandIn(draw_hidden(seed), draw_belt(seed))
 
 
+def workshop_stand_in(seed: int = 0) -> Workshop:
+    """That conveyor with bins, objects and colors of its own, which `seed` draws too."""
+    return Workshop(draw_hidden(seed), draw_belt(seed), draw_scene(seed))
+
+
+STAND_INS: dict[str, Callable[[int], StandIn]] = {
+    "standin": stand_in,
+    "conveyor": conveyor_stand_in,
+    "workshop": workshop_stand_in,
+}
+
+
 def rig_named(name: str, task_file: Path | None = None) -> tuple[Callable[[], Rig], Task]:
-    """`standin[:SEED]`, `conveyor[:SEED]`, or a folder for `twin_and_task`."""
-    if match := re.fullmatch(r"(standin|conveyor)(?::(\d{1,9}))?", name):
+    """`standin[:SEED]`, `conveyor[:SEED]`, `workshop[:SEED]`, or a folder for `twin_and_task`."""
+    if match := re.fullmatch(rf"({'|'.join(STAND_INS)})(?::(\d{{1,9}}))?", name):
         if task_file:
             raise GroundtripError("The stand-in has its own task. Leave out --task.")
-        make_rig = partial(stand_in if match[1] == "standin" else conveyor_stand_in, int(match[2] or 0))
+        make_rig = partial(STAND_INS[match[1]], int(match[2] or 0))
         return make_rig, make_rig().task
     if storage.kind_of(Path(name)) not in ("run", "twin"):
         raise GroundtripError(
-            f"--on {name} names no rig. Pass a run folder, a twin with --task, standin[:SEED], conveyor[:SEED] "
+            f"--on {name} names no rig. Pass a run folder, a twin with --task, standin[:SEED], conveyor[:SEED], "
+            "workshop[:SEED] "
             "or a dataset."
         )
     twin, task = twin_and_task(Path(name), task_file)

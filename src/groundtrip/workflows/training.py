@@ -10,14 +10,18 @@ from groundtrip.data.checks.footage import check_videos
 from groundtrip.data.episode import OBJECTS, Episode, Recording
 from groundtrip.errors import GroundtripError
 from groundtrip.evaluate.trials import Evaluation, evaluate_policies
-from groundtrip.policy.network import UNCHECKED_PIXELS, ChunkPolicy
+from groundtrip.policy.coaching import Practice
+from groundtrip.policy.network import UNCHECKED_PIXELS, ChunkPolicy, ExtraChannel
 from groundtrip.policy.settings import Training
+from groundtrip.policy.survey import Survey
 from groundtrip.policy.train import action_error, train_network
 from groundtrip.reconstruct.carries import find_demos, with_objects
+from groundtrip.reconstruct.posing import view_of
 from groundtrip.reconstruct.replay import reconstruct_scene
-from groundtrip.reconstruct.scene import Scene
-from groundtrip.sim.sensors.objects import FIELDS
-from groundtrip.sim.task import Task
+from groundtrip.reconstruct.scene import Demo, Scene
+from groundtrip.sim.sensors.objects import FIELDS, WIDTH
+from groundtrip.sim.sensors.spots import spots_in, spots_key, untracked
+from groundtrip.sim.task import Task, with_defaults
 from groundtrip.sim.twin import Twin
 from groundtrip.sim.twin_rig import TwinRig
 from groundtrip.tasks.carry.pick_place import MAX_SLOTS
@@ -88,9 +92,19 @@ def co_train(
         slots = len(sim[0].extra_names[OBJECTS]) // len(FIELDS)
     sim_episodes = [episode for recording in sim for episode in with_objects_of(recording, twin, slots)]
     real_episodes = with_objects_of(real, twin, slots, scene) if real else []
-    cameras = _shared_cameras([*sim, real] if real else sim, twin)
+    if task and (text := with_defaults(task).text):
+        real_episodes = [replace(episode, task=text) for episode in real_episodes]
+    recordings = [*sim, real] if real else sim
+    cameras = _shared_cameras(recordings, twin)
     saw = {"real": real.provenance() if real else None, "sim": [recording.provenance() for recording in sim]}
-    policy = train_network(real_episodes, sim_episodes, twin.joint_map, twin.fps, settings, saw, cameras)
+    channels = [_shared_channel(name, recordings, cameras) for name in settings.channels]
+    survey = Survey.of(twin, cameras)
+    if settings.practice and sim and not survey:
+        raise GroundtripError("--practice corrects a camera policy, and this one has no grounded camera. Leave it out.")
+    practice = _practice(real, twin, task, scene, settings) if settings.practice and sim else None
+    policy = train_network(
+        real_episodes, sim_episodes, twin.joint_map, twin.fps, settings, saw, cameras, channels, survey, practice
+    )
 
     if real and real.held_out:
         slots = real_episodes[0].extras[OBJECTS].shape[1] // len(FIELDS)
@@ -102,6 +116,16 @@ def co_train(
     return policy
 
 
+def _practice(
+    real: Recording | None, twin: Twin, task: Task | None, scene: Scene | None, settings: Training
+) -> Practice:
+    if task is None:
+        if real is None:
+            raise GroundtripError("--practice needs a task to practice. Pass the --real demos that show it.")
+        task = (scene or reconstruct_scene(real, twin)).task(twin)
+    return Practice(twin, task, settings.practice)
+
+
 def _shared_cameras(recordings: Sequence[Recording], twin: Twin) -> list[str]:
     """Those that every recording has sound video from, without the ones that the fit failed to ground."""
     offered = twin.cameras if twin.measured.cameras_sought else recordings[0].filmed
@@ -110,6 +134,20 @@ def _shared_cameras(recordings: Sequence[Recording], twin: Twin) -> list[str]:
         for recording in recordings:
             check_videos(recording)
     return cameras
+
+
+def _shared_channel(name: str, recordings: Sequence[Recording], cameras: Sequence[str]) -> ExtraChannel:
+    if not cameras:
+        raise GroundtripError("--channel adds to what a camera policy reads, and this one has no camera. Leave it out.")
+    first, *others = (recording.extra_names for recording in recordings)
+    shared = [key for key in first if all(tuple(other.get(key, ())) == tuple(first[key]) for other in others)]
+    observed = [key for key in shared if key.startswith("observation.")]
+    if name not in observed:
+        raise GroundtripError(
+            f"--channel {name} is not observed, with the same columns, in the real and the simulated demos. "
+            + (f"Choose from {', '.join(observed)}." if observed else "They share none, so leave it out.")
+        )
+    return ExtraChannel(name, tuple(first[name]))
 
 
 def choose_real_share(
@@ -154,7 +192,7 @@ def with_objects_of(recording: Recording, twin: Twin, slots: int | None, scene: 
     """
     episodes = twin.episodes_of(recording)
     if OBJECTS in recording.extra_names:
-        return episodes
+        return episodes if recording.origin == "twin" else [_with_spots(twin, episode) for episode in episodes]
     by_index = {episode.index: episode for episode in episodes}
     demos = [demo for demo in scene.demos if demo.episode in by_index] if scene else []
     demos = demos or find_demos(twin, episodes)[0]
@@ -162,4 +200,17 @@ def with_objects_of(recording: Recording, twin: Twin, slots: int | None, scene: 
     usable = [demo for demo in demos if len(demo.carries) <= slots]
     if not usable:
         raise GroundtripError(f"Every real demo carries more objects than the task's {slots}. Train on --sim alone.")
-    return [with_objects(twin, by_index[demo.episode], demo, slots) for demo in usable]
+    return [_with_spots(twin, with_objects(twin, by_index[demo.episode], demo, slots), demo) for demo in usable]
+
+
+def _with_spots(twin: Twin, episode: Episode, demo: Demo | None = None) -> Episode:
+    """With the spots that the twin's cameras would show. A tracker's items are taken to start on the table."""
+    objects = untracked(episode.extras[OBJECTS], None if demo else twin.sensor, twin.fps)
+    widths = objects[0].reshape(-1, len(FIELDS))[:, WIDTH]
+    rests = [item.position[2] for item in demo.scenario.items] if demo else list((twin.table or 0.0) + widths / 2)
+    cameras = {name: view_of(twin, name, episode.index).camera for name in twin.cameras if name in episode.videos}
+    spots = {
+        spots_key(name): spots_in(camera, twin.robot, episode.state, objects, rests, twin.fps)
+        for name, camera in cameras.items()
+    }
+    return replace(episode, extras={**episode.extras, **spots})

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from groundtrip.arrays import Array
+from groundtrip.rig.inputs import resized
 from groundtrip.sim.render.cables import Cable
 from groundtrip.sim.render.camera import Camera
 from groundtrip.sim.render.rasterizer import Lighting
@@ -51,13 +52,25 @@ class View:
         """The same camera, with the model file's colors on a plain ground."""
         return View(self.name, self.camera, self.episodes)
 
-    def varied(self, rng: np.random.Generator, width: float) -> "View":
-        """A view around this one. At a `width` of 1 the camera moves by about 4 mm and 0.5°, and colors by 6%."""
-        camera, light = self.camera, self.lighting.light
+    def narrowed(self, width: int | None) -> "View":
+        """The same view, at most that many pixels across."""
+        own_width, own_height = self.camera.size
+        if width is None or width >= own_width:
+            return self
+        scale = width / own_width
+        camera = self.camera.resized((width, round(scale * own_height)))
+        backdrop = self.backdrop
+        if backdrop is not None and camera.arm is None:
+            backdrop = resized(backdrop, camera.size)
+        return replace(self, camera=camera, backdrop=backdrop, blur=scale * self.blur, noise=scale * self.noise)
+
+    def varied(self, rng: np.random.Generator, width: float, shake: float = 1.0) -> "View":
+        """A view near this one. At a `width` of 1 colors vary by 6%, and the camera by `shake` times 4 mm and 0.5°."""
+        camera, light, shake = self.camera, self.lighting.light, shake * width
         camera = replace(
             camera,
-            position=camera.position + width * rng.normal(0, 0.004 if camera.arm is None else 0.0015, 3),
-            rotation=camera.rotation @ Rotation.from_rotvec(width * rng.normal(0, np.radians(0.5), 3)).as_matrix(),
+            position=camera.position + shake * rng.normal(0, 0.004 if camera.arm is None else 0.0015, 3),
+            rotation=camera.rotation @ Rotation.from_rotvec(shake * rng.normal(0, np.radians(0.5), 3)).as_matrix(),
             latency=max(camera.latency + width * rng.normal(0, 0.01), min(camera.latency, 0.0)),
         )
         tint, shadow = np.exp(width * (rng.normal(0, 0.06) + rng.normal(0, 0.03, 3))), self.lighting.shadow

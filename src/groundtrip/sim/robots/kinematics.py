@@ -5,6 +5,7 @@ face or, where both fingers move, at the point where they meet.
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 
 import mujoco
@@ -17,6 +18,24 @@ from groundtrip.sim.robots.linkages import Linkage
 from groundtrip.sim.robots.outlines import geom_points, is_solid, joints_above, subtree
 
 JAW_LENGTH = 0.077  # How many meters a typical hinged jaw opens for each radian.
+
+
+@dataclass(frozen=True, eq=False)
+class Chain:
+    """All that it takes to find a tool from the joint angles, with no model."""
+
+    joints: tuple[int, ...]  # Among the robot's channels.
+    axes: Array  # With `anchors` and `rest`, at zero angles.
+    anchors: Array
+    slides: tuple[bool, ...]
+    rest: Array  # (3, 4) the tool's rotation and position.
+
+    def poses(self, angles: Array) -> tuple[Array, Array]:
+        """The tool's positions (..., 3) and rotations (..., 3, 3) in the world, for (..., J) angles."""
+        rows = np.ascontiguousarray(angles[..., list(self.joints)], dtype=float).reshape(-1, len(self.joints))
+        poses = _forward_all(self.axes, self.anchors, np.array(self.slides), self.rest, rows)
+        poses = poses.reshape(*angles.shape[:-1], 3, 4)
+        return poses[..., 3], poses[..., :3]
 
 
 class Arm:
@@ -46,6 +65,7 @@ class Arm:
         self._rest = np.column_stack([data.site(self._tool).xmat.reshape(3, 3), data.site(self._tool).xpos])
         slides = model.jnt_type[chain] == mujoco.mjtJoint.mjJNT_SLIDE
         self._chain = (data.xaxis[chain], data.xanchor[chain], slides, self._rest)
+        self.chain = Chain(tuple(self.joints), *self._chain[:2], tuple(slides.tolist()), self._rest)
 
         self.centring = mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_SITE, prefix + OTHER_TIP) >= 0
         self._tips = self._path_of(prefix + JAW_TIP)
@@ -108,10 +128,7 @@ class Arm:
         return np.asarray(np.interp(gap, self._gaps, self._angles))
 
     def poses(self, angles: Array) -> tuple[Array, Array]:
-        """The tool's positions (..., 3) and rotations (..., 3, 3) in the world, for (..., J) angles."""
-        rows = np.ascontiguousarray(angles[..., self.joints], dtype=float).reshape(-1, len(self.joints))
-        poses = _forward_all(*self._chain, rows).reshape(*angles.shape[:-1], 3, 4)
-        return poses[..., 3], poses[..., :3]
+        return self.chain.poses(angles)
 
     def solve(self, start: Array, point: Array, rotation: Array, held: Array, limits: Array) -> tuple[Array, float]:
         """Angles near `start` that bring `held`, a point in the tool frame, to `point`, and the miss in meters.

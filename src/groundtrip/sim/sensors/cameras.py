@@ -2,13 +2,12 @@
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from groundtrip.arrays import Array
 from groundtrip.rig.inputs import resized
-from groundtrip.rig.protocols import PICTURE_SIZE, Observation
+from groundtrip.rig.protocols import FINE_WIDTH, Observation
 from groundtrip.rig.scenario import Scenario
 from groundtrip.sim.render.scene_renderer import SceneRenderer
 from groundtrip.sim.render.views import View
@@ -48,14 +47,4 @@ class TwinCameras:
         return {name: np.array(batch) for name, batch in pictures.items()}
 
     def _views_of(self, scenario: Scenario, full: bool) -> list[View]:
-        return [view if full else _small(view) for view in self._twin.views_for(scenario.seed)]
-
-
-def _small(view: View) -> View:
-    """Twice as fine as the small pictures, which is enough to smooth the edges."""
-    width, height = view.camera.size
-    size = (2 * PICTURE_SIZE[0], round(2 * PICTURE_SIZE[0] * height / width))
-    backdrop = view.backdrop
-    if backdrop is not None and view.camera.arm is None:
-        backdrop = resized(backdrop, size)
-    return replace(view, camera=view.camera.resized(size), backdrop=backdrop, blur=view.blur / 2, noise=view.noise / 2)
+        return [view.narrowed(None if full else FINE_WIDTH) for view in self._twin.views_for(scenario.seed)]

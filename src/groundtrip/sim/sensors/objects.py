@@ -13,6 +13,7 @@ FIELDS = (
     *("from_tool_x", "from_tool_y", "to_goal_x", "to_goal_y"),
 )
 XY, RISE, HEADING, WIDTH, GOAL, FROM_TOOL = slice(1, 3), 3, slice(4, 6), 6, slice(7, 9), slice(10, 12)
+GOAL_RISE = 9
 
 
 def object_names(slots: int) -> list[str]:

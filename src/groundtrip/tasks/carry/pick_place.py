@@ -91,7 +91,7 @@ class PickAndPlace:
         outside = any(self.regions["position", item.arm].beyond(item.position[:2]) > 0 for item in items)
         others = self._distractors(items, rng)
         others += scattered(example.distractors, items, self._taken(items, others), self.pivots, rng)
-        return Scenario(example.start, tuple(items), others, "outside" if outside else "inside")
+        return Scenario(example.start, tuple(items), others, "outside" if outside else "inside", text=example.text)
 
     def _varied(self, model: Item, rng: np.random.Generator, spread: float) -> Item:
         size = model.size * (1 + self.size_spread * rng.uniform(-1, 1))

@@ -46,17 +46,20 @@ def store_trial(
         contiguous = {key: np.ascontiguousarray(values) for key, values in arrays.items()}
         (staged / "rollout.safetensors").write_bytes(save(contiguous))
         manifest["row"] = row
+        manifest["task"] = episode.task
 
 
 def stored_episodes(
     journal: Path, numbers: Sequence[int], cameras: Sequence[str]
 ) -> Iterator[Episode | EpisodeWithVideo]:
     for folder in (_trial_folder(journal, number) for number in numbers):
+        with storage.opened(folder, "session") as manifest:
+            task = manifest.get("task")
         try:
             arrays = storage.read_arrays(folder / "rollout.safetensors", "session")
             samples = {name: arrays.pop(f"sample{k}") for k, name in enumerate(cameras)}
             videos = {name: (folder / f"camera{k}.mp4").read_bytes() for k, name in enumerate(cameras)}
-            episode = Episode(0, arrays.pop(ACTION), arrays.pop(STATE), arrays)
+            episode = Episode(0, arrays.pop(ACTION), arrays.pop(STATE), arrays, task=task)
         except (KeyError, OSError) as error:
             raise GroundtripError(
                 f"{folder} is damaged, or had other cameras ({error!r}). Restore it, or choose another --out."

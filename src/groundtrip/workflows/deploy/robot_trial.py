@@ -56,7 +56,7 @@ def _broken_off(rig: RobotRig, scenario: Scenario, outcome: Outcome) -> Rollout:
     observations = [rig.observations[min(frame, len(rig.observations) - 1)] for frame in range(frames)]
     channels = {key: np.concatenate([observation[key] for observation in observations]) for key in observations[0]}
     sent = np.array(rig.sent)
-    return Rollout(scenario, Episode(0, sent, channels.pop(STATE), channels), sent, outcome)
+    return Rollout(scenario, Episode(0, sent, channels.pop(STATE), channels, task=scenario.text), sent, outcome)
 
 
 def _store(setup: RobotSetup, trial: PlannedTrial, result: Rollout, started: str, journal: Path) -> None:

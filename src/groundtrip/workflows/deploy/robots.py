@@ -23,10 +23,8 @@ from groundtrip.sim.task import Task, with_defaults
 from groundtrip.sim.twin import Twin
 from groundtrip.sim.twin_rig import TwinRig
 from groundtrip.standin.device import StandInDevice
-from groundtrip.workflows.rigs import conveyor_stand_in, stand_in, twin_and_task
+from groundtrip.workflows.rigs import STAND_INS, twin_and_task
 from groundtrip.world.excite import Excitation
-
-REHEARSALS = {"standin": stand_in, "conveyor": conveyor_stand_in}  # Robot types that need no lerobot.
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,13 +129,13 @@ class RobotSetup:
 
 
 def _device(file: RobotFile) -> Device:
-    if file.robot["type"] not in REHEARSALS:
+    if file.robot["type"] not in STAND_INS:
         return lerobot_device(file.robot)
     seed = file.robot.get("seed", 0)
     camera = file.robot.get("camera", False)
     if type(seed) is not int or seed < 0 or type(camera) is not bool or set(file.robot) - {"type", "seed", "camera"}:
         raise GroundtripError("A stand-in's [robot] table takes only a whole seed, and camera = true or false.")
-    return StandInDevice(REHEARSALS[file.robot["type"]](seed), camera)
+    return StandInDevice(STAND_INS[file.robot["type"]](seed), camera)
 
 
 def played(excitation: Excitation, setup: RobotSetup, out: Path, dry_run: bool) -> Excitation:

@@ -13,8 +13,10 @@ from groundtrip.data.episode import OBJECTS, Episode, Recording
 from groundtrip.data.grasps import copies_state
 from groundtrip.diagnose import coverage, gaps
 from groundtrip.diagnose.attribution import Attribution, Steps, grasp_tilts, summarize_steps
+from groundtrip.diagnose.camera_gaps import camera_checks
 from groundtrip.diagnose.checks import TRACKER_OFFSET, Check
 from groundtrip.diagnose.reenact import Reenactment, starts_of, success
+from groundtrip.diagnose.sightings import with_seen_starts
 from groundtrip.diagnose.two_sample import auc
 from groundtrip.diagnose.verdict import verdict
 from groundtrip.errors import GroundtripError
@@ -61,6 +63,7 @@ def diagnose_run(
     steps: Sequence[Steps] = ()
     embedding: dict[str, Array] = {}
     if episodes:
+        episodes = with_seen_starts(run.policy, episodes)
         progress.advance("Diagnosing", 0, 3)
         checks += _world_checks(run, rollouts, episodes, more["notes"])
         progress.advance("Diagnosing", 1, 3)
@@ -75,8 +78,9 @@ def diagnose_run(
     if won is None:
         more["notes"].append("There are no outcomes, so failures were not looked into. Pass --trials.")
     elif not all(won) and {"coverage", "unmodeled"} & set(found["causes"]):
-        tried = coverage.conditions(twin, episodes) if OBJECTS in episodes[0].extras else None
-        more["collection_plan"] = coverage.collection_plan(twin, tried, ~np.array(won))
+        tried, failed = coverage.known_starts(twin, episodes, won)
+        plan = (tried, failed) if failed.any() else (None, ~np.array(won))
+        more["collection_plan"] = coverage.collection_plan(twin, *plan)
     about = {
         "evidence": rollouts.origin,
         "rollouts": len(episodes),
@@ -103,7 +107,7 @@ def _world_checks(run: FinishedRun, rollouts: Recording, episodes: list[Episode]
         if not any(check.name == TRACKER_OFFSET for check in found):
             notes.append("Under three rollouts lift the object, so the tracker's place and lag were not checked.")
     for name in (name for name in twin.cameras if name in rollouts.filmed and name in run.real.filmed):
-        yield from gaps.camera_checks(twin, name, episodes, demos)
+        yield from camera_checks(twin, name, episodes, demos)
     if unchecked := [name for name in run.policy.network.shape.cameras if name not in rollouts.filmed]:
         notes.append(
             f"The rollouts have no video from {', '.join(unchecked)}, so what the policy saw could not be checked."
@@ -124,12 +128,13 @@ def _learning_checks(
     yield from again.randomization_checks(nominal, _overwidth(run, episodes))
     if won is None:
         return
-    if OBJECTS in episodes[0].extras:
+    tried, failed = coverage.known_starts(twin, episodes, won)
+    if len(tried):
         shown = coverage.conditions(twin, [*sim, *(episode for episode in real if OBJECTS in episode.extras)])
-        yield coverage.coverage_check(coverage.conditions(twin, episodes), shown, ~np.array(won))
+        yield coverage.coverage_check(tried, shown, failed)
     else:
         more["notes"].append(
-            "With no tracker, where the failures start is unknown: a gap in coverage passes for unmodeled."
+            "Neither a tracker nor a fixed camera shows where the failures start, so a gap in coverage is not seen."
         )
     here, there = rate(won), rate([done.outcome.success for done in nominal])
     gap = success(nominal) - float(np.mean(won))

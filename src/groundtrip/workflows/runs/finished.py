@@ -34,9 +34,10 @@ class VideoChoices:
     variation: float = 1.0
     masks: bool = False
     opengl: bool = False
+    width: int | None = None
 
     def settings(self) -> Videos:
-        return Videos(self.codec, self.variation, self.masks, opengl=self.opengl)
+        return Videos(self.codec, self.variation, self.masks, opengl=self.opengl, width=self.width)
 
 
 @dataclass(frozen=True)

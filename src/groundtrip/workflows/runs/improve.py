@@ -12,10 +12,12 @@ import numpy as np
 from groundtrip import storage
 from groundtrip.behavior.aiming import FailureFocusedTask
 from groundtrip.behavior.generate import Generation
-from groundtrip.data.episode import OBJECTS, Episode, Recording
+from groundtrip.data.episode import Episode, Recording
 from groundtrip.diagnose import checks
 from groundtrip.diagnose.checks import Check
+from groundtrip.diagnose.coverage import starts_are_known
 from groundtrip.diagnose.reenact import starts_of
+from groundtrip.diagnose.sightings import with_seen_starts
 from groundtrip.diagnose.verdict import LEAST_ROLLOUTS
 from groundtrip.errors import GroundtripError
 from groundtrip.evaluate.trials import Evaluation
@@ -38,8 +40,9 @@ from groundtrip.workflows.runs.stages import (
     training_summary,
 )
 from groundtrip.workflows.training import co_train
-from groundtrip.world.fit import FitSettings
-from groundtrip.world.refit import refit
+from groundtrip.world.cameras.refitting import is_refitted, with_cameras_refitted
+from groundtrip.world.fit import FitSettings, split
+from groundtrip.world.refit import SCORING_SHARE, refit
 from groundtrip.world.servos.lags import reaimed
 
 REFITTED = {checks.LOOP_LATENCY, checks.SERVOS, checks.BELT, checks.TRACKER_LATENCY, checks.TRACKER_OFFSET}
@@ -113,8 +116,8 @@ class Deployment:
     """The rollouts that are long enough to learn from, in the twin's angles."""
 
     episodes: Sequence[Episode]
-    failures: Sequence[Episode]  # Those that failed, where a tracker shows how they started.
-    evidence: str
+    failures: Sequence[Episode]  # Those that failed, where a tracker or a camera shows how they started.
+    recording: Recording  # Of `episodes`, in the robot's units.
     rounds: Sequence[Mapping[str, Any]]  # The provenance of every round's rollouts, these last.
 
     @staticmethod
@@ -122,18 +125,19 @@ class Deployment:
         if outcomes is not None and len(outcomes) != len(rollouts.episodes):
             raise GroundtripError("Give one outcome for each rollout.")
         episodes = []
-        failures = []
+        failures: list[Episode] = []
         for number, episode in enumerate(before.twin.episodes_of(rollouts)):
             if len(episode) < SHORTEST_S * before.twin.fps:
                 continue
             episodes.append(episode)
-            if outcomes is not None and not outcomes[number] and OBJECTS in episode.extras:
-                failures.append(episode)
+            if outcomes is not None and not outcomes[number]:
+                failures += filter(starts_are_known, with_seen_starts(before.policy, [episode]))
         if len(episodes) < LEAST_ROLLOUTS:
             raise GroundtripError(
                 f"A round needs {LEAST_ROLLOUTS} rollouts of {SHORTEST_S:g} s or more. Record about 20."
             )
-        return Deployment(episodes, failures, rollouts.origin, [*before.rounds, rollouts.provenance()])
+        recording = rollouts.only_episodes([episode.index for episode in episodes])
+        return Deployment(episodes, failures, recording, [*before.rounds, rollouts.provenance()])
 
 
 class Round:
@@ -170,8 +174,16 @@ class Round:
         twin = refit(earlier_twin, self._deployment.episodes, demos, belt_changed, self._seed)
         if checks.WIDTH in self._verdict.fired:
             twin = replace(twin, ranges=dict(OBJECT_PRIORS))
-        twin = twin.with_measured(demos_stale=self._demos_stale)
-        return twin.with_report(rounds=self._deployment.rounds, scored_on=self._deployment.evidence)
+        twin = self._with_cameras_refitted(twin.with_measured(demos_stale=self._demos_stale))
+        return twin.with_report(rounds=self._deployment.rounds, scored_on=self._deployment.recording.origin)
+
+    def _with_cameras_refitted(self, twin: Twin) -> Twin:
+        fired, rollouts = self._verdict.fired, self._deployment.recording
+        moved = [name for name in twin.cameras if checks.place_of(name) in fired]
+        changed = [name for name in twin.cameras if name in moved or checks.light_of(name) in fired]
+        fitted, unseen, _ = split(rollouts, SCORING_SHARE)
+        twin, refits = with_cameras_refitted(twin, fitted, unseen, changed, moved, self._seed)
+        return twin.with_report(camera_refits=refits)
 
     def reconstruct(self, real: Recording, twin: Twin, out: Path) -> Summary:
         """A refit leaves the geometry alone, so the earlier scene stands."""
@@ -209,11 +221,11 @@ class Round:
         return replace(sources, episodes=tuple(episodes))
 
     def train(self, grounding: Grounding, sim: Recording) -> tuple[Mapping[str, ChunkPolicy], Summary]:
-        real = grounding.real if self.has_scene and not self._demos_stale else None
-        slots = grounding.task.slots
-        policies = {
-            POLICY: co_train(real, [sim], self.training, twin=grounding.twin, slots=slots, scene=grounding.scene)
-        }
+        seen_otherwise = any(is_refitted(grounding.twin, name) for name in grounding.twin.cameras)
+        real = grounding.real if self.has_scene and not (self._demos_stale or seen_otherwise) else None
+        twin, task = grounding.twin, grounding.task
+        policy = co_train(real, [sim], self.training, twin=twin, slots=task.slots, task=task, scene=grounding.scene)
+        policies = {POLICY: policy}
         if self._before.control:
             policies[REAL_ONLY_POLICY] = self._before.control
         return policies, training_summary(policies[POLICY])

@@ -21,11 +21,13 @@ from groundtrip.evaluate.trials import Evaluation
 from groundtrip.parallel import ordered
 from groundtrip.policy.settings import Training
 from groundtrip.reconstruct.replay import reconstruct_scene
+from groundtrip.rig.protocols import FINE_WIDTH
 from groundtrip.sim.robots.models import robot_of
 from groundtrip.sim.robots.robot import Robot
 from groundtrip.sim.twin import Twin
 from groundtrip.workflows.generation import generate_demos
 from groundtrip.workflows.inspection import inspect
+from groundtrip.workflows.runs.evidence import judge_on_held_out, with_episodes_held_out
 from groundtrip.workflows.runs.run_folder import RunFolder, open_run
 from groundtrip.workflows.runs.source import Source, claim
 from groundtrip.workflows.runs.stages import (
@@ -75,7 +77,9 @@ def run(
     storage.check_apart(Path(out), Path(recording.path) if recording.path else None)
     with open_run(Path(out)) as folder:
         claim(folder, Source.of(recording), frozenset(episode.index for episode in recording.episodes))
+        recording = with_episodes_held_out(recording, settings.fit.hold_out)
         products = first_run(folder, recording, robot or robot_of(recording), settings, executor)
+        judge_on_held_out(folder, recording, products)
         return finish(folder, products, settings.evaluation)
 
 
@@ -132,7 +136,7 @@ class FirstRun:
             out,
             self._settings.behavior,
             self._settings.generation,
-            self._settings.videos,
+            replace(self._settings.videos, width=self._settings.videos.width or FINE_WIDTH),
             self._settings.restyle,
             self._executor,
         )

@@ -38,7 +38,11 @@ def study(out: Path | str, settings: Study | None = None, *, executor: Executor 
             storage.clear_staging(folder)
         _in_each_world("Recording on the stand-in", StudyCache.record, worlds, [()], executor)
         steps = _Steps(worlds, cells, executor)
-        steps.do("Making twins", StudyCache.ground, lambda cell: [(cell.twin_part(),)] if cell.sim else [])
+        steps.do(
+            "Making twins",
+            StudyCache.ground,
+            lambda cell: [(settings.twin_of(cell),)] if cell.sim or settings.pixels else [],
+        )
         steps.do("Generating demos", StudyCache.generate, lambda cell: [(cell.demo_part(),)] if cell.sim else [])
         steps.do(
             "Choosing real shares",

@@ -126,6 +126,10 @@ class Study:
         usual = Training(steps=self.steps, width=NETWORK_WIDTH, seed=seed, choose_share=cell.real_share is None)
         return replace(usual, real_share=cell.real_share or 0.0, **RECIPES.get(cell.recipe or "", {}))
 
+    def twin_of(self, cell: Cell) -> Cell:
+        """The twin that a cell needs. Real demos alone get the fitted one too, to label their pictures."""
+        return cell.twin_part() if cell.sim else Cell(min(cell.real, self.real_demos), grounded=True)
+
     def cells(self) -> dict[str, dict[str, Cell]]:
         """By the part of the report that they go into, and their name there."""
 

@@ -16,20 +16,31 @@ from groundtrip.errors import GroundtripError
 from groundtrip.evaluate.trials import Evaluation, evaluate_policies
 from groundtrip.reconstruct.replay import reconstruct_scene
 from groundtrip.reconstruct.scene import Scene
+from groundtrip.rig.protocols import FINE_WIDTH
 from groundtrip.sim.render.views import View
-from groundtrip.sim.twin import Twin
-from groundtrip.standin.belt import LIGHT, SHIFTS
+from groundtrip.sim.sensors.tracker import TrackerModel
+from groundtrip.sim.twin import OBJECT_PRIORS, Range, Twin
+from groundtrip.standin.belt import LIGHT
 from groundtrip.standin.camera import NAME
 from groundtrip.standin.recorder import record_dataset
 from groundtrip.workflows.generation import generate_demos
-from groundtrip.workflows.rigs import conveyor_stand_in
+from groundtrip.workflows.rigs import workshop_stand_in
 from groundtrip.workflows.study.design import Cell, Study
 from groundtrip.workflows.training import choose_real_share, train
 from groundtrip.world.fit import FitSettings, fit, ungrounded
 
 STYLE_TRIALS = 30
 # Raise it with any change to the stand-in, the fit, generation or training, so that no old cell is reused.
-REVISION = 2
+REVISION = 3
+# With nothing fitted, a careful person randomizes broadly around the data sheets' values.
+GUESSES = {
+    **OBJECT_PRIORS,
+    **{f"servo.{name}": Range(0.5, 1.5, relative=True) for name in ("kp", "damping", "armature", "friction")},
+    "servo.delay": Range(0.0, 0.1),
+    "servo.offset": Range(-0.025, 0.025),
+}
+GUESSED_TRACKER = TrackerModel(latency=0.05, noise=0.0005, offset_spread=0.004, latency_spread=0.03)
+GUESSED_VIDEOS = Videos(variation=3.0, width=FINE_WIDTH, steady=0.0)  # The camera moves by 12 mm and 1.5°.
 
 
 @dataclass(frozen=True)
@@ -49,7 +60,7 @@ class StudyCache:
         path = self._path("real", self.recorded)
         if not path.exists():
             with storage.new_folder(path, "dataset") as (staged, manifest):
-                rig = conveyor_stand_in(self.seed)
+                rig = workshop_stand_in(self.seed)
                 manifest |= record_dataset(rig, self.recorded, self.seed, staged, self.study.pixels)
         return path
 
@@ -72,10 +83,10 @@ class StudyCache:
         return path
 
     def _first_attempt(self, real: Recording) -> Twin:
-        rig = conveyor_stand_in(self.seed)
+        rig = workshop_stand_in(self.seed)
         layout, height = rig.tape_measure()
-        views = (View(NAME, rig.measured_camera(), (0,)),) if self.study.pixels else ()
-        return replace(ungrounded(real), belt=layout, table=height, views=views)
+        views = (View(NAME, rig.measured_camera(), (0,), colors=rig.colors_by_eye()),) if self.study.pixels else ()
+        return replace(ungrounded(real), belt=layout, table=height, views=views, ranges=GUESSES, sensor=GUESSED_TRACKER)
 
     def _world(self, cell: Cell) -> tuple[Twin, Scene]:
         path = self.ground(cell)
@@ -87,9 +98,10 @@ class StudyCache:
         if not path.exists():
             twin, scene = self._world(cell)
             settings = Generation(cell.sim, budget=20 * cell.sim, width=cell.width)
+            videos = Videos(width=FINE_WIDTH) if cell.grounded else GUESSED_VIDEOS
             restyle = cell.grounded
             summary = generate_demos(
-                self.real(cell), twin, scene.task(twin), scene, path, cell.behavior, settings, Videos(), restyle, None
+                self.real(cell), twin, scene.task(twin), scene, path, cell.behavior, settings, videos, restyle, None
             )
             storage.write_json(path.with_suffix(".json"), summary["restyling"])
         return path
@@ -116,9 +128,11 @@ class StudyCache:
             return storage.read_json(path)
         real = self.real(cell)
         sim = [read_lerobot(self.generate(cell))] if cell.sim else []
-        policy = train(real if real_share else None, sim, training)
-        make_rig = partial(conveyor_stand_in, self.seed)
-        task = replace(make_rig().trials, shifts=(*SHIFTS, LIGHT) if self.study.pixels else SHIFTS)
+        twin = self._world(self.study.twin_of(cell))[0] if self.study.pixels else None
+        policy = train(real if real_share else None, sim, training, twin=twin)
+        make_rig = partial(workshop_stand_in, self.seed)
+        task = make_rig().trials
+        task = replace(task, shifts=(*task.shifts, LIGHT)) if self.study.pixels else task
         settings = Evaluation(self.study.trials, seed=self.seed)
         rollouts = evaluate_policies({"": policy}, make_rig, task, settings).rollouts[""]
         result: dict[str, Any] = {

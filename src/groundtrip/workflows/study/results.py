@@ -8,6 +8,7 @@ import numpy as np
 
 from groundtrip.arrays import Array
 from groundtrip.standin.belt import NOMINAL
+from groundtrip.standin.workshop import UNGENERATED
 from groundtrip.stats.intervals import counted
 from groundtrip.stats.replicates import mean_interval
 
@@ -74,4 +75,5 @@ def _column(runs: Runs, key: str) -> Array:
 def _slices(runs: Runs) -> dict[str, Array]:
     names = _column(runs, "slices")[:, 0]
     kinds = {str(name): names == name for name in np.unique(names)}
-    return {"all": names != "", NOMINAL: kinds.pop(NOMINAL), "shifted": names != NOMINAL, **kinds}
+    beyond = {"beyond generation": np.isin(names, UNGENERATED)} if kinds.keys() & UNGENERATED else {}
+    return {"all": names != "", NOMINAL: kinds.pop(NOMINAL), "shifted": names != NOMINAL, **beyond, **kinds}

@@ -1,0 +1,131 @@
+"""A rig in which the twin's arm moves through a recorded scene: all else in its pictures is the recording's pixels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import mujoco
+import numpy as np
+from mujoco.batch import Batch
+from scipy.ndimage import map_coordinates, maximum_filter
+
+from groundtrip.arrays import Array, between_frames
+from groundtrip.data.episode import STATE, Episode
+from groundtrip.data.formats.video import read_frames
+from groundtrip.reconstruct.posing import JAW_S, PosedEpisode, view_of
+from groundtrip.reconstruct.scene import Carry
+from groundtrip.rig.inputs import resized
+from groundtrip.rig.protocols import FINE_WIDTH, Observation
+from groundtrip.rig.scenario import Outcome, Scenario
+from groundtrip.sim.render.camera import Camera
+from groundtrip.sim.render.scene_renderer import LABELS
+from groundtrip.sim.render.views import View
+from groundtrip.sim.task import Trace
+from groundtrip.sim.twin import Twin
+from groundtrip.sim.twin_rig import TwinRig
+
+ARM = LABELS.index("arm")
+MARGIN = 0.025  # Of a picture's width: how far the real arm may show beyond the twin's.
+LEVER = 0.1  # Meters of travel that change a wrist camera's picture as much as a turn of one radian does.
+
+
+@dataclass(frozen=True, eq=False)
+class _BareTable:
+    start: Array
+    slots = 0
+    seconds = 0.0
+
+    def build(self, spec: mujoco.MjSpec) -> None:
+        """There is nothing to add."""
+
+    def draw(self, rng: np.random.Generator, spread: float) -> Scenario:
+        return Scenario(self.start, ())
+
+    def place(self, batch: Batch, scenarios: Sequence[Scenario]) -> None:
+        """There is nothing to place."""
+
+    def judge(self, scenario: Scenario, trace: Trace) -> Outcome:
+        return Outcome(False, "there is nothing to grasp")
+
+
+@dataclass(frozen=True, eq=False)
+class _Footage:
+    """One camera's frames from before the object was touched."""
+
+    view: View
+    frames: Array  # (N, H, W, 3)
+    cameras: Sequence[Camera]  # Where it was for each, in the base's frame.
+    hidden: Array  # (N, H, W) the pixels that may show the real arm.
+
+    @staticmethod
+    def of(view: View, posed: PosedEpisode, episode: Episode, until: int, fps: float) -> "_Footage":
+        numbers = [0] if view.camera.arm is None else list(range(0, until, 2))
+        poses = between_frames(posed.qpos, np.array(numbers) - view.camera.latency * fps)
+        arms = np.array([posed.renderer.labels[shot.geoms] == ARM for shot in posed.pictures(view, numbers)])
+        side = 2 * round(MARGIN * view.camera.size[0]) + 1
+        return _Footage(
+            view,
+            read_frames(episode, view.name, view.camera.size, numbers),
+            [posed.renderer.staged(view, qpos)[0] for qpos in poses],
+            maximum_filter(arms, (1, side, side)),
+        )
+
+    def seen_from(self, camera: Camera, height: float) -> tuple[Array, Array]:
+        """The nearest frame, as if all in it lay at the object's `height`, and which of its pixels are known."""
+        if self.view.camera.arm is None:
+            return self.frames[0], ~self.hidden[0]
+        nearest = int(np.argmin([_distance(camera, other) for other in self.cameras]))
+        rays = camera.rays() @ camera.rotation.T
+        lengths = max(camera.position[2] - height, 0.01) / np.maximum(-rays[..., 2:], 0.05)
+        column, row, depth = self.cameras[nearest].project(camera.position + lengths * rays).transpose(2, 0, 1)
+        places = [row - 0.5, column - 0.5]
+        colors = self.frames[nearest].transpose(2, 0, 1)
+        planes = [map_coordinates(color, places, order=1, mode="nearest") for color in colors]
+        unknown = map_coordinates(self.hidden[nearest], places, order=0, mode="grid-constant", cval=True)
+        return np.dstack(planes), ~unknown & (depth > 0)
+
+
+def _distance(a: Camera, b: Camera) -> float:
+    turn = np.linalg.norm(a.rotation - b.rotation) / np.sqrt(2)
+    return float(np.linalg.norm(a.position - b.position) + LEVER * turn)
+
+
+class RecordedScene(TwinRig):
+    """It runs one trial, from the start of an episode in the twin's angles. The object cannot be touched."""
+
+    def __init__(self, twin: Twin, episode: Episode, carry: Carry) -> None:
+        super().__init__(twin, _BareTable(episode.state[0]), world_of=lambda _: twin.nominal)
+        self._episode = episode
+        self._posed = PosedEpisode(twin, episode)
+        self._height = float(carry.item.position[2])
+        self._untouched_until = max(carry.first_try - round(JAW_S * twin.fps), 1)
+        self._footage: dict[tuple[str, bool], _Footage] = {}
+        self._states: list[Array] = []
+
+    def reset(self, scenarios: Sequence[Scenario]) -> Observation:
+        observation = super().reset(scenarios)
+        self._states = [observation[STATE][0]]
+        return observation
+
+    def step(self, actions: Array, running: Array) -> Observation:
+        observation = super().step(actions, running)
+        self._states.append(observation[STATE][0])
+        return observation
+
+    def pictures(self, cameras: Sequence[str], full: bool = False) -> Observation:
+        qpos = np.tile(self._posed.qpos[0], (len(self._states), 1))
+        self.twin.robot.set_pose(qpos, np.array(self._states))
+        pictures = {name: self._picture(self._footage_of(name, full), qpos) for name in cameras}
+        return {name: (picture if full else resized(picture))[None] for name, picture in pictures.items()}
+
+    def _footage_of(self, name: str, full: bool) -> _Footage:
+        if (name, full) not in self._footage:
+            view = view_of(self.twin, name, self._episode.index).narrowed(None if full else FINE_WIDTH)
+            self._footage[name, full] = _Footage.of(view, self._posed, self._episode, self._untouched_until, self.fps)
+        return self._footage[name, full]
+
+    def _picture(self, footage: _Footage, qpos: Array) -> Array:
+        view, renderer, now = footage.view, self._posed.renderer, len(qpos) - 1
+        [drawn] = renderer.clip(view, qpos, self.fps, now, [now])
+        [shown] = between_frames(qpos, np.array([now - view.camera.latency * self.fps]))
+        recorded, known = footage.seen_from(renderer.staged(view, shown)[0], self._height)
+        return np.where((known & (renderer.labels[drawn.geoms] != ARM))[..., None], recorded, drawn.color)
