@@ -4,7 +4,7 @@ import json
 from functools import cached_property, partial
 
 import numpy as np
-from common import QUICK_FIT, command, data, kept, main, show
+from common import QUICK_FIT, command, cpu_seconds, data, kept, main, show
 
 import groundtrip as gt
 from groundtrip.evaluate.reach import NEAR_MM
@@ -47,6 +47,11 @@ def so100():
         beside = f"real only {share(trials['real_only']['slices'][place]):.2f}"
         show(f"success in the twin, {place}", share(trials["co_trained"]["slices"][place]), least, beside=beside)
     print(f"  yield {summary['generate']['yield']:.2f}; {summary['offline']['verdict']['advice']}")
+
+    policy = gt.ChunkPolicy.load(out)
+    blank = {one.name: np.zeros((1, *one.shape), np.uint8 if one.is_camera else float) for one in policy.inputs}
+    slowest = max(cpu_seconds(policy.act, blank)[1] for _ in range(50))
+    show("acting on one core, over a frame's time", slowest * policy.fps, most=1, beside=f"{1000 * slowest:.1f} ms")
 
     policies = (out / "policy", out / "policy_real_only")
     output = command("evaluate", *policies, "--on", dataset, "--episodes", "15:20", "--json")[0]

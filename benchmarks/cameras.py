@@ -1,6 +1,5 @@
 """Camera grounding, on real footage and on the stand-in. Fits and twins' videos come from the command line."""
 
-import json
 import tempfile
 from dataclasses import replace
 from functools import cache
@@ -210,14 +209,5 @@ def standin(seeds=range(611, 621)):
     show("stand-ins: the worst joint zero, degrees", errors[:, 2].max(), beside=str(errors[:, 2].round(1)))
 
 
-def run():
-    flags = ["--episodes", FITTED, "--count", 200, "--trials", 100, "--json"]
-    output, seconds, memory = command("run", data("so100-video"), "--out", kept("run"), *flags)
-    summary = json.loads(output)
-    scores = {name: score["slices"] for name, score in summary["evaluate"]["policies"].items()}
-    show("run with cameras: time over 30 minutes", seconds / 1800, most=1, beside=f"{seconds:.0f} s")
-    show("run with cameras: memory over 6 GB", memory / 6, most=1, beside=f"{memory:.1f} GB; {scores}")
-
-
 if __name__ == "__main__":
-    main(so100, recolored, tabletop, scenes, mismatched, standin, run)
+    main(so100, recolored, tabletop, scenes, mismatched, standin)

@@ -11,8 +11,8 @@ from groundtrip.data.episode import OBJECTS, STATE, Clip
 from groundtrip.data.formats.video import encode, read_frames
 from groundtrip.evaluate.readiness import readiness
 from groundtrip.policy.eye import sight_of
-from groundtrip.policy.network import ExtraChannel
 from groundtrip.policy.samples import embeddings
+from groundtrip.policy.shape import ExtraChannel
 from groundtrip.policy.survey import Survey
 from groundtrip.policy.train import train_network
 from groundtrip.sim.measured import HeldOutSlice

@@ -13,8 +13,9 @@ from groundtrip.arrays import Array, stream, thinned
 from groundtrip.data.episode import OBJECTS, Episode
 from groundtrip.data.formats.video import read_frames
 from groundtrip.policy.eye import Eye, Glance
-from groundtrip.policy.network import NetworkShape, device, initialize
+from groundtrip.policy.network import device, initialize
 from groundtrip.policy.settings import Training
+from groundtrip.policy.shape import NetworkShape
 from groundtrip.sim.sensors.objects import FIELDS, GOAL, WIDTH
 from groundtrip.sim.sensors.spots import spots_key
 

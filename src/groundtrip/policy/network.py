@@ -1,8 +1,7 @@
-"""A policy: an MLP from the latest joint angles, and object positions or pictures, to a chunk of joint commands."""
+"""A policy: an MLP from joint angles, and object positions or pictures, to a chunk of joint commands."""
 
 import copy
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -17,74 +16,20 @@ from groundtrip.data.channel import Channel
 from groundtrip.data.episode import OBJECTS, STATE
 from groundtrip.data.units import JointMap, grippers
 from groundtrip.policy.eye import Eye, sight_of
-from groundtrip.policy.survey import Survey
-from groundtrip.policy.texts import check_learned, encoded, vocabulary
+from groundtrip.policy.features import features, features_with_history, look_of, with_context
+from groundtrip.policy.shape import NetworkShape
+from groundtrip.policy.texts import check_learned
 from groundtrip.policy.threads import one_thread
 from groundtrip.rig.protocols import Observation
 from groundtrip.rig.scenario import Scenario
-from groundtrip.sim.sensors.objects import FIELDS, XY
 from groundtrip.sim.twin import check_stored_map
 
-MOST_MOTION = 0.02  # Meters between two looks.
-MOST_CHANGE = 0.5  # Likewise, in radians or in halves of a picture.
 FROM_PIXELS = "This policy reads joint angles and cameras, so a real rig can run it. None has."
 UNCHECKED_PIXELS = (
     "This policy reads joint angles and cameras, but not all of those have passed the fit's checks. Its simulated "
     "pictures may be unlike a real rig's."
 )
 SIMULATION_ONLY = "This policy reads object positions. On a rig with no object tracker it runs in simulation only."
-
-
-@dataclass(frozen=True)
-class Jaw:
-    joint: int
-    closed: float  # With `wide`, the ends of its commands.
-    wide: float
-
-    def nearer_end(self, commands: Array) -> Array:
-        return np.where(commands > (self.closed + self.wide) / 2, self.wide, self.closed)
-
-
-@dataclass(frozen=True)
-class ExtraChannel:
-    name: str
-    names: tuple[str, ...]
-
-
-@dataclass(frozen=True)
-class NetworkShape:
-    inputs: int
-    joints: int
-    chunk: int  # Frames predicted.
-    executed: int  # Frames run before predicting again.
-    width: int
-    depth: int
-    cameras: tuple[str, ...] = ()  # With any, it reads pictures in place of object positions.
-    motion: bool = False  # Whether it also reads how the objects moved since it last looked.
-    labelled: bool = False  # Whether it is told if a sample is real.
-    head: str = "l1"
-    picture_size: tuple[int, int] = (80, 60)  # Width and height. Policies that store none were trained at this one.
-    arms: int = 0  # With `slots`, the tools and items that its eyes find.
-    slots: int = 0
-    survey: Survey | None = None  # With one, it also reads their places on the table.
-    history: tuple[int, ...] = (1,)  # How many looks ago those were that it compares the latest with.
-    channels: tuple[ExtraChannel, ...] = ()  # What a camera policy reads beside the joints and pictures.
-    texts: tuple[str, ...] = ()  # Its tasks, if it knows several.
-    switched: tuple[Jaw, ...] = ()  # The jaws that were only ever sent fully open or closed.
-
-    @property
-    def context(self) -> int:
-        """How many inputs its `channels` and `texts` take."""
-        return sum(len(channel.names) for channel in self.channels) + len(vocabulary(self.texts))
-
-    @property
-    def has_eyes(self) -> bool:
-        """Whether its pictures pass through eyes that were taught first. Otherwise it learns from raw ones."""
-        return self.slots > 0
-
-    @property
-    def raw_cameras(self) -> tuple[str, ...]:
-        return () if self.has_eyes else self.cameras
 
 
 def device() -> str:
@@ -213,39 +158,6 @@ class Network(nn.Module):
             self.last(self.hidden_layers(self.first_layer(inputs, pictures))[-1]).view(-1, *self.reach.shape)
             * self.reach
         )
-
-
-def features(state: Array, last_command: Array, objects: Array, earlier: Array | None = None) -> Array:
-    """The last command's lead over the arm tells where it is heading, and whether the jaw is squeezing.
-
-    `earlier` are the objects at the last look. Their motion is bounded, so that a carry does not drown out a belt.
-    """
-    parts = [state, last_command - state, objects]
-    if earlier is not None:
-        moved = (objects - earlier).reshape(len(objects), -1, len(FIELDS))[..., XY]
-        parts.append(np.clip(moved, -MOST_MOTION, MOST_MOTION).reshape(len(objects), -1))
-    return np.concatenate(parts, axis=-1).astype(np.float32)
-
-
-def look_of(shape: NetworkShape, state: Array, sight: Array) -> Array:
-    located = [shape.survey.located(state, sight, shape.slots)] if shape.survey else []
-    return np.hstack([state, sight, *located])
-
-
-def features_with_history(last_command: Array, look: Array, earlier: Sequence[Array]) -> Array:
-    """A look is the joint angles and then the sight. Its changes since the `earlier` looks come last."""
-    state, sight = np.split(look, [last_command.shape[1]], axis=1)
-    changes = [np.clip(look - before, -MOST_CHANGE, MOST_CHANGE) for before in earlier]
-    return np.hstack([features(state, last_command, sight), *changes], dtype=np.float32)
-
-
-def with_context(inputs: Array, shape: NetworkShape, channels: Observation, texts: Sequence[str | None]) -> Array:
-    """The further channels and each row's task go in after the joints. One text may stand for all rows."""
-    words = np.array([encoded(shape.texts, text) for text in texts])
-    context = [channels[channel.name] for channel in shape.channels]
-    context.append(np.broadcast_to(words, (len(inputs), words.shape[1])))
-    joints, rest = np.split(inputs, [2 * shape.joints], axis=1)
-    return np.hstack([joints, *context, rest], dtype=np.float32)
 
 
 class ChunkPolicy:

@@ -10,15 +10,9 @@ from groundtrip.arrays import Array, between_frames
 from groundtrip.data.episode import OBJECTS, UNAWARE, Episode
 from groundtrip.data.formats.video import read_frames
 from groundtrip.policy.eye import sight_of
-from groundtrip.policy.network import (
-    ChunkPolicy,
-    Jaw,
-    NetworkShape,
-    features,
-    features_with_history,
-    look_of,
-    with_context,
-)
+from groundtrip.policy.features import features, features_with_history, look_of, with_context
+from groundtrip.policy.network import ChunkPolicy
+from groundtrip.policy.shape import Jaw, NetworkShape
 from groundtrip.policy.threads import one_thread
 
 STILL = np.radians(0.15)  # A frame in which no joint or command moves farther than this is part of a pause.

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,38 +10,26 @@ import numpy as np
 import torch
 from torch import nn
 
-from groundtrip import progress
 from groundtrip.arrays import Array
 from groundtrip.data.episode import OBJECTS, Episode
 from groundtrip.data.units import JointMap, grippers
 from groundtrip.errors import GroundtripError
 from groundtrip.parallel import cores
-from groundtrip.policy.coaching import Corrections, Practice, corrections
+from groundtrip.policy.coaching import Practice, corrections
+from groundtrip.policy.descent import Batches, trained
 from groundtrip.policy.eye import Eye
 from groundtrip.policy.eye_training import train_eye
-from groundtrip.policy.network import (
-    FROM_PIXELS,
-    SIMULATION_ONLY,
-    ChunkPolicy,
-    ExtraChannel,
-    Jaw,
-    Network,
-    NetworkShape,
-    device,
-    initialize,
-)
-from groundtrip.policy.samples import Samples, drifted, forgetful, with_jaws_drifted, with_sight
+from groundtrip.policy.network import FROM_PIXELS, SIMULATION_ONLY, ChunkPolicy
+from groundtrip.policy.samples import Samples, with_sight
 from groundtrip.policy.settings import Training
+from groundtrip.policy.shape import ExtraChannel, Jaw, NetworkShape
 from groundtrip.policy.survey import Survey
 from groundtrip.policy.texts import texts_of
 from groundtrip.policy.threads import one_thread
 from groundtrip.sim.sensors.objects import FIELDS, XY, object_names
 from groundtrip.sim.sensors.spots import spots_key
 
-FINE_RATE = 0.1  # Of the learning rate, while fine-tuning.
-WARM_UP_STEPS = 200
 HISTORY = (1, 3)  # The longer span shows speeds that the eyes' noise hides in the shorter.
-NORMALIZING_BATCHES = 40
 
 
 def train_network(
@@ -80,12 +68,12 @@ def train_network(
     used = (real if real_count or settings.fine_tune else (), sim if real_count < size else ())
     eyes, (real_samples, sim_samples) = _eyes_and_samples(*used, shape, settings)
     commanded = bool(real) and all(np.allclose(e.state[1:], e.action[:-1], atol=1e-4) for e in real)
-    batches = _Batches(real_samples, sim_samples, size, real_count, commanded, jaws)
+    batches = Batches(real_samples, sim_samples, size, real_count, commanded, jaws)
     limits = np.column_stack([commands.min(axis=0), commands.max(axis=0)])
     objects = object_names(widths.pop() // len(FIELDS))
 
-    def taught(batches: _Batches) -> ChunkPolicy:
-        network = _trained(batches, shape, settings)
+    def taught(batches: Batches) -> ChunkPolicy:
+        network = trained(batches, shape, settings)
         if eyes:
             network.eyes = nn.ModuleList(eyes)
         return ChunkPolicy(network, joint_map, fps, objects, limits, {})
@@ -167,88 +155,3 @@ def _shape(
         slots=slots,
         history=HISTORY if labelled else (1,),
     )
-
-
-@dataclass(frozen=True)
-class _Batches:
-    real: Samples | None
-    sim: Samples | None
-    size: int
-    real_count: int  # In each batch, until fine-tuning begins.
-    states_are_commands: bool
-    jaws: Sequence[Jaw]
-    corrections: Corrections | None = None  # They take a third of the simulated samples' place.
-
-    def draw(self, real_count: int, size: int, generator: torch.Generator) -> list[torch.Tensor]:
-        """As `Samples.draw`, with the real samples first."""
-        corrected = (size - real_count) // 3 if self.corrections else 0
-        counts = ((self.real, real_count), (self.sim, size - real_count - corrected), (self.corrections, corrected))
-        parts = [samples.draw(count, generator) for samples, count in counts if samples and count]
-        return [torch.cat(column) for column in zip(*parts, strict=True)]
-
-    @property
-    def label(self) -> str:
-        kinds = [name for name, samples in (("real", self.real), ("simulated", self.sim)) if samples]
-        return f"Training on {' and '.join(kinds)} demos"
-
-
-@one_thread()
-def _trained(batches: _Batches, shape: NetworkShape, settings: Training) -> Network:
-    generator = torch.Generator().manual_seed(settings.seed)
-    place = device() if shape.raw_cameras else "cpu"
-    inputs, changes, *_ = batches.draw(
-        NORMALIZING_BATCHES * batches.real_count, NORMALIZING_BATCHES * batches.size, generator
-    )
-    network = Network(replace(shape, inputs=inputs.shape[1]))
-    discriminator = None
-    if settings.alignment:
-        discriminator = nn.Sequential(nn.Linear(shape.width, 64), nn.SiLU(), nn.Linear(64, 1))
-    modules = nn.ModuleList([network, discriminator] if discriminator else [network])
-    initialize(modules, generator)
-    network.mean[:] = inputs.mean(0)
-    network.deviation[:] = inputs.std(0).clamp(min=0.01)
-    network.reach[:] = changes.std(0).clamp(min=0.005)
-    modules.to(place)
-    optimizer = torch.optim.AdamW(modules.parameters(), settings.learning_rate, weight_decay=0.01, fused=True)
-
-    fine_tuning_from = settings.steps - round(settings.fine_tune * settings.steps)
-    for step in range(settings.steps):
-        optimizer.param_groups[0]["lr"] = _learning_rate(step, fine_tuning_from, settings)
-        real_count = batches.real_count if step < fine_tuning_from else batches.size
-        inputs, changes, *pictures = batches.draw(real_count, batches.size, generator)
-        if shape.has_eyes:
-            inputs = forgetful(inputs, shape, batches.states_are_commands, generator)
-            inputs, changes = with_jaws_drifted(inputs, changes, batches.jaws, generator)
-        inputs, changes = drifted(inputs, changes, generator)
-        inputs, changes, *pictures = (values.to(place) for values in (inputs, changes, *pictures))
-        is_real = (torch.arange(batches.size, device=place) < real_count).float()[:, None]
-        encoded = network.first_layer(inputs, pictures)
-        loss = network.loss(network.hidden_layers(encoded, is_real), inputs, changes, generator)
-        if discriminator:
-            loss = loss + _adversarial_loss(discriminator, encoded, real_count, settings.alignment)
-        optimizer.zero_grad()
-        loss.backward()
-        optimizer.step()
-        if step % 100 == 0 or step + 1 == settings.steps:
-            progress.advance(batches.label, step + 1, settings.steps)
-    return network.cpu()
-
-
-def _learning_rate(step: int, fine_tuning_from: int, settings: Training) -> float:
-    """A warm-up and a cosine decay, which fine-tuning begins again from a lower peak."""
-    if step < fine_tuning_from:
-        peak = 1.0
-        elapsed = step / fine_tuning_from
-    else:
-        peak = FINE_RATE
-        elapsed = (step - fine_tuning_from) / (settings.steps - fine_tuning_from)
-    factor = peak * min((step + 1) / WARM_UP_STEPS, 0.5 + 0.5 * np.cos(np.pi * elapsed))
-    return float(settings.learning_rate * factor)
-
-
-def _adversarial_loss(discriminator: nn.Module, encoded: torch.Tensor, real_count: int, weight: float) -> torch.Tensor:
-    """The discriminator learns to tell real from simulated, and the network gets that gradient reversed."""
-    logits = discriminator((1 + weight) * encoded.detach() - weight * encoded)
-    real_loss = nn.functional.softplus(-logits[:real_count]).mean()
-    sim_loss = nn.functional.softplus(logits[real_count:]).mean()
-    return (real_loss + sim_loss) / 2

@@ -11,8 +11,9 @@ from groundtrip.data.episode import OBJECTS, Episode, Recording
 from groundtrip.errors import GroundtripError
 from groundtrip.evaluate.trials import Evaluation, evaluate_policies
 from groundtrip.policy.coaching import Practice
-from groundtrip.policy.network import UNCHECKED_PIXELS, ChunkPolicy, ExtraChannel
+from groundtrip.policy.network import UNCHECKED_PIXELS, ChunkPolicy
 from groundtrip.policy.settings import Training
+from groundtrip.policy.shape import ExtraChannel
 from groundtrip.policy.survey import Survey
 from groundtrip.policy.train import action_error, train_network
 from groundtrip.reconstruct.carries import find_demos, with_objects
