@@ -205,7 +205,7 @@ class Generating:
 
     format: Format = "v3.0"
     codec: Annotated[Literal["h264", "av1"], flag("Of the videos.")] = "h264"
-    video_width: Annotated[int | None, flag("The most pixels across: 160 in run, and else the camera's.")] = None
+    video_width: Annotated[int | None, flag("Pixels across, from 80: 160 in run, else the camera's.")] = None
     visual_spread: Annotated[float, flag("How widely the videos vary around the fitted look; 0 for not at all.")] = 1.0
     masks: Annotated[bool, flag("Also store each video pixel's label and depth.")] = False
     opengl: Annotated[bool, flag("Draw with MuJoCo's OpenGL renderer, if it works here.")] = False
@@ -250,8 +250,8 @@ class Learning:
     alignment: Annotated[float, flag("The weight of an adversary that aligns real and simulated features.")] = 0.0
     fine_tune: Annotated[float, flag("Train on sim alone, then on real alone for this share of the steps.")] = 0.0
     head: Annotated[Literal["l1", "flow"], flag("Regression, or flow matching.")] = "l1"
-    channel: Annotated[tuple[str, ...], flag("A recorded channel that the policy reads beside its cameras.")] = ()
-    practice: Annotated[int, flag("Rollouts in the twin on which an expert corrects a camera policy.")] = 0
+    channel: Annotated[tuple[str, ...], flag("A channel that the policy reads beside its cameras. Repeatable.")] = ()
+    practice: Annotated[int, flag("Rollouts on which an expert corrects a camera policy. At most 10,000.")] = 0
 
     def settings(self, seed: int) -> Training:
         auto = self.real_share == "auto"

@@ -68,8 +68,11 @@ def offline(result: Result) -> Lines:
     if reached:
         yield "Where the twin's arm closes its fingers, amid each episode's own pixels, from the operator's grasp:"
     for name, score in reached.items():
-        each = [f"{one['error_mm']:.0f}" if one["closed"] else "never" for one in score["reach_by_episode"].values()]
-        yield f"  {name:{width}}  {score['reach_error_mm']:.0f} mm   by episode {', '.join(each[:20])}"
+        each = [
+            f"{one['error_mm']:.0f}" if one["closed"] else "never closed" for one in score["reach_by_episode"].values()
+        ]
+        near = f"{score['reach_successes']} of {len(each)} within 15 mm"
+        yield f"  {name:{width}}  {near}   by episode, in mm: {', '.join(each[:20])}"
     yield result["verdict"]["advice"] if "verdict" in result else "A low error does not show that a policy succeeds."
 
 

@@ -37,6 +37,7 @@ def readiness(offline: Mapping[str, Any], twin_success: float, untrusted_cameras
     if near < LEAST_NEAR * reaches:
         return Readiness(
             False,
-            f"Record more demos first, with the object in new places: it works in the twin, but only {reached}.",
+            f"Do not try it yet: it works in the twin, but {reached}. "
+            "Check that the twin's overlays follow the arm. Record more demos, with the object in new places.",
         )
     return Readiness(True, f"Try it on the arm, beginning with --dry-run: it works in the twin, and {reached}.")
