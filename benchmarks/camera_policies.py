@@ -4,7 +4,7 @@ import json
 from functools import cached_property, partial
 
 import numpy as np
-from common import QUICK_FIT, command, cpu_seconds, data, kept, main, show
+from common import QUICK_FIT, command, cpu_seconds, data, kept, main, share, show
 
 import groundtrip as gt
 from groundtrip.evaluate.reach import NEAR_MM
@@ -32,10 +32,6 @@ POLICIES = (
 )
 
 
-def share(score):
-    return score["successes"] / score["trials"]
-
-
 def so100():
     """`run` with its defaults on episodes 5:15, and then both of its policies on 15:20."""
     dataset, out = data("so100-video"), kept("so100-run")
@@ -49,7 +45,7 @@ def so100():
     print(f"  yield {summary['generate']['yield']:.2f}; {summary['offline']['verdict']['advice']}")
 
     policy = gt.ChunkPolicy.load(out)
-    blank = {one.name: np.zeros((1, *one.shape), np.uint8 if one.is_camera else float) for one in policy.inputs}
+    blank = {one.name: one.blank() for one in policy.inputs}
     slowest = max(cpu_seconds(policy.act, blank)[1] for _ in range(50))
     show("acting on one core, over a frame's time", slowest * policy.fps, most=1, beside=f"{1000 * slowest:.1f} ms")
 

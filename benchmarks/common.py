@@ -46,6 +46,10 @@ def command(*arguments):
     return "\n".join(output), time.perf_counter() - began, int(peak) / (2**30 if sys.platform == "darwin" else 2**20)
 
 
+def share(score):
+    return score["successes"] / score["trials"]
+
+
 def show(name, value, least=None, most=None, beside=""):
     met = (least is None or value >= least) and (most is None or value <= most)
     target = ", ".join(f"{sign} {bound:g}" for sign, bound in ((">=", least), ("<=", most)) if bound is not None)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
-from common import QUICK_FIT, command, data, kept, main, show
+from common import QUICK_FIT, command, data, kept, main, share, show
 
 import groundtrip as gt
 from groundtrip.diagnose.style import describe
@@ -21,10 +21,6 @@ def conduct(name, settings, *flags):
         (file := Path(folder) / "study.toml").write_text(settings)
         output, seconds, _ = command("study", *([file] if settings else []), "--out", kept(name), *flags, "--json")
     return json.loads(output), seconds
-
-
-def share(score):
-    return score["successes"] / score["trials"]
 
 
 def table(summary):

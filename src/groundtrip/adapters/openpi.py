@@ -17,7 +17,6 @@ from websockets.sync.server import Server, ServerConnection, serve
 
 from groundtrip.adapters.openpi_inputs import channel_in, check_state_units
 from groundtrip.arrays import Array
-from groundtrip.data.channel import Channel
 from groundtrip.data.episode import STATE
 from groundtrip.data.units import JointMap, grippers
 from groundtrip.errors import GroundtripError
@@ -126,7 +125,7 @@ def server_facts(policy: Policy, joint_map: JointMap, fps: float) -> dict[str, A
     """What a client must know. `action_horizon` is how many commands each answer has."""
     probe = copy.copy(policy)
     probe.reset(())
-    blank = {channel.name: _blank(channel) for channel in declared_inputs(policy)}
+    blank = {channel.name: channel.blank() for channel in declared_inputs(policy)}
     return {
         "needs": list(policy.needs),
         "units": joint_map.units,
@@ -134,10 +133,6 @@ def server_facts(policy: Policy, joint_map: JointMap, fps: float) -> dict[str, A
         "names": list(joint_map.names),
         "action_horizon": probe.act(blank).shape[1],
     }
-
-
-def _blank(channel: Channel) -> Array:
-    return np.zeros((1, *(channel.shape or (8, 8, 3))), np.uint8 if channel.is_camera else float)
 
 
 class _Connection:

@@ -58,6 +58,8 @@ def compare(result: Result) -> Lines:
 
 
 def offline(result: Result) -> Lines:
+    from groundtrip.evaluate.reach import NEAR_MM
+
     source = {"real": "a real arm's", "stand-in": "the stand-in's"}.get(result["evidence"], "simulated")
     yield f"Error of the commands on {len(result['episodes'])} of {source} episodes, where holding still scores 1:"
     width = max(map(len, result["offline"]))
@@ -71,7 +73,7 @@ def offline(result: Result) -> Lines:
         each = [
             f"{one['error_mm']:.0f}" if one["closed"] else "never closed" for one in score["reach_by_episode"].values()
         ]
-        near = f"{score['reach_successes']} of {len(each)} within 15 mm"
+        near = f"{score['reach_successes']} of {len(each)} within {NEAR_MM:g} mm"
         yield f"  {name:{width}}  {near}   by episode, in mm: {', '.join(each[:20])}"
     yield result["verdict"]["advice"] if "verdict" in result else "A low error does not show that a policy succeeds."
 

@@ -3,6 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
+from groundtrip.arrays import Array
+
 RGB = ("red", "green", "blue")  # The names within a camera's channel.
 
 
@@ -25,6 +29,10 @@ class Channel:
         """`size` is the width and the height."""
         shape = () if size is None else (size[1], size[0], 3)
         return Channel(name, shape, RGB)
+
+    def blank(self) -> Array:
+        """A batch of one frame of zeros, to try a policy with."""
+        return np.zeros((1, *(self.shape or (8, 8, 3))), np.uint8 if self.is_camera else float)
 
     @property
     def is_camera(self) -> bool:

@@ -19,6 +19,8 @@ SLACK = np.array([0.003, 0.001, 0.003])  # Of place and width in meters, and of 
 SEEN_SLACK = 0.008  # Of a place that a camera showed.
 AXES = ("place", "width", "speed")
 LEAST_FAILURES = 5
+ASSUMED_SUCCESSES = 3  # Among the trials inside, so that a few unlucky ones do not decide.
+FEWEST_COVERED = 2
 CLUSTER = 0.04
 
 
@@ -50,11 +52,21 @@ def beyond(tried: Array, shown: Array) -> Array:
     return np.column_stack([Region(shown[:, :2]).beyond(tried[:, :2]), others]) > SLACK
 
 
+def covered(twin: Twin, episodes: Sequence[Episode], shown: Array) -> Sequence[Episode]:
+    """Without the rollouts that are known to start outside what was shown, if that leaves any to speak of."""
+
+    def is_outside(episode: Episode) -> bool:
+        return starts_are_known(episode) and bool(beyond(conditions(twin, [episode]), shown).any())
+
+    inside = [episode for episode in episodes if not is_outside(episode)]
+    return inside if len(inside) >= FEWEST_COVERED else episodes
+
+
 def coverage_check(tried: Array, shown: Array, failed: Array) -> Check:
     """It fires when most failures lie outside, and trials there fail more often than those inside."""
     out = beyond(tried, shown)
     outside, count = out.any(axis=1), int((out.any(axis=1) & failed).sum())
-    inside_rate = failed[~outside].mean() if (~outside).any() else 0.0
+    inside_rate = failed[~outside].sum() / ((~outside).sum() + ASSUMED_SUCCESSES)
     axes = [name for name, column in zip(AXES, out[failed].T, strict=False) if column.sum() > count / 3]
     text = f"{count} of {failed.sum()} failures start where no real or simulated demo does"
     text += f" (in {' and '.join(axes)})" if count else ""

@@ -1,7 +1,6 @@
 """The reach test: from a recorded episode's start and its pixels, where does a policy close its fingers?"""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,15 +8,15 @@ import numpy as np
 from groundtrip import progress
 from groundtrip.arrays import Array
 from groundtrip.data.episode import Episode, Recording
-from groundtrip.errors import GroundtripError
 from groundtrip.evaluate.recorded_scene import RecordedScene
-from groundtrip.reconstruct.carries import find_demos
+from groundtrip.reconstruct.posing import demos_to_pose
 from groundtrip.reconstruct.scene import Carry
+from groundtrip.reconstruct.seen_things import pinch_point
 from groundtrip.rig.loop import rollout
 from groundtrip.rig.protocols import Policy
 from groundtrip.rig.scenario import Scenario
 from groundtrip.rig.translation import for_rig
-from groundtrip.sim.robots.kinematics import Arm
+from groundtrip.sim.robots.fingertip_heights import stopped_by_table
 from groundtrip.sim.twin import Twin
 
 NEAR_MM = 15.0
@@ -41,9 +40,7 @@ def reach_test(policy: Policy, twin: Twin, recording: Recording, label: str) -> 
     if twin.belt or not cameras or len(policy.needs) > len(cameras & twin.cameras.keys()) + 1:
         return {}
     episodes = {episode.index: episode for episode in twin.performed(recording)}
-    demos = []
-    with suppress(GroundtripError):
-        demos = find_demos(twin, list(episodes.values()))[0]
+    demos = demos_to_pose(twin, list(episodes.values())).values()
     reaches = {}
     for number, demo in enumerate(demos):
         reaches[demo.episode] = reach_of(policy, twin, episodes[demo.episode], demo.carries[0])
@@ -58,8 +55,11 @@ def reach_of(policy: Policy, twin: Twin, episode: Episode, carry: Carry) -> Reac
 
     arm = twin.robot.arms[carry.item.arm]
     closing = _first_closing(trial.episode.action[:, arm.gripper], episode.action[:, arm.gripper], carry)
-    reached = trial.episode.state[-1 if closing is None else closing]
-    ours, theirs = _pinches(arm, np.array([reached, episode.state[carry.grasp]]), carry.item.size[1])
+    path = trial.episode.state
+    if twin.measured.states_are_commands:  # The operator's grasp is then a command, so the policy's must be too.
+        path = stopped_by_table(trial.episode, arm, twin.table or 0.0).action
+    reached = path[-1 if closing is None else closing]
+    ours, theirs = pinch_point(arm, np.array([reached, episode.state[carry.grasp]]), carry.item.size[1])
     return Reach(1000 * float(np.linalg.norm(ours - theirs)), closing is not None)
 
 
@@ -69,9 +69,3 @@ def _first_closing(jaw: Array, operators: Array, carry: Carry) -> int | None:
     opening = (jaw - grip) / max(operators[carry.start : carry.grasp + 1].max() - grip, 1e-6)
     closed = np.maximum.accumulate(opening > OPEN) & (opening < SHUT)
     return int(closed.argmax()) if closed.any() else None
-
-
-def _pinches(arm: Arm, angles: Array, width: float) -> Array:
-    """(N, 3) the middle of an object of that width, held against the fixed finger."""
-    tools, axes = arm.poses(angles)
-    return np.asarray(tools + width / 2 * axes[..., 2])

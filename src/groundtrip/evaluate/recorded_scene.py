@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import cv2
 import mujoco
 import numpy as np
 from mujoco.batch import Batch
-from scipy.ndimage import map_coordinates, maximum_filter
+from scipy.ndimage import map_coordinates
 
 from groundtrip.arrays import Array, between_frames
 from groundtrip.data.episode import STATE, Episode
@@ -25,6 +26,7 @@ from groundtrip.sim.twin_rig import TwinRig
 
 ARM = LABELS.index("arm")
 MARGIN = 0.025  # Of a picture's width: how far the real arm may show beyond the twin's.
+AMPLE = 2.5  # Margins.
 LEVER = 0.1  # Meters of travel that change a wrist camera's picture as much as a turn of one radian does.
 
 
@@ -54,34 +56,50 @@ class _Footage:
     view: View
     frames: Array  # (N, H, W, 3)
     cameras: Sequence[Camera]  # Where it was for each, in the base's frame.
-    hidden: Array  # (N, H, W) the pixels that may show the real arm.
+    clearance: Array  # (N, H, W) from the twin's arm, in margins. Under 1, a pixel may show the real arm.
 
     @staticmethod
     def of(view: View, posed: PosedEpisode, episode: Episode, until: int, fps: float) -> "_Footage":
-        numbers = [0] if view.camera.arm is None else list(range(0, until, 2))
+        numbers = list(range(0, until, 2))
         poses = between_frames(posed.qpos, np.array(numbers) - view.camera.latency * fps)
-        arms = np.array([posed.renderer.labels[shot.geoms] == ARM for shot in posed.pictures(view, numbers)])
-        side = 2 * round(MARGIN * view.camera.size[0]) + 1
+        free = [posed.renderer.labels[shot.geoms] != ARM for shot in posed.pictures(view, numbers)]
+        distances = np.array([cv2.distanceTransform(mask.view(np.uint8), cv2.DIST_C, 3) for mask in free])
         return _Footage(
             view,
             read_frames(episode, view.name, view.camera.size, numbers),
             [posed.renderer.staged(view, qpos)[0] for qpos in poses],
-            maximum_filter(arms, (1, side, side)),
+            np.minimum(distances / (MARGIN * view.camera.size[0]), AMPLE),
         )
 
-    def seen_from(self, camera: Camera, height: float) -> tuple[Array, Array]:
-        """The nearest frame, as if all in it lay at the object's `height`, and which of its pixels are known."""
-        if self.view.camera.arm is None:
-            return self.frames[0], ~self.hidden[0]
-        nearest = int(np.argmin([_distance(camera, other) for other in self.cameras]))
+    def seen_from(self, camera: Camera, item: Array) -> tuple[Array, Array]:
+        """The scene with the `item` at its place, and which of the picture's pixels are known."""
+        return self._uncovered(item) if self.view.camera.arm is None else self._warped(camera, item)
+
+    def _uncovered(self, item: Array) -> tuple[Array, Array]:
+        """Each pixel from the first frame with the arm well away. Around the item, any frame that shows it will do."""
+        best = self.clearance.argmax(axis=0)
+        lines, columns = np.indices(best.shape)
+        column, line, _ = self.view.camera.project(item)
+        around = np.hypot(columns - column, lines - line) < AMPLE * MARGIN * best.shape[1]
+        return self.frames[best, lines, columns], self.clearance[best, lines, columns] > np.where(around, 0, 1)
+
+    def _warped(self, camera: Camera, item: Array) -> tuple[Array, Array]:
+        """The nearest frame, as if all in it lay at the item's height. If the item is in view, it must be in that."""
+        lacking = [_shows(camera, item) and not _shows(other, item) for other in self.cameras]
+        nearest = int(np.lexsort([[_distance(camera, other) for other in self.cameras], lacking])[0])
         rays = camera.rays() @ camera.rotation.T
-        lengths = max(camera.position[2] - height, 0.01) / np.maximum(-rays[..., 2:], 0.05)
+        lengths = max(camera.position[2] - item[2], 0.01) / np.maximum(-rays[..., 2:], 0.05)
         column, row, depth = self.cameras[nearest].project(camera.position + lengths * rays).transpose(2, 0, 1)
         places = [row - 0.5, column - 0.5]
         colors = self.frames[nearest].transpose(2, 0, 1)
         planes = [map_coordinates(color, places, order=1, mode="nearest") for color in colors]
-        unknown = map_coordinates(self.hidden[nearest], places, order=0, mode="grid-constant", cval=True)
-        return np.dstack(planes), ~unknown & (depth > 0)
+        clearance = map_coordinates(self.clearance[nearest], places, order=0, mode="grid-constant")
+        return np.dstack(planes), (clearance > 1) & (depth > 0)
+
+
+def _shows(camera: Camera, point: Array) -> bool:
+    seen = camera.project(point)
+    return bool((seen > 0).all() and (seen[:2] < camera.size).all())
 
 
 def _distance(a: Camera, b: Camera) -> float:
@@ -96,7 +114,7 @@ class RecordedScene(TwinRig):
         super().__init__(twin, _BareTable(episode.state[0]), world_of=lambda _: twin.nominal)
         self._episode = episode
         self._posed = PosedEpisode(twin, episode)
-        self._height = float(carry.item.position[2])
+        self._item = carry.item.position
         self._untouched_until = max(carry.first_try - round(JAW_S * twin.fps), 1)
         self._footage: dict[tuple[str, bool], _Footage] = {}
         self._states: list[Array] = []
@@ -127,5 +145,5 @@ class RecordedScene(TwinRig):
         view, renderer, now = footage.view, self._posed.renderer, len(qpos) - 1
         [drawn] = renderer.clip(view, qpos, self.fps, now, [now])
         [shown] = between_frames(qpos, np.array([now - view.camera.latency * self.fps]))
-        recorded, known = footage.seen_from(renderer.staged(view, shown)[0], self._height)
+        recorded, known = footage.seen_from(renderer.staged(view, shown)[0], self._item)
         return np.where((known & (renderer.labels[drawn.geoms] != ARM))[..., None], recorded, drawn.color)

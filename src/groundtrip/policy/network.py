@@ -276,7 +276,7 @@ def _check_inputs(policy: ChunkPolicy) -> None:
         storage.require(shape.survey.fits(shape.joints, shape.arms, len(shape.cameras)), "its survey is impossible")
     if shape.has_eyes:
         storage.require(all(8 <= side <= 4096 for side in shape.picture_size), "its picture size is impossible")
-        blank = {one.name: np.zeros((1, *one.shape), np.uint8 if one.is_camera else float) for one in policy.inputs}
+        blank = {one.name: one.blank() for one in policy.inputs}
         inputs = copy.copy(policy).read(blank, blank[STATE])
         storage.require(inputs.shape[1] == shape.inputs, "it reads other inputs than its weights take")
 

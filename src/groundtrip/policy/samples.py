@@ -132,12 +132,25 @@ def forgetful(
     """
     forgets, commanded = torch.rand(2, len(inputs), generator=generator) < FORGETTING
     joints = shape.joints
-    look = (inputs.shape[1] - joints - shape.context) // (1 + len(shape.history))
-    inputs[forgets, -look * len(shape.history) :] = 0
+    inputs[forgets, -_look_width(inputs, shape) * len(shape.history) :] = 0
     if states_are_commands:
         inputs[commanded, :joints] += inputs[commanded, joints : 2 * joints]
         inputs[commanded, joints : 2 * joints] = 0
     return inputs
+
+
+def blurred(inputs: torch.Tensor, shape: NetworkShape, noise: torch.Tensor, generator: torch.Generator) -> torch.Tensor:
+    """With noise of these deviations on all that comes from the eyes."""
+    joints = shape.joints
+    look = _look_width(inputs, shape)
+    is_sight = torch.arange(look).repeat(1 + len(shape.history)) >= joints
+    columns = torch.arange(inputs.shape[1])[-len(is_sight) :][is_sight]
+    inputs[:, columns] += noise[columns] * torch.randn(len(inputs), len(columns), generator=generator)
+    return inputs
+
+
+def _look_width(inputs: torch.Tensor, shape: NetworkShape) -> int:
+    return (inputs.shape[1] - shape.joints - shape.context) // (1 + len(shape.history))
 
 
 def _jittered(pictures: torch.Tensor, generator: torch.Generator) -> torch.Tensor:

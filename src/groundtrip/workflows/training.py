@@ -84,7 +84,7 @@ def co_train(
     """`train`, for recordings that are known not to leak what the twin holds out."""
     report: dict[str, Any] = {}
     if settings.choose_share and real and sim:
-        task = task or (scene or reconstruct_scene(real, twin)).task(twin)
+        task = task or _demonstrated_task(real, twin, scene)
         choice = choose_real_share(real, sim, settings, twin, task, scene)
         settings = replace(settings, real_share=choice["real_share"])
         report["shares_tried"] = choice["tried"]
@@ -120,11 +120,15 @@ def co_train(
 def _practice(
     real: Recording | None, twin: Twin, task: Task | None, scene: Scene | None, settings: Training
 ) -> Practice:
-    if task is None:
-        if real is None:
-            raise GroundtripError("--practice needs a task to practice. Pass the --real demos that show it.")
-        task = (scene or reconstruct_scene(real, twin)).task(twin)
-    return Practice(twin, task, settings.practice)
+    if task:
+        return Practice(twin, task, settings.practice)
+    if real is None:
+        raise GroundtripError("--practice needs a task to practice. Pass the --real demos that show it.")
+    return Practice(twin, _demonstrated_task(real, twin, scene), settings.practice)
+
+
+def _demonstrated_task(real: Recording, twin: Twin, scene: Scene | None) -> Task:
+    return (scene or reconstruct_scene(real, twin)).task(twin)
 
 
 def _shared_cameras(recordings: Sequence[Recording], twin: Twin) -> list[str]:

@@ -10,6 +10,8 @@ from groundtrip.sim.robots.kinematics import Arm
 
 FINGERTIP = np.array([0.0052, 0.0, -0.003])  # The end of the fixed pad, in the tool frame.
 CLEARANCE = 0.002  # Between the table and fingertips that are as low as they get.
+YIELDING_STEPS, LARGEST_RISE = 12, 0.02
+NUDGE = 1e-5
 
 
 def fingertip_heights(arm: Arm, angles: Array) -> Array:
@@ -27,11 +29,16 @@ def stopped_by_table(episode: Episode, arm: Arm, table: float) -> Episode:
 
 
 def _raised(arm: Arm, angles: Array, table: float) -> Array:
-    depths = table + CLEARANCE - fingertip_heights(arm, angles)
-    positions, rotations = arm.poses(angles)
+    """Servos are springs, so each gives way in proportion to the table's leverage on it."""
     raised = angles.copy()
-    for frame in np.flatnonzero(depths > 0):
-        tip = positions[frame] + rotations[frame] @ FINGERTIP + [0, 0, depths[frame]]
-        limits = angles[frame, arm.joints, None] + [-1.0, 1.0]
-        raised[frame], _ = arm.solve(angles[frame], tip, rotations[frame], FINGERTIP, limits)
+    nudges = NUDGE * np.eye(angles.shape[1])[arm.joints]
+    for _ in range(YIELDING_STEPS):
+        heights = fingertip_heights(arm, raised)
+        sunk = np.flatnonzero(heights < table + CLEARANCE)
+        if not len(sunk):
+            break
+        levers = np.column_stack([fingertip_heights(arm, raised[sunk] + nudge) - heights[sunk] for nudge in nudges])
+        levers /= NUDGE
+        rises = np.minimum(table + CLEARANCE - heights[sunk], LARGEST_RISE)
+        raised[np.ix_(sunk, arm.joints)] += levers * (rises / ((levers**2).sum(axis=1) + 1e-6))[:, None]
     return raised

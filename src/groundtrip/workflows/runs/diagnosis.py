@@ -65,9 +65,10 @@ def diagnose_run(
     if episodes:
         episodes = with_seen_starts(run.policy, episodes)
         progress.advance("Diagnosing", 0, 3)
-        checks += _world_checks(run, rollouts, episodes, more["notes"])
+        shown = _demonstrated_starts(run)
+        checks += _world_checks(run, rollouts, episodes, shown, more["notes"])
         progress.advance("Diagnosing", 1, 3)
-        checks += _learning_checks(run, episodes, won, more)
+        checks += _learning_checks(run, episodes, shown, won, more)
         progress.advance("Diagnosing", 2, 3)
         steps, embedding = _attribute(run, rollouts, episodes, won, more)
         progress.advance("Diagnosing", 3, 3)
@@ -92,7 +93,14 @@ def diagnose_run(
     return Diagnosis(storage.plain({**found, **about, **more, "fps": twin.fps, "saw": saw}), steps, embedding)
 
 
-def _world_checks(run: FinishedRun, rollouts: Recording, episodes: list[Episode], notes: list[str]) -> Iterator[Check]:
+def _demonstrated_starts(run: FinishedRun) -> Array:
+    demos = [*run.twin.episodes_of(run.sim), *run.twin.episodes_of(run.real)]
+    return coverage.conditions(run.twin, [episode for episode in demos if OBJECTS in episode.extras])
+
+
+def _world_checks(
+    run: FinishedRun, rollouts: Recording, episodes: list[Episode], shown: Array, notes: list[str]
+) -> Iterator[Check]:
     twin, demos = run.twin, run.twin.episodes_of(run.real)
     if rollouts.origin == "twin":
         notes.append("These rollouts come from a twin, so they say nothing about a real arm.")
@@ -101,7 +109,8 @@ def _world_checks(run: FinishedRun, rollouts: Recording, episodes: list[Episode]
     elif copies_state(episodes):
         notes.append("The actions only copy the states, so the arm's motion could not be checked.")
     else:
-        yield from gaps.motion_checks(twin, episodes, demos)
+        # Where it has learned nothing a policy lunges and hits things, which no servo is to blame for.
+        yield from gaps.motion_checks(twin, coverage.covered(twin, episodes, shown), demos)
     if OBJECTS in episodes[0].extras:
         yield from (found := list(gaps.tracker_checks(twin, episodes)))
         if not any(check.name == TRACKER_OFFSET for check in found):
@@ -115,7 +124,7 @@ def _world_checks(run: FinishedRun, rollouts: Recording, episodes: list[Episode]
 
 
 def _learning_checks(
-    run: FinishedRun, episodes: list[Episode], won: list[bool] | None, more: dict[str, Any]
+    run: FinishedRun, episodes: list[Episode], shown: Array, won: list[bool] | None, more: dict[str, Any]
 ) -> Iterator[Check]:
     twin, sim, real = run.twin, run.twin.episodes_of(run.sim), run.twin.episodes_of(run.real)
     calm = [episode for episode in sim if not any(episode.extras.get("label.unaware", ()))]
@@ -130,7 +139,6 @@ def _learning_checks(
         return
     tried, failed = coverage.known_starts(twin, episodes, won)
     if len(tried):
-        shown = coverage.conditions(twin, [*sim, *(episode for episode in real if OBJECTS in episode.extras)])
         yield coverage.coverage_check(tried, shown, failed)
     else:
         more["notes"].append(

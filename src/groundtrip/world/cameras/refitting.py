@@ -63,7 +63,7 @@ def with_cameras_refitted(
 def _refitted(twin: Twin, view: View, rollouts: Recording, moved: bool, seed: int) -> View:
     episodes = twin.performed(rollouts)
     recorded, drawn = recorded_and_drawn(twin, view, episodes)
-    gains = np.median((recorded + 1) / (drawn + 1), axis=(0, 1, 2))
+    gains = color_gains(recorded, drawn)
     colors = {key: gains * color for key, color in view.colors.items()}
     relit = replace(view, episodes=NO_DEMO, colors=colors)
     if view.camera.arm is not None:
@@ -74,6 +74,11 @@ def _refitted(twin: Twin, view: View, rollouts: Recording, moved: bool, seed: in
     takes = [take_of(episode, view.name, camera.size, twin.fps, FRAMES) for episode in episodes]
     [lifted] = with_fixed_views(twin, [(bare, takes)], rollouts)[0].views
     return replace(relit, camera=camera, backdrop=lifted.backdrop, metering=0.0)
+
+
+def color_gains(now: Array, then: Array) -> Array:
+    """(3,) by what factor each color of the typical pixel has changed."""
+    return np.median(((now + 1) / (then + 1)).reshape(-1, 3), axis=0)
 
 
 def _found_again(twin: Twin, view: View, episodes: list[Episode], size: tuple[int, int], seed: int) -> Camera:
