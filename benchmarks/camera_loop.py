@@ -25,7 +25,7 @@ from groundtrip.standin.recorder import record_dataset
 from groundtrip.standin.workshop import Workshop, draw_scene
 from groundtrip.workflows.runs.finished import FinishedRun
 
-WORLD = 702
+WORLD = 703
 ROLLOUTS = 20
 SETTINGS = gt.RunSettings(QUICK_FIT, generation=gt.Generation(200), evaluation=gt.Evaluation(2))
 # Each fault, the check that names it, and how many sizes of it are planted.
