@@ -2,13 +2,14 @@
 
 import json
 from functools import cached_property, partial
+from unittest.mock import patch
 
 import numpy as np
 from common import QUICK_FIT, command, cpu_seconds, data, kept, main, share, show
 
 import groundtrip as gt
 from groundtrip.evaluate.reach import NEAR_MM
-from groundtrip.parallel import ordered, processes
+from groundtrip.parallel import ordered, pool, processes
 from groundtrip.rig.protocols import FINE_WIDTH
 from groundtrip.standin.camera import draw_camera
 from groundtrip.standin.hidden import draw_hidden
@@ -16,6 +17,7 @@ from groundtrip.standin.recorder import record_dataset
 from groundtrip.standin.rig import StandIn
 from groundtrip.stats.borrowing import mmrv, pearson
 from groundtrip.workflows.deploy.offline import score_on
+from groundtrip.workflows.runs.finished import FinishedRun
 
 WORLD = 701
 TRIALS = 60
@@ -55,8 +57,33 @@ def so100():
     beside = f"{ours['action_error']:.2f} against {alone['action_error']:.2f}"
     show("action error over the real-only policy's", ours["action_error"] / alone["action_error"], None, 0.8, beside)
     for name, score, least in (("co-trained", ours, 4), ("real only", alone, None)):
-        reaches = [round(one["error_mm"]) if one["closed"] else None for one in score["reach_by_episode"].values()]
-        show(f"{name}: reaches within {NEAR_MM:g} mm", score["reach_successes"], least, beside=f"{reaches}")
+        show(f"{name}: reaches within {NEAR_MM:g} mm", score["reach_successes"], least, beside=str(_reaches(score)))
+
+
+def pretrained():
+    """The co-trained policy again, with an ImageNet ResNet-18's first layers in its eyes. It downloads those."""
+    from pretrained_eye import PretrainedEye
+
+    from groundtrip.policy import eye_training
+
+    out, dataset = kept("so100-run"), data("so100-video")
+    run = FinishedRun.open(out)
+    with patch.object(eye_training, "Eye", PretrainedEye):
+        policy, seconds = cpu_seconds(gt.train, run.real, [run.sim], twin=run.twin, scene=run.scene)
+    show("pretrained: training, CPU seconds", seconds)
+    policies = {"own": run.policy, "pretrained": policy}
+    offline = score_on(gt.read(dataset, episodes="15:20"), policies, run.twin)["offline"]
+    with pool(None) as executor:
+        rig = partial(gt.TwinRig, run.twin, run.task)
+        trials = gt.evaluate_policies({"pretrained": policy}, rig, run.task, gt.Evaluation(200), executor=executor)
+    for place, score in trials.summary()["policies"]["pretrained"]["slices"].items():
+        show(f"pretrained: success in the twin, {place}", share(score))
+    for name, score in offline.items():
+        show(f"{name}: action error", score["action_error"], beside=f"reaches {_reaches(score)}")
+
+
+def _reaches(score):
+    return [round(one["error_mm"]) if one["closed"] else None for one in score["reach_by_episode"].values()]
 
 
 class SmallCamera(StandIn):
@@ -108,4 +135,4 @@ def ranking():
 
 
 if __name__ == "__main__":
-    main(so100, ranking)
+    main(so100, pretrained, ranking)

@@ -10,7 +10,7 @@ from torch import nn
 from groundtrip import progress
 from groundtrip.policy.coaching import Corrections
 from groundtrip.policy.network import Network, device, initialize
-from groundtrip.policy.samples import Samples, blurred, drifted, forgetful, with_jaws_drifted
+from groundtrip.policy.samples import Samples, blur, drifted, forgetful, with_jaws_drifted
 from groundtrip.policy.settings import Training
 from groundtrip.policy.shape import Jaw, NetworkShape
 from groundtrip.policy.threads import one_thread
@@ -28,7 +28,7 @@ class Batches:
     real_count: int  # In each batch, until fine-tuning begins.
     states_are_commands: bool
     jaws: Sequence[Jaw]
-    sight_noise: float = 0.0  # In deviations of each input.
+    sight_noise: float = 0.0  # On real samples, in deviations of each input.
     corrections: Corrections | None = None  # They take a third of the simulated samples' place.
 
     def draw(self, real_count: int, size: int, generator: torch.Generator) -> list[torch.Tensor]:
@@ -69,7 +69,7 @@ def trained(batches: Batches, shape: NetworkShape, settings: Training) -> Networ
         real_count = batches.real_count if step < fine_tuning_from else batches.size
         inputs, changes, *pictures = batches.draw(real_count, batches.size, generator)
         if batches.sight_noise:
-            inputs = blurred(inputs, shape, batches.sight_noise * network.deviation, generator)
+            blur(inputs[:real_count], shape, batches.sight_noise * network.deviation, generator)
         if shape.has_eyes:
             inputs = forgetful(inputs, shape, batches.states_are_commands, generator)
             inputs, changes = with_jaws_drifted(inputs, changes, batches.jaws, generator)

@@ -139,14 +139,13 @@ def forgetful(
     return inputs
 
 
-def blurred(inputs: torch.Tensor, shape: NetworkShape, noise: torch.Tensor, generator: torch.Generator) -> torch.Tensor:
-    """With noise of these deviations on all that comes from the eyes."""
+def blur(inputs: torch.Tensor, shape: NetworkShape, noise: torch.Tensor, generator: torch.Generator) -> None:
+    """Add noise of these deviations to all that comes from the eyes."""
     joints = shape.joints
     look = _look_width(inputs, shape)
     is_sight = torch.arange(look).repeat(1 + len(shape.history)) >= joints
     columns = torch.arange(inputs.shape[1])[-len(is_sight) :][is_sight]
     inputs[:, columns] += noise[columns] * torch.randn(len(inputs), len(columns), generator=generator)
-    return inputs
 
 
 def _look_width(inputs: torch.Tensor, shape: NetworkShape) -> int:

@@ -30,7 +30,7 @@ from groundtrip.sim.sensors.objects import FIELDS, XY, object_names
 from groundtrip.sim.sensors.spots import spots_key
 
 HISTORY = (1, 3)  # The longer span shows speeds that the eyes' noise hides in the shorter.
-# Where states are commands, real labels are centimeters off. With no others, an eye can only learn them by heart.
+# Where states are commands, real labels are centimeters off, and a head would learn a few demos' errors by heart.
 SIGHT_NOISE = 0.5
 
 
@@ -70,7 +70,7 @@ def train_network(
     used = (real if real_count or settings.fine_tune else (), sim if real_count < size else ())
     eyes, (real_samples, sim_samples) = _eyes_and_samples(*used, shape, settings)
     commanded = bool(real) and all(np.allclose(e.state[1:], e.action[:-1], atol=1e-4) for e in real)
-    noise = SIGHT_NOISE if eyes and commanded and not sim_samples else 0.0
+    noise = SIGHT_NOISE if eyes and commanded else 0.0
     batches = Batches(real_samples, sim_samples, size, real_count, commanded, jaws, noise)
     limits = np.column_stack([commands.min(axis=0), commands.max(axis=0)])
     objects = object_names(widths.pop() // len(FIELDS))
