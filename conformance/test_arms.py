@@ -1,5 +1,6 @@
 """LeRobot's own SOFollower, BiSOFollower, LeKiwi and OpenCVCamera, over faked servos and a faked video capture."""
 
+import copy
 import json
 import signal
 import sys
@@ -10,13 +11,14 @@ from types import SimpleNamespace
 import cv2
 import numpy as np
 import pytest
-from fake_hardware import DEGREE, Capture, Servos, calibration
+from fake_hardware import DEGREE, REST, Capture, Servos, calibration
 from lerobot.motors import SerialMotorsBus
 
 import groundtrip as gt
 from groundtrip.cli import execute
 from groundtrip.data.units import SO_JOINTS
 from groundtrip.errors import Terminated
+from groundtrip.workflows.deploy.onlooking import onlooking
 from groundtrip.world.fit import ungrounded
 
 PAN = 1
@@ -117,6 +119,20 @@ def test_a_trial_runs_and_the_arm_returns_to_rest(lab, robot, capsys):
     assert episode.state[-1, -6] == pytest.approx(70, abs=0.2)
     assert arm.registers[PAN]["present_position"] == pytest.approx(2047, abs=2)
     assert not any(arm.torque for arm in lab.arms.values())
+
+
+def test_the_viewer_reads_cameras_and_joints_and_writes_no_register(lab, robot):
+    run, table, arm = robot
+    section = "robot" if table == SO101 else "robot.right_arm_config"
+    head = f'run = "{run}"\n[robot]\nid = "arm"\ncalibration_dir = "{lab.folder}"\n'
+    (file := lab.folder / "robot.toml").write_text(head + table + camera().replace("robot", section, 1))
+    arm.torque, before, twin = True, copy.deepcopy(arm.registers), gt.Twin.load(run)
+    with onlooking(file, twin) as look:
+        glimpse = look()
+    [(name, picture)] = glimpse.pictures.items()
+    assert (name, picture.shape) == (f"observation.images.{'' if table == SO101 else 'right_'}front", (240, 320, 3))
+    assert twin.joint_map.to_robot(glimpse.angles)[-6:-1] == pytest.approx(REST, abs=0.1)
+    assert (arm.registers, arm.torque, arm.leads) == (before, True, [])
 
 
 @pytest.fixture

@@ -56,7 +56,7 @@ class Bus:
         self.is_connected = False
         if self.torque_sticks:
             raise ConnectionError("Failed to disable torque")
-        self.torque = not disable_torque
+        self.torque = self.torque and not disable_torque
 
 
 class Arm:

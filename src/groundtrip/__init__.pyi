@@ -8,6 +8,8 @@ from .behavior.planning.planner import Planner as Planner
 from .behavior.planning.task_planner import TaskPlanner as TaskPlanner
 from .behavior.retarget.human import Human as Human
 from .behavior.videos import Videos as Videos
+from .corrections.file import Corrections as Corrections
+from .corrections.scene import correct as correct
 from .data.channel import Channel as Channel
 from .data.episode import Episode as Episode
 from .data.episode import Recording as Recording

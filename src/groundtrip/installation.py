@@ -5,6 +5,7 @@ from importlib import metadata
 from groundtrip.errors import GroundtripError
 
 INSTALL_LEROBOT = "Install it beside Groundtrip, on Python 3.12 or newer: pip install '.[lerobot]' in its folder."
+INSTALL_VIEWER = "Install it beside Groundtrip: pip install '.[viewer]' in its folder."
 
 
 def check_mujoco() -> None:

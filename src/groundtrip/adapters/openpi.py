@@ -12,7 +12,8 @@ from urllib.parse import parse_qsl, urlsplit
 import msgpack
 import numpy as np
 from websockets.exceptions import ConnectionClosed, WebSocketException
-from websockets.sync.client import ClientConnection, connect
+from websockets.sync.client import connect
+from websockets.sync.connection import Connection
 from websockets.sync.server import Server, ServerConnection, serve
 
 from groundtrip.adapters.openpi_inputs import channel_in, check_state_units
@@ -65,7 +66,7 @@ class Remote:
     def __init__(self, address: str) -> None:
         self._address, _, query = address.partition("?")
         self._keys = dict(parse_qsl(query))
-        self._socket: ClientConnection | None = None
+        self._socket: Connection | None = None
         self._open = ExitStack()
         metadata = self.reset().get("groundtrip")
         ours = metadata if isinstance(metadata, dict) else {}

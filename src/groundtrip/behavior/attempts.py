@@ -35,7 +35,11 @@ class Attempt:
     speed: float = 1.0
     frames: int = 0  # Simulated, failed tries included.
     disturbed: bool = False
-    key_frames: Array | None = None  # (KEY_FRAMES, nq) from its start to its settled end, unless it had no plan.
+    poses: Array | None = None  # (T + 1, nq) from its start to its settled end, unless it had no plan.
+
+    @property
+    def key_frames(self) -> Array | None:
+        return None if self.poses is None else self.poses[np.linspace(0, len(self.poses) - 1, KEY_FRAMES).astype(int)]
 
 
 @runtime_checkable
@@ -117,7 +121,6 @@ def _judged(
     if result.mishap is not None and reacted is not None:
         unaware[result.mishap : reacted] = 1
     episode = replace(episode, source=source, extras={**episode.extras, UNAWARE: unaware})
-    moments = np.linspace(0, len(episode), KEY_FRAMES).astype(int)[:-1]
-    key_frames = np.vstack([episode.extras[QPOS][moments], rig.simulator.batch.bind("qpos")[trial]])
+    poses = np.vstack([episode.extras[QPOS], rig.simulator.batch.bind("qpos")[trial]], dtype=np.float32)
     kept = None if failure else episode
-    return Attempt(result.scenario, source, failure, kept, speed, len(episode), result.mishap is not None, key_frames)
+    return Attempt(result.scenario, source, failure, kept, speed, len(episode), result.mishap is not None, poses)

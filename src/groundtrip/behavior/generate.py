@@ -168,6 +168,7 @@ def generate(
     with storage.new_folder(Path(out), "dataset") as (staged, manifest):
         manifest |= write_lerobot(staged, episodes, like, names, settings.version)
         twin.save(staged / "meta" / "twin")
+        tally.takes.save(staged / "meta" / "takes", rig.model)
         manifest |= origin
         manifest["behavior"] = type(behavior).__name__.lower()
         manifest["videos"] = {key: getattr(videos, key) for key in ("codec", "variation", "masks", "opengl", "width")}

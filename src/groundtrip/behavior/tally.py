@@ -4,18 +4,23 @@ from collections import Counter, defaultdict
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from groundtrip.behavior.attempts import Attempt
+from groundtrip.sim.takes import Take, Takes
 
 KEPT = "kept"
 KEPT_EXAMPLES = 3
 FAILED_EXAMPLES = 2  # Of each kind of failure.
 MOST_EXAMPLES = 15
+MOST_KEPT_TAKES = 1000
 
 
 class Tally:
     def __init__(self, wanted: int) -> None:
         self.results: Counter[str] = Counter()  # `KEPT`, and each failure.
         self.examples: list[Attempt] = []
+        self.takes = Takes(MOST_KEPT_TAKES)
         self._wanted = wanted
         self._by_source: dict[int, Counter[str]] = defaultdict(Counter)
         self._speeds: Counter[float] = Counter()
@@ -28,6 +33,8 @@ class Tally:
 
     def add(self, attempt: Attempt) -> None:
         result = attempt.failure or KEPT
+        take = Take("", self.results.total() if attempt.failure else self.kept, attempt.failure)
+        self.takes.add(take, attempt.scenario, np.empty((0, 0)) if attempt.poses is None else attempt.poses)
         self.results[result] += 1
         self._frames += attempt.frames
         if attempt.source is not None:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from groundtrip import storage
 from groundtrip.cli import text
 from groundtrip.cli.options import (
+    CorrectionsPath,
     Dataset,
     DryRun,
     Fitting,
@@ -19,6 +20,8 @@ from groundtrip.cli.options import (
     working,
 )
 from groundtrip.cli.output import show
+from groundtrip.cli.viewing import viewer_named, with_corrections, with_viewer
+from groundtrip.corrections.file import Corrections
 from groundtrip.errors import GroundtripError
 
 if TYPE_CHECKING:
@@ -61,14 +64,14 @@ def fit(
 
     if not reading.commands and holds_poses(dataset):
         return _fit_object(dataset, out, reading, hardware, fitting.settings(reading, hardware, seed), workers, json)
-    storage.check_output(out, "twin", dataset, hardware.model)
+    storage.check_output(out, "twin", dataset, hardware.model, fitting.corrections)
     recording = reading.read(dataset)
     from groundtrip.world.fit import fit, fit_summary
 
-    with working(workers):
+    with working(workers), viewer_named(dataset, fitting.corrections):
         twin = fit(recording, hardware.robot(recording), fitting.settings(reading, hardware, seed))
     twin.save(out)
-    show(fit_summary(twin), json, text.fit)
+    show(with_viewer(fit_summary(twin), out, fitting.corrections), json, text.fit_alone)
 
 
 def _fit_object(
@@ -124,21 +127,28 @@ def reconstruct(
     *,
     twin: TwinFolder,
     out: Annotated[Path | None, flag("A folder for the scene and its preview.html.")] = None,
+    corrections: CorrectionsPath = None,
     workers: Workers = None,
     json: Json = False,
     reading: Reading = Reading(),
 ) -> None:
     """Find each demo's objects and goals, and replay it in the twin."""
-    from groundtrip import Twin, reconstruct_scene, save_scene
+    from groundtrip import Twin, correct, reconstruct_scene, save_scene
 
     if out:
-        storage.check_output(out, "scene", dataset)
-    recording, loaded = reading.read(dataset), Twin.load(twin)
-    with working(workers) as executor:
+        storage.check_output(out, "scene", dataset, corrections)
+    by_hand = Corrections.read(corrections)
+    recording = by_hand.kept(reading.read(dataset))
+    loaded = correct(Twin.load(twin), recording, by_hand)
+    with working(workers) as executor, viewer_named(twin, corrections):
         scene = reconstruct_scene(recording, loaded, executor=executor)
     summary = save_scene(scene, recording, loaded, out) if out else scene.summary()
     preview = f"Check it in {out / 'preview.html'}" if out else "Pass --out for a preview."
-    show(summary, json, lambda result: [*text.reconstruct(result), preview])
+    show(
+        with_corrections(summary, by_hand),
+        json,
+        lambda result: [*text.reconstruct(result), *text.by_hand(result), preview],
+    )
 
 
 def excite(

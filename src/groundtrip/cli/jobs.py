@@ -24,6 +24,7 @@ from groundtrip.cli.options import (
     working,
 )
 from groundtrip.cli.output import show
+from groundtrip.cli.viewing import viewer_named, with_viewer
 from groundtrip.parallel import processes
 from groundtrip.policy.settings import Training
 
@@ -91,9 +92,13 @@ def run(
         generating.videos(),
         not generating.no_restyle,
     )
-    with working(workers) as executor:
+    with working(workers) as executor, viewer_named(dataset, fitting.corrections, run=out):
         summary = run(recording, out, settings, robot=hardware.robot(recording), executor=executor)
-    show(summary, json, lambda result: text.run(result, out))
+    show(
+        {**summary, "fit": with_viewer(summary["fit"], out, fitting.corrections)},
+        json,
+        lambda result: text.run(result, out),
+    )
 
 
 def study(

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from groundtrip import storage
 from groundtrip.cli import text
 from groundtrip.cli.options import (
+    CorrectionsPath,
     Format,
     Generating,
     Json,
@@ -23,6 +24,8 @@ from groundtrip.cli.options import (
     working,
 )
 from groundtrip.cli.output import show
+from groundtrip.cli.viewing import viewer_named, with_corrections
+from groundtrip.corrections.file import Corrections
 from groundtrip.errors import GroundtripError
 
 if TYPE_CHECKING:
@@ -40,6 +43,7 @@ def generate(
     model: Annotated[Path | None, flag("In place of --twin, an MJCF or URDF file as it stands.")] = None,
     scene: Annotated[Path | None, flag("What reconstruct wrote, to save doing it again.")] = None,
     task: TaskPath = None,
+    corrections: CorrectionsPath = None,
     seed: Seed = 0,
     workers: Workers = None,
     scheduler: Scheduler = None,
@@ -48,16 +52,19 @@ def generate(
     generating: Generating = Generating(),
 ) -> None:
     """Generate simulated demos in the dataset's names, units and rate, or from a task file alone."""
-    storage.check_output(out, "dataset", dataset, task, model, contents="generated demos")
-    recording = reading.read(dataset) if dataset else None
-    from groundtrip import Scene, reconstruct_scene
+    storage.check_output(out, "dataset", dataset, task, model, corrections, contents="generated demos")
+    by_hand = Corrections.read(corrections)
+    if by_hand and dataset is None:
+        raise GroundtripError("--corrections apply to a dataset's demos. Name it, or change the --task file instead.")
+    recording = by_hand.kept(reading.read(dataset)) if dataset else None
+    from groundtrip import Scene, correct, reconstruct_scene
     from groundtrip.behavior.generate import PREVIEW
     from groundtrip.workflows.generation import generate_demos
     from groundtrip.workflows.tasks import TaskFile
 
     settings = generating.settings(seed, 0.0)
     videos = generating.videos()
-    task_file = TaskFile.read(task)
+    task_file = TaskFile.read(task).with_regions(by_hand)
     behavior = generating.behavior or task_file.usual_behavior(has_dataset=dataset is not None)
     if dataset is None and (scene or task_file.needs_demos(behavior)):
         raise GroundtripError(
@@ -65,15 +72,20 @@ def generate(
             "and takes no --scene. Pass those, or name the dataset."
         )
     world = _twin_for_generating(twin, robot, model, recording, reading.fps)
+    world = correct(world, recording, by_hand) if recording else world
     task_file.check(world, behavior)
     demos = Scene.load(scene).of(recording, world) if scene and recording else None
-    with working(workers, scheduler) as executor:
+    with working(workers, scheduler) as executor, viewer_named(twin or dataset, corrections):
         if recording and not demos and task_file.needs_demos(behavior):
             demos = reconstruct_scene(recording, world, executor=executor)
         chosen = task_file.task(world, demos)
         restyle = not generating.no_restyle
         summary = generate_demos(recording, world, chosen, demos, out, behavior, settings, videos, restyle, executor)
-    show(summary, json, lambda result: [*text.generate(result), f"Check them in {out / PREVIEW}"])
+    show(
+        with_corrections(summary, by_hand),
+        json,
+        lambda result: [*text.generate(result), *text.by_hand(result), f"Check them in {out / PREVIEW}"],
+    )
 
 
 def _twin_for_generating(

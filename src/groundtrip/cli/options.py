@@ -11,6 +11,7 @@ from cyclopts import Parameter, validators
 
 from groundtrip.cli.output import progress_shown
 from groundtrip.cluster import cluster
+from groundtrip.corrections.file import Corrections
 from groundtrip.counts import MOST, check_count
 from groundtrip.errors import GroundtripError
 from groundtrip.parallel import pool
@@ -52,6 +53,7 @@ TaskPath = Annotated[
     Path | None,
     flag("A TOML file that describes a task or overrides the inferred one, or a Python file.", validator=_check_task),
 ]
+CorrectionsPath = Annotated[Path | None, flag("A TOML file of what is set by hand, as `view` writes it.")]
 Json = Annotated[bool, flag("Print one JSON object.")]
 Seed = Annotated[int, flag("The source of every random draw.", validator=validators.Number(gte=0, lt=2**63))]
 Workers = Annotated[
@@ -166,6 +168,7 @@ class Hardware:
 @dataclass(frozen=True, kw_only=True)
 class Fitting:
     randomize: Annotated[tuple[str, ...], flag("A range by hand, like friction=0.5:1.5 or mass=20%. Repeatable.")] = ()
+    corrections: CorrectionsPath = None
 
     def settings(self, reading: Reading, hardware: Hardware, seed: int) -> "FitSettings":
         from groundtrip.sim.twin import parse_range
@@ -178,6 +181,7 @@ class Fitting:
             seed,
             hardware.camera_calibration,
             hardware.refine_cameras,
+            Corrections.read(self.corrections),
         )
 
 

@@ -19,7 +19,7 @@ def show(result: Mapping[str, Any], as_json: bool, lines: Callable[[Any], Iterab
     result = storage.plain(result)
     text = json.dumps(result) if as_json else printable("\n".join(lines(result)))
     encoding = sys.stdout.encoding or "utf-8"
-    print(text.encode(encoding, "replace").decode(encoding))
+    print(text.encode(encoding, "replace").decode(encoding), flush=True)
 
 
 @contextmanager

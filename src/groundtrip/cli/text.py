@@ -67,6 +67,7 @@ def fit(result: Result) -> Lines:
         yield f"  parameters: {counts(Counter(row['status'] for row in result['parameters']))}"
     for row in (row for row in result["cameras"] if row["grounded"]):
         match = "fixed" if row["kind"] == "fixed" else "on the wrist"
+        match += f", from {row['clicks']} clicks" if "clicks" in row else ""
         match += f", motion overlap {row['motion_overlap']:.2f}" if "motion_overlap" in row else ""
         yield f"  {row['camera']}, {len(row['episodes'])} episodes: {match}, {1000 * row['latency_s']:.0f} ms late"
     for row in result.get("camera_refits", ()):
@@ -84,6 +85,19 @@ def fit(result: Result) -> Lines:
     if result["unknown_at_tool_mm"]:
         yield f"  joint zeros leave {result['unknown_at_tool_mm']:.0f} mm unknown at the tool"
     yield from findings(result)
+    if "view" in result:
+        yield f"  to see what failed, and correct it: {result['view']}"
+
+
+def fit_alone(result: Result) -> Lines:
+    yield from fit(result)
+    yield from by_hand(result)
+
+
+def by_hand(result: Result) -> Lines:
+    if result.get("corrections"):
+        yield "Set by hand:"
+        yield from (f"  {line}" for line in result["corrections"])
 
 
 def fit_object(result: Result) -> Lines:
@@ -208,6 +222,7 @@ def run(result: Result, out: Path) -> Lines:
     ):
         if stage in result:
             yield from lines(result[stage])
+    yield from by_hand(result)
     yield f"Report: {out / 'report.html'}"
 
 

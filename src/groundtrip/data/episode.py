@@ -32,6 +32,7 @@ class EpisodeFinding(Finding):
     """A finding that goes away when its episodes are left out."""
 
     episodes: tuple[int, ...] = ()
+    frames: tuple[int, ...] = ()  # Where it first shows in each of them, if it shows at one time.
 
 
 class PictureStore(Protocol):

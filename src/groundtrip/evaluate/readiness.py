@@ -22,7 +22,7 @@ def readiness(offline: Mapping[str, Any], twin_success: float, untrusted_cameras
         return Readiness(
             False,
             f"Correct the cameras first: {', '.join(untrusted_cameras)} failed the fit's checks. "
-            "Look at the twin's overlays, and pass a --camera-calibration.",
+            "Look at them with `groundtrip view`, and click them into place or pass a --camera-calibration.",
         )
     if twin_success < LEAST_TWIN_SUCCESS:
         return Readiness(
@@ -38,6 +38,6 @@ def readiness(offline: Mapping[str, Any], twin_success: float, untrusted_cameras
         return Readiness(
             False,
             f"Do not try it yet: it works in the twin, but {reached}. "
-            "Check that the twin's overlays follow the arm. Record more demos, with the object in new places.",
+            "Check in `groundtrip view` that the outline follows the arm. Record more demos, in new places.",
         )
     return Readiness(True, f"Try it on the arm, beginning with --dry-run: it works in the twin, and {reached}.")

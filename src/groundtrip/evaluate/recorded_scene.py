@@ -4,9 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import cv2
-import mujoco
 import numpy as np
-from mujoco.batch import Batch
 from scipy.ndimage import map_coordinates
 
 from groundtrip.arrays import Array, between_frames
@@ -16,37 +14,18 @@ from groundtrip.reconstruct.posing import JAW_S, PosedEpisode, view_of
 from groundtrip.reconstruct.scene import Carry
 from groundtrip.rig.inputs import resized
 from groundtrip.rig.protocols import FINE_WIDTH, Observation
-from groundtrip.rig.scenario import Outcome, Scenario
+from groundtrip.rig.scenario import Scenario
 from groundtrip.sim.render.camera import Camera
 from groundtrip.sim.render.scene_renderer import LABELS
 from groundtrip.sim.render.views import View
-from groundtrip.sim.task import Trace
 from groundtrip.sim.twin import Twin
 from groundtrip.sim.twin_rig import TwinRig
+from groundtrip.tasks.bare import BareTable
 
 ARM = LABELS.index("arm")
 MARGIN = 0.025  # Of a picture's width: how far the real arm may show beyond the twin's.
 AMPLE = 2.5  # Margins.
 LEVER = 0.1  # Meters of travel that change a wrist camera's picture as much as a turn of one radian does.
-
-
-@dataclass(frozen=True, eq=False)
-class _BareTable:
-    start: Array
-    slots = 0
-    seconds = 0.0
-
-    def build(self, spec: mujoco.MjSpec) -> None:
-        """There is nothing to add."""
-
-    def draw(self, rng: np.random.Generator, spread: float) -> Scenario:
-        return Scenario(self.start, ())
-
-    def place(self, batch: Batch, scenarios: Sequence[Scenario]) -> None:
-        """There is nothing to place."""
-
-    def judge(self, scenario: Scenario, trace: Trace) -> Outcome:
-        return Outcome(False, "there is nothing to grasp")
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,8 +64,8 @@ class _Footage:
 
     def _warped(self, camera: Camera, item: Array) -> tuple[Array, Array]:
         """The nearest frame, as if all in it lay at the item's height. If the item is in view, it must be in that."""
-        lacking = [_shows(camera, item) and not _shows(other, item) for other in self.cameras]
-        nearest = int(np.lexsort([[_distance(camera, other) for other in self.cameras], lacking])[0])
+        ranks = [(_shows(camera, item) and not _shows(one, item), _distance(camera, one)) for one in self.cameras]
+        nearest = ranks.index(min(ranks))
         rays = camera.rays() @ camera.rotation.T
         lengths = max(camera.position[2] - item[2], 0.01) / np.maximum(-rays[..., 2:], 0.05)
         column, row, depth = self.cameras[nearest].project(camera.position + lengths * rays).transpose(2, 0, 1)
@@ -111,7 +90,7 @@ class RecordedScene(TwinRig):
     """It runs one trial, from the start of an episode in the twin's angles. The object cannot be touched."""
 
     def __init__(self, twin: Twin, episode: Episode, carry: Carry) -> None:
-        super().__init__(twin, _BareTable(episode.state[0]), world_of=lambda _: twin.nominal)
+        super().__init__(twin, BareTable(episode.state[0]), world_of=lambda _: twin.nominal)
         self._episode = episode
         self._posed = PosedEpisode(twin, episode)
         self._item = carry.item.position

@@ -19,6 +19,8 @@ from groundtrip.rig.loop import Rollout, check_channels, rollout
 from groundtrip.rig.protocols import Policy, Rig, TakesText
 from groundtrip.rig.scenario import Scenario
 from groundtrip.rig.translation import for_rig
+from groundtrip.sim.sensors.builtin import QPOS
+from groundtrip.sim.takes import Take, Takes
 from groundtrip.sim.task import Task, check_spread, with_defaults
 from groundtrip.tasks.carry.mishaps import EXTRA_SECONDS, disturbed, mishaps_of
 
@@ -51,6 +53,15 @@ class Trials:
 
     def save(self, path: Path) -> None:
         write_rows(path, self._rows())
+
+    def takes(self, *policies: str) -> Takes:
+        """Of those policies, or of all. The rig must have recorded its poses."""
+        takes = Takes()
+        for name in policies or self.rollouts:
+            for number, result in enumerate(self.rollouts[name]):
+                failure = None if result.outcome.success else result.outcome.failure or "failed"
+                takes.add(Take(name, number, failure), result.scenario, result.episode.extras[QPOS])
+        return takes
 
     def _rows(self) -> list[dict[str, Any]]:
         return [

@@ -8,7 +8,7 @@ import numpy as np
 from groundtrip.arrays import Array, about_z, ease
 from groundtrip.data.episode import OBJECTS, Episode
 from groundtrip.data.grasps import Closing, copies_state, why_no_carry
-from groundtrip.errors import GroundtripError
+from groundtrip.errors import CorrectableError
 from groundtrip.reconstruct.scene import Carry, Demo, container_of
 from groundtrip.reconstruct.seen_things import contained, object_carried, shaped
 from groundtrip.rig.scenario import GRIP_DEPTH, Item
@@ -40,7 +40,7 @@ def find_demos(twin: Twin, episodes: Sequence[Episode]) -> tuple[list[Demo], dic
     skipped = {number: reason for number, reason in results.items() if isinstance(reason, str)}
     if len(skipped) == len(results):
         reasons = list(skipped.values())
-        raise GroundtripError(
+        raise CorrectableError(
             f"No episode holds a grasp that carries an object: mostly {max(reasons, key=reasons.count)}. "
             "Record demos in which the gripper squeezes an object, carries it and lets go."
         )
@@ -49,13 +49,14 @@ def find_demos(twin: Twin, episodes: Sequence[Episode]) -> tuple[list[Demo], dic
 
 def _find_demo(episode: Episode, twin: Twin, copied: bool) -> Demo | str:
     """The episode's carries, or the reason why it has none."""
-    events = events_of(twin.robot, episode, copied)
+    given = _given_closings(twin, episode)
+    events = given or events_of(twin.robot, episode, copied)
     reason = why_no_carry(episode, [event for _, event in events])
     carries = []
     for number, arm in enumerate(twin.robot.arms):
         tools = arm.poses(episode.state)[0]
         closings = [event for owner, event in events if owner == number]
-        if copied and arm.centring:
+        if copied and arm.centring and not given:
             closings = _with_misses(closings, tools, float(arm.gap(arm.open)))
         for k, event in enumerate(closings):
             if event.kind != "carry":
@@ -79,6 +80,16 @@ def _find_demo(episode: Episode, twin: Twin, copied: bool) -> Demo | str:
     if twin.belt and len(carries) > 1:
         return "the object is picked up more than once"
     return Demo(episode.index, episode.state[0], len(episode), tuple(carries)) if carries else reason
+
+
+def _given_closings(twin: Twin, episode: Episode) -> list[tuple[int, Closing]]:
+    """The carries that were set by hand, each with its arm's number."""
+    closings = []
+    for carry in twin.measured.carries:
+        if (carry.episode, carry.frames) == (episode.index, len(episode)):
+            jaw = episode.state[carry.grasp : carry.release + 1, twin.robot.arms[carry.arm].gripper]
+            closings.append((carry.arm, Closing(carry.grasp, carry.release, float(np.median(jaw)), "carry")))
+    return closings
 
 
 def _with_misses(closings: list[Closing], tools: Array, stroke: float) -> list[Closing]:

@@ -10,7 +10,7 @@ import numpy as np
 from groundtrip import progress
 from groundtrip.arrays import Array, about_z, stream
 from groundtrip.data.episode import OBJECTS, Episode, Recording
-from groundtrip.errors import GroundtripError
+from groundtrip.errors import CorrectableError
 from groundtrip.parallel import batches, ordered
 from groundtrip.reconstruct.carries import find_demos
 from groundtrip.reconstruct.scene import RELIABLE, Carry, Demo, Scene, pick_and_place, tally
@@ -48,7 +48,7 @@ def reconstruct_scene(recording: Recording, twin: Twin, *, executor: Executor | 
     demos, skipped = find_demos(twin, list(episodes.values()))
     skipped = dict(sorted({**recording.lost, **skipped}.items()))
     if twin.table is None:
-        raise GroundtripError("The twin was fitted without any grasp, so it has no table. Fit it to these demos.")
+        raise CorrectableError("The twin was fitted without any grasp, so it has no table. Fit it to these demos.")
     if len({episodes[demo.episode].task for demo in demos}) > 1:
         demos = [replace(demo, text=episodes[demo.episode].task) for demo in demos]
 
@@ -61,6 +61,7 @@ def reconstruct_scene(recording: Recording, twin: Twin, *, executor: Executor | 
     remaining = iter(_search(twin, carries, _shifted, lambda k, carry: carry_job(twin, pairs[k][0], carry), executor))
     demos = [replace(demo, carries=tuple(next(remaining) for _ in demo.carries)) for demo in demos]
     record = {**recording.provenance(), "stock": {"stock_unrefined": tally(list(stock))}}
+    record |= {"corrections": twin.measured.scene_corrections} if twin.measured.scene_corrections else {}
     demos = _verified(twin, episodes, demos, executor)
     rehearsed = ordered(_rehearsed, [(twin, episodes[demo.episode], demo) for demo in demos], executor)
     for number, demo in enumerate(rehearsed):

@@ -10,7 +10,7 @@ import numpy as np
 from groundtrip import storage
 from groundtrip.arrays import Array
 from groundtrip.data.episode import Recording
-from groundtrip.errors import GroundtripError
+from groundtrip.errors import CorrectableError, GroundtripError
 from groundtrip.reconstruct.seen_things import distractors_of
 from groundtrip.rig.scenario import Item, Outcome, Scenario
 from groundtrip.sim.twin import Twin
@@ -72,13 +72,15 @@ class Scene:
         same = (starts[d.episode][0] == d.frames and np.array_equal(starts[d.episode][1], d.start) for d in demos)
         if not demos or not all(same):
             raise GroundtripError("The scene was made from another dataset or twin. Leave out --scene.")
+        if self.record.get("corrections", "") != twin.measured.scene_corrections:
+            raise GroundtripError("The scene was made with other --corrections. Pass the same, or leave out --scene.")
         return replace(self, demos=demos)
 
     def sources(self) -> list[Demo]:
         """The demos that define the task: they replay reliably, and none only picks up again what it dropped."""
         verified = [demo for demo in self.demos if demo.verified]
         if not verified:
-            raise GroundtripError(
+            raise CorrectableError(
                 "No demo succeeds when replayed in the twin, so there is no motion to carry over. "
                 "Run `groundtrip reconstruct` to see why, or describe the task with --task and use --behavior planner."
             )

@@ -22,7 +22,7 @@ def object_carried(scene: SeenScene, episode: int, gap: float | None) -> SeenObj
     """The object that the fit saw carried in that episode. In any other, the usual one of those that fit the `gap`."""
     fitting = [one for one in scene.objects if one.carried_in]
     if gap is not None:
-        fitting = [one for one in fitting if abs(one.size_m[1] - gap) < max(SAME_WIDTH, 0.3 * gap)]
+        fitting = [one for one in fitting if one.by_hand or abs(one.size_m[1] - gap) < max(SAME_WIDTH, 0.3 * gap)]
     return max(fitting, key=lambda one: (episode in one.carried_in, len(one.carried_in)), default=None)
 
 
@@ -35,13 +35,16 @@ def pinch_point(arm: Arm, angles: Array, width: float) -> Array:
 def shaped(item: Item, seen: SeenObject, arm: Arm, angles: Array, gap: float | None, table: float) -> Item:
     """The item as that object, standing where the cameras usually saw it from the hand at its grasp `angles`."""
     size = seen.size_m.astype(float)
-    if gap is not None:  # The jaw measures a width better, and the replayed commands must squeeze it.
+    if gap is not None and not seen.by_hand:  # The jaw measures a width better, and replays must squeeze it.
         size[{"box": [1], "cylinder": [0, 1], "sphere": [0, 1, 2]}[seen.shape]] = gap
     pinch = pinch_point(arm, angles, size[1])
     room = np.maximum(size / 2 - LEAST_GRIP, 0)
     along, _, up = np.clip(seen.held_offset_m, -room, room)
     axes = about_z(item.yaw)
     across = (item.position - pinch) @ axes[:, 1]  # Where the open fingers could pass it.
+    if seen.by_hand:  # It stands on the table if the fingers can reach it there, and as far from the fixed one.
+        across = (item.position - pinch_point(arm, angles, item.size[1])) @ axes[:, 1]
+        up = np.clip(table + size[2] / 2 - pinch[2], -room[2], room[2])
     position = pinch + axes @ [along, across, up]
     if position[2] - size[2] / 2 < table + LEAST_GRIP:
         position[2] = table + size[2] / 2
@@ -93,7 +96,7 @@ def _in_the_way(distractor: Item, item: Item) -> bool:
 def seen_centres(twin: Twin, episode: Episode, item: Item, grasp: int) -> tuple[Array, Array] | None:
     """Where the cameras usually saw this item from the hand: its centre before the grasp, and at it."""
     seen = next((one for one in twin.measured.scene.objects if one.name == item.look), None)
-    if seen is None:
+    if seen is None or seen.by_hand:
         return None
     pinch = pinch_point(twin.robot.arms[item.arm], episode.state[grasp], seen.size_m[1])
     axes = about_z(item.yaw)

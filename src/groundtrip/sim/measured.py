@@ -41,6 +41,17 @@ class SeenSizes:
 
 
 @dataclass(frozen=True)
+class GivenCarry:
+    """A grasp and its release that were set by hand."""
+
+    episode: int
+    frames: int  # That episode's length, which tells it from another dataset's of the same number.
+    arm: int
+    grasp: int
+    release: int
+
+
+@dataclass(frozen=True)
 class JointZero:
     shift_deg: float
     sd_deg: float
@@ -80,6 +91,9 @@ class Measured:
     held_width_m: float | None = None  # The usual gap of a holding jaw, where a wrist camera shows it.
     states_are_commands: bool = False  # Whether the recorded states say where the arm was sent, not where it went.
     untrusted_cameras: tuple[str, ...] = ()  # Those that are used as the user gave them, though they failed a check.
+    carries: tuple[GivenCarry, ...] = ()
+    fit_corrections: str = ""  # The key of the joints and clicks that were set by hand, if any were.
+    scene_corrections: str = ""  # Likewise of the table, things and carries.
 
     def updated_from(self, record: Mapping[str, Any]) -> "Measured":
         """With the values that these entries of a twin's record report."""
@@ -107,6 +121,8 @@ class Measured:
             storage.require(possible, f"its {name} does not fit {joints} joints")
         sizes = (self.seen.object_m, self.seen.container_m)
         storage.require(all(size is None or 0 <= size < 10 for size in sizes), "a size under `seen` is impossible")
+        ordered = all(0 <= carry.grasp < carry.release < carry.frames for carry in self.carries)
+        storage.require(ordered, "a carry lies outside its episode")
         self.scene.check()
 
 

@@ -40,6 +40,7 @@ class SeenObject:
     standing_offset_m: Array = field(default_factory=lambda: np.zeros(3))  # Before the fingers push it.
     held_offset_m: Array = field(default_factory=lambda: np.zeros(3))
     places: tuple[Place, ...] = ()  # As a distractor.
+    by_hand: bool = False  # Whether its size was given, so that no jaw's reading overrides it.
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +51,7 @@ class SeenContainer:
     size_m: Array  # Outside, at its rim: along its own x and y, and its height.
     taper: float = 1.0  # The width of its base over that of its rim.
     places: tuple[Place, ...] = ()
+    name: str = ""  # What corrections call it, once they have changed any.
 
     def pose_in(self, episode: int) -> Array:
         """Its x, y and yaw in that episode or, if it was not seen there, the usual ones in the nearest episodes."""

@@ -44,6 +44,7 @@ class Range:
 
 # Joint logs say nothing about the object, so these priors stand unless the user gives others.
 OBJECT_PRIORS = {"friction": Range(0.7, 1.3), "mass": Range(0.7, 1.3, relative=True)}
+CORRECTED = "twin_corrected"  # In a run, the fitted twin with what was set by hand.
 _SIGNED = ("servo.offset", "servo.gain")
 _NEVER_NEGATIVE = ("delay", "speed", "acceleration", "kp", "torque", "damping", "armature", "friction", "noise")
 _LARGEST = 1e12
@@ -327,7 +328,8 @@ class Twin:
         """Open a twin's folder, or the twin of a run."""
         folder = Path(folder)
         if storage.kind_of(folder) == "run":
-            folder = folder / "twin"
+            with storage.opened(folder, "run") as run:
+                folder = folder / (CORRECTED if "correct" in run["stages"] else "twin")
         with storage.opened(folder, "twin") as stored:
             stored["robot"]["xml"] = (folder / "robot.xml").read_text(encoding="utf-8")
             stored["servos"] = servo_rows(storage.decode(stored["servos"], dict[str, Array]))

@@ -34,8 +34,10 @@ class HiddenCamera:
     noise: float
     sorted_colors: Array = field(default_factory=lambda: np.array(SORTED))
 
-    def picture(self, studio: SceneRenderer, floor: float, qpos: Array, lamp: Array, rng: np.random.Generator) -> Array:
-        surfaces = Surfaces(_colors(self, studio), _empty_scene(self, floor), floor, grain=self.grain)
+    def picture(
+        self, studio: SceneRenderer, floor: float, backdrop: Array, qpos: Array, lamp: Array, rng: np.random.Generator
+    ) -> Array:
+        surfaces = Surfaces(_colors(self, studio), backdrop, floor, grain=self.grain)
         ideal = studio.picture(self.ideal, surfaces, qpos).color
         light = ideal.reshape(-1, 3).take(self.samples, axis=0).mean(axis=0, dtype=np.float32)
         light *= self.shading * (lamp * rng.normal(1, 0.01)).astype(np.float32)
@@ -58,7 +60,7 @@ def _colors(camera: HiddenCamera, studio: SceneRenderer) -> Array:
 
 
 @lru_cache(maxsize=4)
-def _empty_scene(camera: HiddenCamera, floor: float) -> Array:
+def empty_scene(camera: HiddenCamera, floor: float) -> Array:
     return paint_floor(camera.ideal.camera, floor, camera.table)
 
 

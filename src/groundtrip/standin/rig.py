@@ -19,7 +19,7 @@ from groundtrip.sim.robots.robot import Robot, substeps
 from groundtrip.sim.sensors.objects import ObjectChannel, object_names
 from groundtrip.sim.task import Task
 from groundtrip.sim.trace_log import TraceLog
-from groundtrip.standin.camera import NAME, HiddenCamera, draw_camera
+from groundtrip.standin.camera import NAME, HiddenCamera, draw_camera, empty_scene
 from groundtrip.standin.hidden import Hidden
 from groundtrip.standin.motors import Motors
 from groundtrip.tasks.carry.pick_place import PickAndPlace
@@ -103,8 +103,13 @@ class StandIn:
         if trial not in self._studios:
             self._studios[trial] = SceneRenderer(self._model, self.robot, self.task, scenario, table)
         past, rng = np.array([qpos[trial] for qpos in self._past]), stream(scenario.seed, "footage", frames[0])
-        for qpos in between_frames(past, np.array(frames) - self.camera.truth.latency * FPS):
-            yield self.camera.picture(self._studios[trial], table, qpos, self.lamp(scenario), rng)
+        poses = between_frames(past, np.array(frames) - self.camera.truth.latency * FPS)
+        for backdrop, qpos in zip(self.backdrops(trial, frames), poses, strict=True):
+            yield self.camera.picture(self._studios[trial], table, backdrop, qpos, self.lamp(scenario), rng)
+
+    def backdrops(self, trial: int, frames: Sequence[int]) -> Iterator[Array]:
+        """What lies behind the arm and the items in each frame."""
+        return (empty_scene(self.camera, self._hidden.table) for _ in frames)
 
     def on_the_table(self, scenario: Scenario) -> Scenario:
         """A scenario that was drawn in a twin, as a person would set it up here: with this rig's own object."""

@@ -27,7 +27,7 @@ from groundtrip.storage.folders import (
     write_manifest,
 )
 from groundtrip.storage.keys import key_form, key_of
-from groundtrip.storage.typed import read_toml, read_typed
+from groundtrip.storage.typed import from_tables, read_toml, read_typed
 
 __all__ = [
     "MANIFEST",
@@ -38,6 +38,7 @@ __all__ = [
     "clear_staging",
     "decode",
     "digest",
+    "from_tables",
     "is_clutter",
     "is_staging",
     "key_form",

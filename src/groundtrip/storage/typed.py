@@ -5,6 +5,7 @@ A field states what it may hold as `Annotated[float, (check, words for what pass
 
 import re
 import tomllib
+from collections.abc import Mapping
 from dataclasses import fields
 from pathlib import Path
 from typing import Annotated, Any, TypeVar, get_args, get_origin
@@ -49,10 +50,14 @@ def read_typed(path: Path, kind: type[T]) -> T:
     tables = read_toml(path)
     if not tables:
         raise GroundtripError(f"{path} sets nothing. Set one of {_keys_of(kind)}.")
+    return from_tables(tables, kind, str(path))
+
+
+def from_tables(tables: Mapping[str, Any], kind: type[T], source: str) -> T:
     try:
         return TYPED.structure(tables, kind)
     except cattrs.BaseValidationError as error:
-        raise GroundtripError(f"{path} {_complaint(*first_fault(error))}") from error
+        raise GroundtripError(f"{source} {_complaint(*first_fault(error))}") from error
 
 
 def _complaint(key: str, cause: BaseException) -> str:

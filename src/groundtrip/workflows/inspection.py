@@ -12,7 +12,7 @@ from groundtrip.data import names as naming
 from groundtrip.data.audit import audit, seized_joints, stuck_joints
 from groundtrip.data.checks.footage import video_findings
 from groundtrip.data.description import describe
-from groundtrip.data.episode import Episode, Finding, Recording, UnusableRecording
+from groundtrip.data.episode import Episode, EpisodeFinding, Finding, Recording, UnusableRecording
 from groundtrip.data.grasps import copies_state
 from groundtrip.data.pairing import taken_in_order
 from groundtrip.data.proposal import propose_mapping
@@ -99,7 +99,8 @@ def _check_as_run_does(
     verdict.findings += geometry_findings(twin, episodes) if not recording.filmed else []  # Videos correct the signs.
     verdict.demos, skipped = find_demos(twin, episodes)
     for index, reason in skipped.items():
-        verdict.findings.append(Finding("episode_skipped", "warning", f"Episode {index} has no carry: {reason}."))
+        message = f"Episode {index} has no carry: {reason}."
+        verdict.findings.append(EpisodeFinding("episode_skipped", "warning", message, (index,)))
     for finding in about_videos:
         if finding.severity == "error":
             raise GroundtripError(finding.message)

@@ -1,12 +1,13 @@
 """Put together the task and the behavior from demos, a user's file, or both."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from groundtrip.behavior import BehaviorName
 from groundtrip.behavior.planning.task_planner import TaskPlanner
+from groundtrip.corrections.file import Corrections
 from groundtrip.errors import GroundtripError
 from groundtrip.reconstruct.scene import Scene
 from groundtrip.sim.task import Task
@@ -46,6 +47,15 @@ class TaskFile:
             return TaskFile(description=describe_task(path, tables))
         return TaskFile(read_overrides(path))
 
+    def with_regions(self, corrections: Corrections) -> "TaskFile":
+        """Regions that were set by hand replace the file's."""
+        regions = corrections.regions()
+        if regions and (self.program or self.description):
+            raise GroundtripError(
+                "The corrections set a region, and the --task has its own. Change it there, and take it out of them."
+            )
+        return replace(self, overrides={**(self.overrides or {}), **regions}) if regions else self
+
     def usual_behavior(self, has_dataset: bool = True) -> BehaviorName:
         """A described task need not be the one that was demonstrated."""
         return "human" if has_dataset and not self.description else "planner"
@@ -82,7 +92,7 @@ class TaskFile:
                 return inferred
             if isinstance(inferred, Conveyor):
                 raise GroundtripError(
-                    "The recording shows a conveyor, which a TOML task cannot change. Use a Python one."
+                    "The recording shows a conveyor, which no TOML task or region can change. Use a Python task."
                 )
             return overridden(inferred, self.overrides)
         if not describes_whole_task(self.overrides or {}):

@@ -9,18 +9,23 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from groundtrip import storage
+from groundtrip.corrections.file import Corrections
+from groundtrip.corrections.joints import KnownJoints
+from groundtrip.corrections.scene import correct
+from groundtrip.corrections.wording import set_by_hand
 from groundtrip.data.audit import COPIED
 from groundtrip.data.checks.footage import check_videos
 from groundtrip.data.episode import Recording
 from groundtrip.data.motor_calibration import recorded_calibration
 from groundtrip.data.units import JointMap, infer_joint_map
-from groundtrip.errors import GroundtripError
+from groundtrip.errors import CorrectableError, GroundtripError
 from groundtrip.sim.measured import HeldOutSlice
 from groundtrip.sim.robots.models import robot_of
 from groundtrip.sim.robots.robot import Robot
 from groundtrip.sim.twin import Range, Twin, stock_servos
 from groundtrip.world.cameras.calibrations import read_calibrations
-from groundtrip.world.cameras.grounding import CameraFit, locate, with_views
+from groundtrip.world.cameras.grounding import CameraFit, Hints, locate, with_views
+from groundtrip.world.cameras.standing.clicks import check_clicks
 from groundtrip.world.examination import examine, long_enough, with_ranges
 from groundtrip.world.export import play_plain
 from groundtrip.world.geometry import ground_geometry
@@ -43,6 +48,7 @@ class FitSettings:
     seed: int = 0
     camera_calibration: Path | None = None  # Cameras to use as given.
     refine_cameras: bool = False  # Take those as starting points instead.
+    corrections: Corrections = field(default_factory=Corrections)
 
     def __post_init__(self) -> None:
         if not 0 <= self.hold_out <= 0.9:
@@ -58,9 +64,11 @@ def fit(recording: Recording, robot: Robot | None = None, settings: FitSettings 
     """
     robot = (robot or robot_of(recording)).pinned()
     settings = settings or FitSettings()
-    recording = long_enough(recording)
+    recording = long_enough(settings.corrections.kept(recording))
     joint_map = infer_joint_map(recording, settings.calibration)
     record = examine(recording, robot, joint_map, settings.calibration)
+    hints = _hints(recording, robot, joint_map, settings)
+    joint_map = hints.joints.applied(joint_map)
     if robot.command == "position":  # The cameras are located before the geometry, and must see the fingers rightly.
         joint_map = with_gripper_ranges(robot, joint_map, recording)
     record["saw"] = {**recording.provenance(), "settings": settings}
@@ -71,29 +79,30 @@ def fit(recording: Recording, robot: Robot | None = None, settings: FitSettings 
         digests = tuple(episode.digest() for episode in recording.held_out)
         record["held_out_slice"] = HeldOutSlice(recording.held_by, indices, digests)
     fit_dynamics = fit_servos if robot.command == "position" else fit_torques
-    given_cameras = read_calibrations(settings.camera_calibration, recording, len(robot.arms))
     cameras = CameraFit(robot, joint_map)
 
     with threadpool_limits(1):  # The matrices are small: more threads only spin.
         if recording.filmed and robot.arms:
             record["findings"] += check_videos(recording)
-            cameras = locate(robot, joint_map, recording, given_cameras, settings.refine_cameras, settings.seed)
+            cameras = locate(robot, joint_map, recording, hints, settings.seed)
             # The held-out fit takes only the joints' signs from the videos, which cover the held-out episodes too.
             signs = np.sign(cameras.joint_map.scale / joint_map.scale)
             joint_map = replace(joint_map, scale=signs * joint_map.scale, zero=signs * joint_map.zero)
             record["reversed_joints"] = [joint for joint, sign in zip(robot.joints, signs, strict=True) if sign < 0]
 
-        stock = _stock_twin(recording, cameras.robot, cameras.joint_map, record, cameras.zeros)
+        stock = _stock_twin(
+            recording, cameras.robot, cameras.joint_map, record, {**cameras.zeros, **hints.joints.zeros}
+        )
         if cameras.wrists and cameras.wrists.table is not None and not stock.measured.states_are_commands:
             stock = replace(stock, table=cameras.wrists.table)
         has_commands = stock.measured.servos_fitted
         if not has_commands and stock.table is None and not cameras.wrists:
-            raise GroundtripError(f"{COPIED.message} There are no grasps to fit the geometry to either.")
+            raise CorrectableError(f"{COPIED.message} There are no grasps to fit the geometry to either.")
         doubts = geometry_findings(stock, stock.episodes_of(recording))
         scores = {}
         if has_commands and settings.hold_out and not recording.held_out:
             train_split, test_split, lead = split(recording, settings.hold_out)
-            trial_stock = _stock_twin(train_split, robot, joint_map, record)
+            trial_stock = _stock_twin(train_split, robot, joint_map, record, hints.joints.zeros)
             episodes = trial_stock.episodes_of(train_split)
             trial = fit_dynamics(trial_stock, episodes, settings.seed, "Fitting for the held-out score", False)
             scores = _score(trial, trial_stock, train_split, test_split, lead)
@@ -107,9 +116,27 @@ def fit(recording: Recording, robot: Robot | None = None, settings: FitSettings 
                 doubts += score_findings(recording.only_held_out().frames, recording.fps)
         twin = with_tracking(twin, twin.episodes_of(recording))
         if cameras.wrists:
-            twin = with_views(twin, cameras, recording, given_cameras)
+            twin = with_views(twin, cameras, recording, hints.given)
     twin = with_ranges(twin, settings.ranges)
-    return twin.with_report(**scores, findings=[*twin.record["findings"], *doubts])
+    twin = twin.with_report(**scores, findings=[*twin.record["findings"], *doubts])
+    return _corrected(twin, recording, settings.corrections)
+
+
+def _hints(recording: Recording, robot: Robot, joint_map: JointMap, settings: FitSettings) -> Hints:
+    given = read_calibrations(settings.camera_calibration, recording, len(robot.arms))
+    clicks = settings.corrections.clicks if recording.filmed else ()
+    check_clicks(clicks, robot, recording)
+    if both := given.keys() & {click.camera for click in clicks}:
+        raise GroundtripError(f"{min(both)} is both calibrated and clicked. Take it out of one of the two files.")
+    return Hints(given, settings.refine_cameras, clicks, KnownJoints.of(settings.corrections.joints, robot, joint_map))
+
+
+def _corrected(twin: Twin, recording: Recording, corrections: Corrections) -> Twin:
+    if fitted := corrections.for_the_fit():
+        twin = replace(twin, measured=replace(twin.measured, fit_corrections=storage.key_of(fitted)))
+    if lines := set_by_hand(replace(fitted, leave_out=corrections.leave_out)):
+        twin = twin.with_report(corrections=lines)
+    return correct(twin, recording, corrections)
 
 
 def fit_summary(twin: Twin) -> dict[str, Any]:

@@ -171,7 +171,7 @@ def _frozen_findings(recording: Recording, camera: str, viewings: Mapping[int, _
     if not viewings:
         return
     degrees = degrees_per_unit(recording)
-    frozen = []
+    frozen = {}  # The frame from which it is, by episode.
     for episode in recording.episodes:
         still = viewings.get(episode.index, _Viewing()).still
         if still is None or still.stop - still.start < min(FROZEN_S * recording.fps, len(episode) - 1):
@@ -180,7 +180,7 @@ def _frozen_findings(recording: Recording, camera: str, viewings: Mapping[int, _
         moved = [travel[columns].max(initial=0) > FROZEN_DEG for columns in _arms(recording, camera)]
         whole_episode = still.stop - still.start == len(episode) - 1
         if all(moved) or (whole_episode and any(moved)):
-            frozen.append(episode.index)
+            frozen[episode.index] = int(still.start)
     if frozen:
         all_episodes = len(frozen) == len(recording.episodes)
         remedy = "Pass --no-cameras" if all_episodes else f"Leave them out with {recording.flag_without(frozen)}"
@@ -188,7 +188,7 @@ def _frozen_findings(recording: Recording, camera: str, viewings: Mapping[int, _
             f"{camera} shows the same picture while the arm moves, in {episodes_text(frozen)}: the camera froze, or "
             f"it does not see the arm. {remedy}, unless that is meant."
         )
-        yield EpisodeFinding("camera_frozen", "warning", message, tuple(frozen))
+        yield EpisodeFinding("camera_frozen", "warning", message, tuple(frozen), tuple(frozen.values()))
 
 
 def _arms(recording: Recording, camera: str) -> list[list[int]]:

@@ -80,7 +80,12 @@ def without_command_spikes(recording: Recording) -> Recording:
         f"Commands of {joints} in {episodes_text(spiked)} leap by more than {SPIKE_DEG:g}° and are back within two "
         f"frames. They seem to have reached the robot, so they are kept. If they were not meant, {remedy}."
     )
-    return recording.noting(EpisodeFinding("command_spikes", "warning", message, tuple(spiked)))
+    frames = tuple(_first(spikes(episode)) for episode in recording.episodes if episode.index in spiked)
+    return recording.noting(EpisodeFinding("command_spikes", "warning", message, tuple(spiked), frames))
+
+
+def _first(cells: Array) -> int:
+    return int(cells.any(axis=1).argmax())
 
 
 def _jolts(positions: Array, spikes: Array, fps: float) -> bool:
@@ -106,6 +111,7 @@ def _mended(recording: Recording, find: Callable[[Episode], Masks], fault: str) 
     episodes = []
     lost: dict[int, str] = {}
     filled: dict[int, Array] = {}
+    frames = []
     for episode in recording.episodes:
         bad_actions, bad_states = find(episode)
         bad = bad_actions | bad_states
@@ -115,6 +121,7 @@ def _mended(recording: Recording, find: Callable[[Episode], Masks], fault: str) 
             lost[episode.index] = f"too many readings of {hopeless} {fault}"
         else:
             filled[episode.index] = bad.sum(axis=0)
+            frames.append(_first(bad))
             action = _filled(episode.action, bad_actions)
             episodes.append(replace(episode, action=action, state=_filled(episode.state, bad_states)))
     if not episodes:
@@ -129,7 +136,7 @@ def _mended(recording: Recording, find: Callable[[Episode], Masks], fault: str) 
         f"Readings of {joints} in {episodes_text(filled)} {fault} ({counts.sum()} in all). "
         "They were filled in from the frames beside them."
     )
-    return recording.noting(EpisodeFinding("glitches_filled", "warning", message, tuple(filled)))
+    return recording.noting(EpisodeFinding("glitches_filled", "warning", message, tuple(filled), tuple(frames)))
 
 
 def _hopeless(bad: Array, names: Sequence[str]) -> str | None:

@@ -40,5 +40,5 @@ def _raised(arm: Arm, angles: Array, table: float) -> Array:
         levers = np.column_stack([fingertip_heights(arm, raised[sunk] + nudge) - heights[sunk] for nudge in nudges])
         levers /= NUDGE
         rises = np.minimum(table + CLEARANCE - heights[sunk], LARGEST_RISE)
-        raised[np.ix_(sunk, arm.joints)] += levers * (rises / ((levers**2).sum(axis=1) + 1e-6))[:, None]
+        raised[sunk[:, None], arm.joints] += levers * (rises / ((levers**2).sum(axis=1) + 1e-6))[:, None]
     return raised

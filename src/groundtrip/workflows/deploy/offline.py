@@ -54,9 +54,9 @@ def score_on(recording: Recording, policies: Mapping[str, Policy], twin: Twin | 
 def _twin_behind(given: Sequence[str], learned_from: Sequence[Mapping[str, Any]]) -> Path | None:
     """That of the run which holds a policy, or else the one that generated its demos."""
     runs = [folder for text in given for folder in (Path(text), Path(text).resolve().parent)]
-    twins = [run / "twin" for run in runs if storage.kind_of(run) == "run"]
-    twins += [Path(sim["dataset"]) / "meta" / "twin" for saw in learned_from for sim in saw.get("sim", ())]
-    return next((twin for twin in twins if storage.kind_of(twin) == "twin"), None)
+    runs = [run for run in runs if storage.kind_of(run) == "run" and storage.kind_of(run / "twin") == "twin"]
+    twins = [Path(sim["dataset"]) / "meta" / "twin" for saw in learned_from for sim in saw.get("sim", ())]
+    return next(iter([*runs, *(twin for twin in twins if storage.kind_of(twin) == "twin")]), None)
 
 
 def _check_unfitted(twin: Twin, recording: Recording) -> None:

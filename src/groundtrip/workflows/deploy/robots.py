@@ -43,7 +43,7 @@ class RobotSetup:
         file = RobotFile.read(path)
         console = Console()
         twin, task = twin_and_task(file.run, task_file)
-        device = device or _device(file)
+        device = device or device_of(file)
         limits = twin.command_range([])
         shown = twin.recorded_range
         limits = np.column_stack([np.minimum(limits[:, 0], shown[:, 0]), np.maximum(limits[:, 1], shown[:, 1])])
@@ -128,7 +128,7 @@ class RobotSetup:
             self.console.ask("The arm will move slowly to its start pose. Clear its way, and press Enter.")
 
 
-def _device(file: RobotFile) -> Device:
+def device_of(file: RobotFile) -> Device:
     if file.robot["type"] not in STAND_INS:
         return lerobot_device(file.robot)
     seed = file.robot.get("seed", 0)

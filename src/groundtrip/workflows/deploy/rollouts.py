@@ -13,6 +13,8 @@ from groundtrip.data.formats.lerobot.writer import EpisodeWithVideo, write_lerob
 from groundtrip.errors import GroundtripError
 from groundtrip.rig.protocols import Rig
 from groundtrip.rig.scenario import Outcome
+from groundtrip.sim.sensors.builtin import QPOS
+from groundtrip.sim.takes import Takes
 from groundtrip.sim.twin_rig import TwinRig
 from groundtrip.workflows.deploy.journal import CLOCK, journal_of
 
@@ -63,6 +65,7 @@ def save_rollouts(
     policy: str,
     task: str | None = None,
     filmed: Mapping[str, tuple[int, int]] | None = None,
+    takes: Takes | None = None,
 ) -> None:
     """Episodes are in the robot's units. `policy` is what `identity` gives."""
     like = Recording(
@@ -70,7 +73,7 @@ def save_rollouts(
     )
     first = next(episodes := iter(episodes))
     extras = (first.episode if isinstance(first, EpisodeWithVideo) else first).extras
-    names = {key: list(rig.channels.get(key, ["seconds"])) for key in extras}
+    names = {key: list(rig.channels.get(key, ["seconds"])) for key in extras if key != QPOS}
     with storage.new_folder(folder, "dataset") as (staged, manifest):
         manifest |= write_lerobot(
             staged, itertools.chain([first], episodes), replace(like, task=task or like.task), names
@@ -78,3 +81,5 @@ def save_rollouts(
         manifest["outcomes"], manifest["policy"] = outcomes, policy
         if isinstance(rig, TwinRig):
             rig.twin.save(staged / "meta" / "twin")
+            if takes:
+                takes.save(staged / "meta" / "takes", rig.model)

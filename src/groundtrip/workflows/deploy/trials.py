@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +35,7 @@ def try_policies(
 ) -> dict[str, Any]:
     make_rig, task = rig_named(on, task_file)
     rig = make_rig()
+    make_rig = partial(TwinRig, rig.twin, task, poses=True) if isinstance(rig, TwinRig) else make_rig
     wording = rig.twin.measured.task if isinstance(rig, TwinRig) else getattr(rig, "wording", "")
     prompt = with_defaults(task).text or wording
     with policies_named(given) as policies:
@@ -46,7 +48,8 @@ def try_policies(
     for (name, folder), text in zip(datasets.items(), given, strict=False):
         episodes = (rig.joint_map.recorded(rollout.episode) for rollout in trials.rollouts[name])
         outcomes = [rollout.outcome for rollout in trials.rollouts[name]]
-        save_rollouts(folder, rig, episodes, outcomes, identity(text), prompt)
+        takes = trials.takes(name) if isinstance(rig, TwinRig) else None
+        save_rollouts(folder, rig, episodes, outcomes, identity(text), prompt, takes=takes)
     if out:
         trials.save(out)
     return {**trials.summary(), "spread_m": settings.spread, "rollouts": datasets}

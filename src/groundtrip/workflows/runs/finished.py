@@ -65,6 +65,7 @@ class FinishedRun:
     policy: ChunkPolicy
     control: ChunkPolicy | None  # Trained on the real demos alone.
     given_task: Path | None = None  # A task file that replaces the run's own.
+    corrections: Mapping[str, Any] | None = None  # As the run noted them.
 
     @staticmethod
     def open(path: Path, dataset: Path | None = None, task_file: Path | None = None) -> "FinishedRun":
@@ -76,6 +77,7 @@ class FinishedRun:
             units = inspection["units"]
             source = path / "dataset" if "record" in stages else Path(manifest["source"]["name"])
             rounds = storage.decode(manifest.get("rounds", []), list[dict[str, Any]])
+            corrections = manifest.get("corrections")
             stored_task = storage.decode(manifest["task"], TaskFile)
         twin, task = twin_and_task(path, task_file)
         real = _demos_of(twin, dataset or source, units, inspection.get("read_with", {}))
@@ -99,6 +101,7 @@ class FinishedRun:
             policy=ChunkPolicy.load(path / POLICY),
             control=ChunkPolicy.load(path / REAL_ONLY_POLICY) if has_scene else None,
             given_task=task_file,
+            corrections=corrections,
         )
 
     def as_deployed(self, rollouts: Recording) -> Recording:

@@ -12,6 +12,7 @@ import numpy as np
 from groundtrip import storage
 from groundtrip.behavior.aiming import FailureFocusedTask
 from groundtrip.behavior.generate import Generation
+from groundtrip.corrections.file import Corrections
 from groundtrip.data.episode import Episode, Recording
 from groundtrip.diagnose import checks
 from groundtrip.diagnose.checks import Check
@@ -92,7 +93,7 @@ def improve(
         if folder.stages and folder.noted("improves") != parent:
             raise GroundtripError(f"{out} holds another run. Choose another --out: every round keeps its own.")
         source = Source(str(Path(before.real.path).resolve()), before.twin.measured.episode_digests)
-        folder.note(improves=parent, rounds=deployment.rounds, source=source)
+        folder.note(improves=parent, rounds=deployment.rounds, source=source, corrections=before.corrections)
         inputs = [parent, rollouts.provenance()["sha256"], outcomes]
         folder.stage("inspect", inputs, [], lambda: before.stages["inspect"].summary)
         verdict = _diagnose(folder, before, rollouts, outcomes)
@@ -160,6 +161,7 @@ class Round:
         # Once the world has changed, the real demos describe another one. They still show how to move.
         self._demos_stale = before.twin.measured.demos_stale or not REFITTED.isdisjoint(verdict.fired)
         self.real = before.real
+        self.corrections = Corrections()  # The earlier twin has them all.
         self.task_file = before.task_file
         self.has_scene = before.scene is not None
         self.training = settings.training

@@ -14,9 +14,10 @@ from groundtrip import storage
 from groundtrip.behavior import BehaviorName
 from groundtrip.behavior.generate import Generation
 from groundtrip.behavior.videos import Videos
+from groundtrip.corrections.scene import check_corrections
 from groundtrip.data.episode import Recording
 from groundtrip.data.units import JointMap, infer_joint_map
-from groundtrip.errors import GroundtripError
+from groundtrip.errors import CorrectableError, GroundtripError
 from groundtrip.evaluate.trials import Evaluation
 from groundtrip.parallel import ordered
 from groundtrip.policy.settings import Training
@@ -26,7 +27,7 @@ from groundtrip.sim.robots.models import robot_of
 from groundtrip.sim.robots.robot import Robot
 from groundtrip.sim.twin import Twin
 from groundtrip.workflows.generation import generate_demos
-from groundtrip.workflows.inspection import inspect
+from groundtrip.workflows.inspection import HOW_TO_RECORD, inspect
 from groundtrip.workflows.runs.evidence import judge_on_held_out, with_episodes_held_out
 from groundtrip.workflows.runs.run_folder import RunFolder, open_run
 from groundtrip.workflows.runs.source import Source, claim
@@ -77,7 +78,7 @@ def run(
     storage.check_apart(Path(out), Path(recording.path) if recording.path else None)
     with open_run(Path(out)) as folder:
         claim(folder, Source.of(recording), frozenset(episode.index for episode in recording.episodes))
-        recording = with_episodes_held_out(recording, settings.fit.hold_out)
+        recording = with_episodes_held_out(settings.fit.corrections.kept(recording), settings.fit.hold_out)
         products = first_run(folder, recording, robot or robot_of(recording), settings, executor)
         judge_on_held_out(folder, recording, products)
         return finish(folder, products, settings.evaluation)
@@ -88,9 +89,15 @@ def first_run(
 ) -> Products:
     recipe = FirstRun(recording, robot, settings, executor)
     inspection = _inspect(folder, recording, robot, settings.fit.calibration)
-    if recipe.has_scene and not inspection["run_supported"]:  # Before any long work, and in `inspect`'s own words.
+    folder.note(corrections=settings.fit.corrections.tables())
+    # Before any long work, and in `inspect`'s own words. It knows nothing of the joints and carries that were set.
+    inspected_as_it_is = not (settings.fit.corrections.carries or settings.fit.corrections.joints)
+    if recipe.has_scene and inspected_as_it_is and not inspection["run_supported"]:
         obstacles = [finding for finding in inspection["findings"] if finding["code"] == "run_unsupported"]
-        raise GroundtripError(obstacles[0]["message"])
+        refusal = CorrectableError if HOW_TO_RECORD in inspection["advice"] else GroundtripError
+        raise refusal(obstacles[0]["message"])
+    if recipe.corrections and "fit" not in folder.stages:
+        check_corrections(ungrounded(recording, robot, settings.fit.calibration), recording, recipe.corrections)
     if recipe.task_file.description:
         recipe.task_file.check(ungrounded(recording, robot, settings.fit.calibration), settings.behavior)
     return run_stages(folder, recipe, executor)
@@ -101,12 +108,15 @@ class FirstRun:
 
     def __init__(self, real: Recording, robot: Robot, settings: RunSettings, executor: Executor | None) -> None:
         self.real = real
-        self.task_file = TaskFile.read(settings.task)
+        corrections = settings.fit.corrections
+        self.corrections = corrections.for_the_scene()
+        self.task_file = TaskFile.read(settings.task).with_regions(corrections)
+        self._fit_settings = replace(settings.fit, corrections=corrections.for_the_fit())
         self.has_scene = self.task_file.needs_demos(settings.behavior)
         self.training = settings.training
         self.evaluation = settings.evaluation
         cameras = read_calibrations(settings.fit.camera_calibration, real, len(robot.arms))
-        self.fit_inputs = [settings.fit, real.filmed, cameras]
+        self.fit_inputs = [self._fit_settings, real.filmed, cameras]
         self.generation_inputs = [
             self.task_file.overrides,
             self.task_file.program.read_bytes().hex() if self.task_file.program else None,
@@ -122,7 +132,7 @@ class FirstRun:
         self._executor = executor
 
     def fit(self) -> Twin:
-        return fit(self.real, self._robot, self._settings.fit)
+        return fit(self.real, self._robot, self._fit_settings)
 
     def reconstruct(self, real: Recording, twin: Twin, out: Path) -> Summary:
         return save_scene(reconstruct_scene(real, twin, executor=self._executor), real, twin, out)

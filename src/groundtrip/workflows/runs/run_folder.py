@@ -93,7 +93,10 @@ class RunFolder:
 
     def _holds(self, name: str, key: str, outputs: Sequence[str]) -> bool:
         stage = self.stages.get(name)
-        return bool(stage and key in (stage.key, stage.alias) and all((self.path / o).exists() for o in outputs))
+        if not stage or key not in (stage.key, stage.alias):
+            return False
+        # An earlier release may have written fewer outputs.
+        return all((self.path / output).exists() for output in outputs if output in stage.outputs)
 
     def _stages_so_far(self) -> dict[str, Stage]:
         return {name: self.stages[name] for name in self.summary}

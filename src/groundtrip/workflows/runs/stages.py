@@ -10,8 +10,11 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
-from groundtrip import progress
+from groundtrip import progress, storage
 from groundtrip.behavior.generate import PREVIEW
+from groundtrip.corrections.file import Corrections
+from groundtrip.corrections.scene import correct
+from groundtrip.corrections.wording import set_by_hand
 from groundtrip.data.episode import Recording
 from groundtrip.data.formats.lerobot.reader import read_lerobot
 from groundtrip.evaluate.trials import Evaluation, draw_scenarios, evaluate_policies
@@ -19,7 +22,7 @@ from groundtrip.policy.settings import Training
 from groundtrip.reconstruct.scene import Scene
 from groundtrip.report.animation import animate
 from groundtrip.sim.task import Task, with_defaults
-from groundtrip.sim.twin import Twin
+from groundtrip.sim.twin import CORRECTED, Twin
 from groundtrip.sim.twin_rig import TwinRig
 from groundtrip.workflows.footage import side_by_side
 from groundtrip.workflows.runs.run_folder import RunFolder
@@ -30,6 +33,7 @@ if TYPE_CHECKING:  # Torch takes seconds to import, and errors in the input shou
     from groundtrip.policy.network import ChunkPolicy
 
 Summary = dict[str, Any]
+TAKES = "takes"
 POLICY = "policy"
 REAL_ONLY_POLICY = "policy_real_only"
 
@@ -62,6 +66,7 @@ class Recipe(Protocol):
     evaluation: Evaluation
     fit_inputs: Any  # What the stage's key covers.
     generation_inputs: Any
+    corrections: Corrections  # Those that the fitted twin still lacks.
 
     def fit(self) -> Twin: ...
 
@@ -79,7 +84,7 @@ class Recipe(Protocol):
 
 
 def run_stages(folder: RunFolder, recipe: Recipe, executor: Executor | None) -> Products:
-    twin = _fit(folder, recipe)
+    twin = _correct(folder, recipe, _fit(folder, recipe))
     real = twin.converted(recipe.real)
     scene = _reconstruct(folder, recipe, real, twin) if recipe.has_scene else None
     grounding = Grounding(real, twin, scene, recipe.task_file.task(twin, scene))
@@ -98,6 +103,19 @@ def _fit(folder: RunFolder, recipe: Recipe) -> Twin:
 
     folder.stage("fit", recipe.fit_inputs, ["twin"], work)
     return Twin.load(folder.path / "twin")
+
+
+def _correct(folder: RunFolder, recipe: Recipe, twin: Twin) -> Twin:
+    """A stage of its own, so that a corrected table or grasp needs no new fit."""
+
+    def work() -> Summary:
+        correct(twin, recipe.real, recipe.corrections).save(folder.path / CORRECTED)
+        return {}
+
+    if not recipe.corrections:
+        return twin
+    folder.stage("correct", recipe.corrections, [CORRECTED], work)
+    return Twin.load(folder.path / CORRECTED)
 
 
 def _reconstruct(folder: RunFolder, recipe: Recipe, real: Recording, twin: Twin) -> Scene:
@@ -138,12 +156,13 @@ def _evaluate(
     executor: Executor | None,
 ) -> None:
     def work() -> Summary:
-        make_rig = partial(TwinRig, grounding.twin, grounding.task)
+        make_rig = partial(TwinRig, grounding.twin, grounding.task, poses=True)
         trials = evaluate_policies(contenders, make_rig, grounding.task, settings, executor=executor)
         trials.save(folder.path / "trials.csv")
+        trials.takes().save(folder.path / TAKES, make_rig().model)
         return {**trials.summary(), "spread_m": settings.spread}
 
-    folder.stage("evaluate", settings, ["trials.csv"], work)
+    folder.stage("evaluate", settings, ["trials.csv", TAKES], work)
 
 
 def finish(folder: RunFolder, products: Products, evaluation: Evaluation) -> Summary:
@@ -160,6 +179,8 @@ def finish(folder: RunFolder, products: Products, evaluation: Evaluation) -> Sum
     frames = side_by_side(products.grounding.real, twin, scene.demos) if scene else []
     has_preview = (folder.path / "sim" / PREVIEW).exists()
     wording = with_defaults(task).text
+    if by_hand := set_by_hand(storage.decode(folder.noted("corrections") or {}, Corrections)):
+        folder.summary["corrections"] = by_hand
     folder.finish(run_report(folder.summary, twin, scene, products.sim, clip, frames, wording, has_preview))
     progress.advance("Writing the report", 1, 1)
     return folder.summary

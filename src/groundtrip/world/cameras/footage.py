@@ -16,6 +16,8 @@ PER_EPISODE = 16
 TILES = 6
 BLOCK_S = 0.8
 STANDING = 0.85  # The sameness above which a camera stands still.
+UNMOVED = 0.8  # And above which it stands in two episodes in one place,
+UNMOVED_AMID_BUSTLE = 0.5  # or where much else may have changed.
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,11 +66,11 @@ def rides_on_the_arm(takes: Sequence[EpisodeFrames]) -> bool:
     return bool(np.median([sameness(picture, take.median) for take in takes for picture in take.pictures]) < STANDING)
 
 
-def placements(takes: Sequence[EpisodeFrames]) -> list[list[EpisodeFrames]]:
+def placements(takes: Sequence[EpisodeFrames], least: float = UNMOVED) -> list[list[EpisodeFrames]]:
     """The takes, grouped by where the camera stood. One that is moved back rejoins its earlier group."""
     groups: list[list[EpisodeFrames]] = []
     for take in takes:
-        if group := next((g for g in reversed(groups) if sameness(g[-1].median, take.median) > 0.8), None):
+        if group := next((g for g in reversed(groups) if sameness(g[-1].median, take.median) > least), None):
             group.append(take)
         else:
             groups.append([take])

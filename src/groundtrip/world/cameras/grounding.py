@@ -7,8 +7,11 @@ import numpy as np
 
 from groundtrip import progress
 from groundtrip.arrays import Array, thinned
+from groundtrip.corrections.file import Click
+from groundtrip.corrections.joints import KnownJoints
 from groundtrip.data.episode import Episode, Recording
 from groundtrip.data.units import JointMap
+from groundtrip.errors import CorrectableError
 from groundtrip.reconstruct.posing import demos_to_pose
 from groundtrip.sim.measured import SeenSizes
 from groundtrip.sim.render.camera import Camera
@@ -19,6 +22,7 @@ from groundtrip.world.cameras.footage import PER_EPISODE, EpisodeFrames, take_of
 from groundtrip.world.cameras.look.metering import with_metering
 from groundtrip.world.cameras.placing import places_of_cameras
 from groundtrip.world.cameras.scene.lifting import with_close_ups, with_fixed_views
+from groundtrip.world.cameras.standing.clicks import Clicks, by_place, why_too_few
 from groundtrip.world.cameras.standing.fitting import Attempt, FixedFit, fit_fixed, freedom_of, with_rolls
 from groundtrip.world.cameras.standing.placement import Placement
 from groundtrip.world.cameras.standing.solution import Solution
@@ -43,28 +47,51 @@ class CameraFit:
     wrists: Wrists | None = None  # None where no camera was sought.
 
 
-def locate(
-    robot: Robot, joint_map: JointMap, recording: Recording, given: Mapping[str, Camera], refine: bool, seed: int
-) -> CameraFit:
+@dataclass(frozen=True, eq=False)
+class Hints:
+    """What the user has said of the cameras and the joints."""
+
+    given: Mapping[str, Camera] = field(default_factory=dict)
+    refine: bool = False  # Whether those are only starting points.
+    clicks: Sequence[Click] = ()
+    joints: KnownJoints = field(default_factory=KnownJoints)
+
+    @property
+    def held(self) -> Mapping[str, Camera]:
+        return {} if self.refine else self.given
+
+
+def locate(robot: Robot, joint_map: JointMap, recording: Recording, hints: Hints, seed: int) -> CameraFit:
     """Find the fixed cameras and then those on the hands, with the joints as each has corrected them."""
+    given, held = hints.given, hints.held
     jaws_mapped = with_jaws_closed(robot, joint_map, recording) if robot.command == "position" else joint_map
-    places = places_of_cameras(recording, jaws_mapped.episodes(recording), given)
+    episodes = jaws_mapped.episodes(replace(recording, episodes=(*recording.episodes, *recording.held_out)))
+    clicked = {click.camera for click in hints.clicks}
+    places = places_of_cameras(recording, episodes[: len(recording.episodes)], given, clicked)
     riding = [name for name, groups in places.items() if groups is None]
     standing = {name: groups for name, groups in places.items() if groups}
-    held = {} if refine else given
-    placements, left_out = _placements(recording, standing)
+    placements, left_out = _placements(robot, recording, episodes, standing, hints.clicks)
     start = CameraFit(robot, joint_map, verdicts=left_out)
-    by_hand = len(robot.arms[0].joints) < FACTORY_JOINTS or joint_map.units != "radians"
-    freedom, has_bracket = freedom_of(robot, by_hand, held), bool(riding) and len(robot.arms) == 1
+    freedom = freedom_of(robot, is_calibrated_by_hand(robot, joint_map), held, hints.joints)
+    has_bracket = bool(riding) and len(robot.arms) == 1
+
+    def wrists_of(fixed: CameraFit) -> Wrists:
+        return locate_wrists(
+            fixed.robot, fixed.joint_map, recording, riding, fixed.zeros, given, hints.refine, seed, hints.joints
+        )
 
     fit = fit_fixed(robot, placements, given, freedom, has_bracket, seed)
     located = _with_fixed(start, fit, recording, given, held)
-    wrists = locate_wrists(located.robot, located.joint_map, recording, riding, located.zeros, given, refine, seed)
+    wrists = wrists_of(located)
     rolls = _rolls_corrected(robot, located.joint_map, wrists.joint_map)
     if fit.solution and rolls.any():
         located = _with_fixed(start, with_rolls(fit, robot, rolls, freedom, has_bracket), recording, given, held)
-        wrists = locate_wrists(located.robot, located.joint_map, recording, riding, located.zeros, given, refine, seed)
+        wrists = wrists_of(located)
     return replace(located, joint_map=wrists.joint_map, zeros=wrists.zeros, wrists=wrists)
+
+
+def is_calibrated_by_hand(robot: Robot, joint_map: JointMap) -> bool:
+    return len(robot.arms[0].joints) < FACTORY_JOINTS or joint_map.units != "radians"
 
 
 def _rolls_corrected(robot: Robot, by_fixed: JointMap, by_wrists: JointMap) -> Array:
@@ -75,14 +102,28 @@ def _rolls_corrected(robot: Robot, by_fixed: JointMap, by_wrists: JointMap) -> A
 
 
 def _placements(
-    recording: Recording, places: Mapping[str, list[list[Episode]]]
+    robot: Robot,
+    recording: Recording,
+    episodes: Sequence[Episode],
+    places: Mapping[str, list[list[Episode]]],
+    clicks: Sequence[Click],
 ) -> tuple[list[Placement], list[Verdict]]:
-    """A camera that was moved very often is fitted in the places of most episodes. The others get verdicts."""
+    """A camera that was moved very often is fitted where it was clicked, and in the places of most episodes.
+
+    The others get verdicts.
+    """
+    by_index = {episode.index: episode for episode in episodes}
     placements, verdicts = [], []
-    for name, groups in places.items():
-        groups = sorted(groups, key=len, reverse=True)
-        placements += [Placement(name, group, recording.filmed[name], recording.fps) for group in groups[:MOST_PLACES]]
-        if rest := sorted(episode.index for group in groups[MOST_PLACES:] for episode in group):
+    for name, found in places.items():
+        size, own = recording.filmed[name], [click for click in clicks if click.camera == name]
+        groups = by_place([[episode.index for episode in group] for group in found], own)
+        groups.sort(key=lambda group: (not group[1], -len(group[0])))
+        for indices, clicked in groups[:MOST_PLACES]:
+            if clicked and (why := why_too_few(clicked, size[0])):
+                raise CorrectableError(f"The corrections cannot place {name}: {why}. Click more, or remove them.")
+            evidence = Clicks.of(clicked, robot, episodes, recording) if clicked else None
+            placements.append(Placement(name, [by_index[index] for index in indices], size, recording.fps, evidence))
+        if rest := sorted(index for indices, _ in groups[MOST_PLACES:] for index in indices):
             verdicts.append(Verdict(name, tuple(rest), "it stands in a new place too often", {"kind": "fixed"}))
     return placements, verdicts
 
@@ -95,6 +136,7 @@ def _with_fixed(
     for attempt in _with_given_kept(fit.attempts, held):
         placement = attempt.placement
         kept = placement.name in held and (not attempt.doubt or attempt.camera is held[placement.name])
+        kept |= bool(placement.clicks and attempt.camera)
         verdicts.append(_verdict(attempt, recording, placement.name in given, kept))
         if attempt.camera and (kept or not attempt.doubt):
             camera = attempt.camera.resized(recording.filmed[placement.name])
@@ -127,6 +169,7 @@ def _takes(placement: Placement, recording: Recording) -> list[EpisodeFrames]:
 def _verdict(attempt: Attempt, recording: Recording, given: bool, kept: bool) -> Verdict:
     placement, check = attempt.placement, attempt.check
     figures = {"kind": "fixed", "given": given, "overlap": attempt.overlap}
+    figures |= {"clicks": len(placement.clicks.frames)} if placement.clicks else {}
     if attempt.camera:
         camera = attempt.camera.resized(recording.filmed[placement.name])
         figures |= {"position_m": camera.position, "focal_px": camera.focal, "latency_s": camera.latency}
@@ -179,9 +222,12 @@ def _judged(twin: Twin, verdicts: list[Verdict], recording: Recording) -> Twin:
     progress.advance("Scoring the cameras", 1, 1)
 
     grounded = {verdict.camera for verdict in verdicts if not verdict.doubt}
-    verdicts = [replace(verdict, kept=verdict.kept and verdict.camera not in grounded) for verdict in verdicts]
+    verdicts = [
+        replace(verdict, kept=verdict.kept and (verdict.is_clicked or verdict.camera not in grounded))
+        for verdict in verdicts
+    ]
     views = [view for verdict in verdicts if verdict.kept or not verdict.doubt for view in _views_of(twin, verdict)]
-    untrusted = tuple(dict.fromkeys(verdict.camera for verdict in verdicts if verdict.kept))
+    untrusted = tuple(dict.fromkeys(verdict.camera for verdict in verdicts if verdict.kept and verdict.doubt))
     twin = replace(twin, views=tuple(views), overlays={verdict.file: verdict.overlay() for verdict in verdicts})
     twin = replace(twin, measured=replace(twin.measured, cameras_sought=True, untrusted_cameras=untrusted))
     findings = [*twin.record["findings"], *camera_findings(verdicts)]

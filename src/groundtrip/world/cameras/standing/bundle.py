@@ -8,6 +8,7 @@ from numba import njit
 
 from groundtrip.arrays import Array
 from groundtrip.sim.render.camera import NEAR
+from groundtrip.world.cameras.standing.by_hand import click_pull
 from groundtrip.world.cameras.standing.links import FOCAL, LATENCY, SHIFT, Links
 from groundtrip.world.cameras.standing.skeleton import COMPILED
 from groundtrip.world.cameras.standing.solution import Freedom, Normal, Solution, stepped
@@ -65,7 +66,7 @@ def adjusted(links: Links, solution: Solution, freedom: Freedom, count: int, sla
     """Bundle adjustment on `count` tracks of each placement, a step for each slack."""
     for slack in slacks:
         normals = [
-            explain(links, solution, k, placement.tracks[:count], slack).normal
+            explain(links, solution, k, placement.tracks[:count], slack).normal + click_pull(links, solution, k)
             for k, placement in enumerate(solution.placements)
         ]
         allowed = replace(freedom, lens=tuple({FOCAL, LATENCY} & {*freedom.lens})) if slack > 2 else freedom

@@ -1,6 +1,7 @@
 """One camera in one place, with what the fit reads of its video."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from itertools import groupby
 
 import cv2
@@ -10,6 +11,7 @@ from groundtrip.arrays import Array, between_frames, stream, thinned
 from groundtrip.data.episode import Episode
 from groundtrip.data.formats.video import stream_frames
 from groundtrip.world.cameras.footage import fitting_size, held_out
+from groundtrip.world.cameras.standing.clicks import Clicks
 from groundtrip.world.cameras.standing.tracks import Tracks, follow
 
 TRACKING_FPS = 15
@@ -23,8 +25,12 @@ LATENCIES = np.arange(-0.3, 0.501, 0.02)
 class Placement:
     """Rows number the frames of its sampled episodes, one after another. Held-out frames are never read."""
 
-    def __init__(self, name: str, episodes: Sequence[Episode], size: tuple[int, int], fps: float) -> None:
+    def __init__(
+        self, name: str, episodes: Sequence[Episode], size: tuple[int, int], fps: float, clicks: Clicks | None = None
+    ) -> None:
         self.name = name
+        self.clicks = clicks
+        self._within: Callable[[int], Array] | None = None
         self.size = fitting_size(size)
         self.fps = fps
         self.episodes = tuple(episode.index for episode in episodes)
@@ -37,11 +43,27 @@ class Placement:
 
         rows = np.concatenate([self._rows_to_read(number) for number in range(len(lengths))])
         self.still_rows = rows[np.unique(np.linspace(0, len(rows) - 1, STILLS).astype(int))]
-        self._stills: list[Array] = []
-        runs = groupby(self._read(), lambda frame: frame[0])
-        paths = [path for _, run in runs for path in follow(frame[1:] for frame in run)]
-        self.stills = np.array(self._stills)
-        self.tracks = Tracks.of(paths)[stream(0, "tracks").permutation(len(paths))[:MOST_TRACKS]]
+
+    def tracked_within(self, masks: Callable[[int], Array]) -> "Placement":
+        """The same, with only the tracks that begin in each row's mask."""
+        narrowed = Placement(self.name, self.all_episodes, self.size, self.fps, self.clicks)
+        narrowed._within = masks
+        return narrowed
+
+    @property
+    def stills(self) -> Array:
+        return self._footage[0]
+
+    @property
+    def tracks(self) -> Tracks:
+        return self._footage[1]
+
+    @cached_property
+    def _footage(self) -> tuple[Array, Tracks]:
+        stills: list[Array] = []
+        runs = groupby(self._read(stills), lambda frame: frame[0])
+        paths = [path for _, run in runs for path in follow((frame[1:] for frame in run), self._within)]
+        return np.array(stills), Tracks.of(paths)[stream(0, "tracks").permutation(len(paths))[:MOST_TRACKS]]
 
     def rows_of(self, number: int, frames: Array) -> Array:
         """Of frames of the episode at that place in `sample`."""
@@ -52,7 +74,7 @@ class Placement:
         frames = np.arange(0, len(episode), _stride(self.fps))
         return self._starts[number] + frames[~held_out(episode, self.fps)[frames]]
 
-    def _read(self) -> Iterator[tuple[int, int, Array]]:
+    def _read(self, stills: list[Array]) -> Iterator[tuple[int, int, Array]]:
         """Each gray picture with its row, after the number of its unbroken run of frames. The stills are kept."""
         run = 0
         for number, episode in enumerate(self.sample):
@@ -61,7 +83,7 @@ class Placement:
             for row, gap, picture in zip(rows, np.diff(rows, prepend=-np.inf), pictures, strict=True):
                 run += gap > _stride(self.fps)
                 if row in self.still_rows:
-                    self._stills.append(picture)
+                    stills.append(picture)
                 yield run, row, cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY)
 
     def readings(self, rows: Array, latency: float) -> Array:

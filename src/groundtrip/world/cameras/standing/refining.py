@@ -13,6 +13,7 @@ from groundtrip.sim.robots.robot import Robot
 from groundtrip.world.cameras.silhouettes import Silhouettes
 from groundtrip.world.cameras.standing.bracket import with_bracket
 from groundtrip.world.cameras.standing.bundle import TRACKS, adjusted, explain, explained
+from groundtrip.world.cameras.standing.by_hand import click_pull
 from groundtrip.world.cameras.standing.contours import contour_pull
 from groundtrip.world.cameras.standing.foreground import Sighting, log_odds
 from groundtrip.world.cameras.standing.links import DISTORTION, FOCAL, LATENCY, Links
@@ -81,6 +82,7 @@ class Refinement:
             normals = [
                 explain(loose, solution, k, placement.tracks[:TRACKS]).normal
                 + contour_pull(self._links, self.silhouettes, solution, k, self.odds[k], reach, stills)
+                + click_pull(self._links, solution, k)
                 for k, placement in enumerate(solution.placements)
             ]
             solution = stepped(solution, normals, self._freedom, gain=1.5)
@@ -120,14 +122,15 @@ class Refinement:
         flip = np.where(np.arange(len(solution.signs)) == roll, -1.0, 1.0)
         usual = solution.still_angles(0).mean(axis=0)
         flipped = replace(solution, signs=flip * solution.signs, zeros=usual + flip * (solution.zeros - usual))
-        by_hand = bool(self._freedom.zero_priors[arm.joints[0]])
-        options = (solution, flipped) if by_hand else (solution,)
+        by_hand = bool(self._freedom.zero_priors[arm.joints[:-1]].any())
+        options = (solution, flipped) if by_hand and roll not in self._freedom.signed else (solution,)
         solution = max(options, key=lambda option: explained(self._links.loosened(), option, 2 * TRACKS, 1))
 
         episodes = [episode for placement in solution.placements for episode in placement.sample]
         paths = [episode.state * solution.signs + solution.zeros for episode in episodes]
         lowest = np.array([path[np.argmin(arm.poses(path)[0][:, 2])] for path in paths])
-        zeros = solution.zeros + wrist_shifts(arm, self._sightings(solution), lowest, by_hand)
+        shifts = wrist_shifts(arm, self._sightings(solution), lowest, by_hand)
+        zeros = solution.zeros + shifts * (self._freedom.zero_priors > 0)
         middle = usual[roll] + zeros[roll] - solution.zeros[roll]
         zeros[roll] += wrap(middle) - middle  # So that the roll stays within half a turn of the model's zero.
         shifted = replace(solution, zeros=zeros, usual_zeros=np.where(flip < 0, zeros, solution.usual_zeros))

@@ -29,6 +29,11 @@ class Solution:
     cameras: tuple[Camera, ...]  # One for each placement, at the size of its pictures.
     usual_zeros: Array  # What the zeros are drawn toward.
 
+    @staticmethod
+    def unshifted(joints: int) -> "Solution":
+        """With the joints as they were read, and no camera yet."""
+        return Solution(np.ones(joints), np.zeros(joints), (), (), np.zeros(joints))
+
     def angles(self, k: int, rows: Array) -> Array:
         """At the moments that those rows of a placement show."""
         return self.placements[k].readings(rows, self.cameras[k].latency) * self.signs + self.zeros
@@ -84,6 +89,7 @@ class Freedom:
     held: Collection[str] = ()  # The cameras that were given.
     untimed: Collection[str] = ()  # Those of them whose latency was not.
     lens: tuple[int, ...] = (FOCAL, DISTORTION, STRETCH, LATENCY)
+    signed: Collection[int] = ()  # The joints whose signs are known.
 
 
 def stepped(solution: Solution, normals: Sequence[Normal], freedom: Freedom, gain: float = 1.0) -> Solution:

@@ -1,6 +1,6 @@
 """Points that move in a fixed camera's video, each followed for a moment."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -39,13 +39,17 @@ class Tracks:
         return np.linalg.norm(np.diff(self.pixels, axis=1), axis=2).sum(axis=1)
 
 
-def follow(frames: Iterable[tuple[int, Array]]) -> Iterator[Array]:
-    """The paths of moving points through consecutive gray pictures, each given with its row."""
+def follow(frames: Iterable[tuple[int, Array]], within: Callable[[int], Array] | None = None) -> Iterator[Array]:
+    """The paths of moving points through consecutive gray pictures, each given with its row.
+
+    `within` gives the pixels of a row's picture at which they may begin.
+    """
     live: list[list[tuple[float, ...]]] = []
     before: tuple[int, Array] | None = None
     for row, gray in frames:
         if before:
-            live += [[(before[0], *corner)] for corner in _new_corners(before[1], gray, _ends(live))]
+            corners = _new_corners(before[1], gray, _ends(live), within(before[0]) if within else True)
+            live += [[(before[0], *corner)] for corner in corners]
             points, found = _step(before[1], gray, _ends(live))
             for path, point in zip(np.flatnonzero(found), points[found].tolist(), strict=True):
                 live[path].append((row, *point))
@@ -60,9 +64,9 @@ def _ends(paths: Sequence[Sequence[tuple[float, ...]]]) -> Array:
     return np.array([path[-1][1:] for path in paths], np.float32).reshape(-1, 2)
 
 
-def _new_corners(gray: Array, following: Array, taken: Array) -> list[list[float]]:
+def _new_corners(gray: Array, following: Array, taken: Array, allowed: Array | bool) -> list[list[float]]:
     """Corners where the picture is about to change, away from the points already followed."""
-    changing = (cv2.blur(cv2.absdiff(gray, following), (3, 3)) > 6).astype(np.uint8)
+    changing = ((cv2.blur(cv2.absdiff(gray, following), (3, 3)) > 6) & allowed).astype(np.uint8)
     for column, line in taken.round().astype(int).tolist():
         cv2.circle(changing, (column, line), SPACING, (0,), -1)
     left, top, width, height = cv2.boundingRect(changing)

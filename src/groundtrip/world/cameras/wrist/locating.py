@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from groundtrip import progress
+from groundtrip.corrections.joints import KnownJoints
 from groundtrip.data.episode import Episode, Recording
 from groundtrip.data.units import JointMap
 from groundtrip.sim.render.camera import Camera
@@ -49,16 +50,17 @@ def locate_wrists(
     given: Mapping[str, Camera],
     refine: bool = False,
     seed: int = 0,
+    known: KnownJoints = KnownJoints(),  # noqa: B008
 ) -> Wrists:
     """`zeros` holds the joints that fixed cameras have settled. Of those, only a hand's roll is set again."""
     found = Wrists(joint_map, zeros)
     settled = {j for arm in robot.arms for j in arm.joints if zeros.keys() & set(arm.joints)}
-    rolls = {arm.joints[-1] for arm in robot.arms}
+    rolls = {arm.joints[-1] for arm in robot.arms} - known.zeros.keys()
     for number, name in enumerate(names):
         progress.advance("Finding the wrist cameras", number, len(names))
         episodes = _episodes(robot, found.joint_map, recording)
         bursts = read_bursts(episodes, name, recording.filmed[name], recording.fps)
-        unknowns = Unknowns() if name in given else _unknowns(robot, joint_map, settled, rolls)
+        unknowns = Unknowns() if name in given else _unknowns(robot, joint_map, settled, rolls, known)
         fit = fit_wrist(robot, episodes, recording.fps, bursts, unknowns, given.get(name), refine, seed)
         found = replace(found, fits={**found.fits, name: fit})
         if fit.mount:
@@ -76,10 +78,11 @@ def _episodes(robot: Robot, joint_map: JointMap, recording: Recording) -> list[E
     return geometry.joint_map.episodes(recording)
 
 
-def _unknowns(robot: Robot, joint_map: JointMap, settled: set[int], rolls: set[int]) -> Unknowns:
+def _unknowns(robot: Robot, joint_map: JointMap, settled: set[int], rolls: set[int], known: KnownJoints) -> Unknowns:
     by_hand = [arm for arm in robot.arms if len(arm.joints) < FACTORY_JOINTS or joint_map.units != "radians"]
-    loose = [j for arm in by_hand for j in arm.joints if j not in settled]
-    return Unknowns(loose, ZERO_PRIOR * np.isin(range(len(robot.joints)), loose), sorted(rolls))
+    loose = [j for arm in by_hand for j in arm.joints if j not in settled and j not in known.zeros]
+    reversible = [j for j in loose if j not in known.signs]
+    return Unknowns(reversible, ZERO_PRIOR * np.isin(range(len(robot.joints)), loose), sorted(rolls))
 
 
 def _with_joints(found: Wrists, mount: Mount, measured: Sequence[int]) -> Wrists:

@@ -1,0 +1,1 @@
+"""What a user sets by hand, in place of what was inferred."""

@@ -1,0 +1,1 @@
+"""The controls that write corrections, a group to a file."""

@@ -1,0 +1,46 @@
+"""Each joint over time, with the twin's band, and the grasps and releases."""
+
+import numpy as np
+
+from groundtrip.arrays import Array
+from groundtrip.viewer.markup import html
+from groundtrip.viewer.staging import Staged
+
+WIDTH, LEFT, ROW, MARGIN = 560, 110, 42, 14
+MOST_POINTS = 400
+
+
+def across(frame: float | Array, frames: int) -> Array:
+    return np.round(LEFT + (WIDTH - LEFT) * np.asarray(frame) / max(frames - 1, 1), 1)
+
+
+def joint_plots(staged: Staged, band: tuple[Array, Array] | None = None) -> str:
+    episode, robot = staged.episode, staged.twin.robot
+    frames = np.arange(0, len(episode), 1 + len(episode) // MOST_POINTS)
+    commands = episode.action if robot.command == "position" else episode.state
+    curves = np.array([episode.state, commands, *(band or ())])[:, frames]
+    rows = [
+        _row(name, across(frames, len(episode)), curves[..., j], MARGIN + ROW * (j + 1), bool(robot.slides[j]))
+        for j, name in enumerate(robot.joints)
+    ]
+    ends = [(carry.grasp, carry.release) for carry in staged.carries]
+    carries = [(*pair, *across(np.array(pair), len(episode))) for pair in ends]
+    legend = "Black: positions. Orange: commands." + (" Blue: the twin's 90% band." if band else "")
+    return html("plots", WIDTH, 2 * MARGIN + ROW * len(rows), LEFT, rows, carries, legend)
+
+
+def _row(name: str, places: Array, curves: Array, bottom: int, slides: bool) -> dict[str, object]:
+    low, high = curves.min(), curves.max()
+    heights = bottom - 3 - (ROW - 6) * (curves - low) / max(high - low, 1e-3)
+    angles, commands, *band = ([f"{x},{y:.1f}" for x, y in zip(places, own, strict=True)] for own in heights)
+    extent = (
+        f"{1000 * low:.0f} to {1000 * high:.0f} mm" if slides else "{:.0f}° to {:.0f}°".format(*np.degrees([low, high]))
+    )
+    return {
+        "name": name,
+        "range": extent,
+        "bottom": bottom,
+        "angles": " ".join(angles),
+        "commands": " ".join(commands),
+        "band": " ".join([*band[0], *band[1][::-1]]) if band else "",
+    }

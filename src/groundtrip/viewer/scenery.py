@@ -1,0 +1,112 @@
+"""The 3D scene: the robot, its things, the table and the cameras."""
+
+import numpy as np
+import viser
+from scipy.spatial.transform import Rotation
+
+from groundtrip.arrays import Array
+from groundtrip.corrections.file import Corrections
+from groundtrip.sim.render.camera import Camera
+from groundtrip.sim.render.views import CONTAINER, View
+from groundtrip.sim.robots.robot import Robot
+from groundtrip.viewer.staging import Staged
+from groundtrip.world.cameras.standing.skeleton import Skeleton
+
+WORLD = "/world"
+FIELD = np.radians(50)  # Of the 3D view, from top to bottom.
+CAMERA_COLOR = (40, 90, 200)
+_ANYWHERE = Camera(np.zeros(3), np.eye(3), 1.0, (2, 2))
+
+
+def reach_of(robot: Robot) -> float:
+    return float(np.linalg.norm(np.ptp(Skeleton.of(robot).corners, axis=0)))
+
+
+def first_view(reach: float) -> tuple[Array, Array]:
+    """Where the eye is, and what it looks at."""
+    target = reach * np.array([0.4, 0.0, 0.1])
+    return target + reach * np.array([1.7, -1.1, 1.4]), target
+
+
+class Scenery:
+    """Node names are numbers, since a slash in a user's name would make a folder of it."""
+
+    def __init__(self, server: viser.ViserServer, reach: float) -> None:
+        self._server = server
+        self.reach = reach
+        self.root = server.scene.add_frame(WORLD, show_axes=False)
+        server.scene.configure_default_lights(cast_shadow=False)
+        server.scene.configure_environment_map(None)
+        server.scene.add_light_hemisphere("/sky", intensity=1.6, position=(0, 0, 1), ground_color=(120, 120, 120))
+        self.eye, self.look_at = first_view(reach)
+        server.initial_camera.position, server.initial_camera.look_at = self.eye, self.look_at
+        server.initial_camera.fov = FIELD
+        self._meshes: dict[int, tuple[int, viser.MeshHandle]] = {}  # By geom, with a hash of its shape and color.
+        self._cameras: list[tuple[View, viser.CameraFrustumHandle]] = []
+        self._table = server.scene.add_box(
+            f"{WORLD}/table",
+            (232, 228, 218),
+            (2.4 * reach, 2.4 * reach, 0.002),
+            cast_shadow=False,
+            receive_shadow=False,
+        )
+
+    def stage(self, staged: Staged, corrections: Corrections) -> None:
+        self._table.visible = staged.twin.table is not None
+        self._table.position = (0.3 * self.reach, 0.0, (staged.twin.table or 0.0) - 0.001)
+        self._stage_meshes(staged, _colors(staged, corrections))
+        for _, frustum in self._cameras:
+            frustum.remove()
+        self._cameras = [
+            (view, self._frustum(number, view.camera)) for number, view in enumerate(staged.views.values())
+        ]
+
+    def pose(self, staged: Staged, frame: int) -> None:
+        positions, rotations = staged.renderer.posed(staged.qpos[frame])
+        geoms = list(self._meshes)
+        for geom, turn in zip(geoms, _quaternions(rotations[geoms]), strict=True):
+            _move(self._meshes[geom][1], positions[geom], turn)
+        for view, frustum in self._cameras:
+            camera = staged.renderer.staged(view, staged.qpos[frame])[0]
+            _move(frustum, camera.position, _quaternions(camera.rotation)[0])
+
+    def _stage_meshes(self, staged: Staged, colors: Array) -> None:
+        """Only the shapes that differ from the last episode's are sent."""
+        mesh = staged.renderer.shapes.mesh
+        for geom in self._meshes.keys() - set(mesh.geoms.tolist()):
+            self._meshes.pop(geom)[1].remove()
+        for part, geom in enumerate(mesh.geoms.tolist()):
+            first, stop = mesh.vertex_starts[part : part + 2]
+            vertices, faces = mesh.vertices[first:stop], mesh.faces[slice(*mesh.face_starts[part : part + 2])] - first
+            color = colors[geom].clip(0, 255).astype(np.uint8)
+            look = hash(vertices.tobytes() + color.tobytes())
+            if geom not in self._meshes or self._meshes[geom][0] != look:
+                self._meshes[geom] = look, self._server.scene.add_mesh_simple(
+                    f"{WORLD}/shapes/{geom}", vertices, faces, color=color, flat_shading=True, side="double",
+                    cast_shadow=False, receive_shadow=False,
+                )  # fmt: skip
+
+    def _frustum(self, number: int, camera: Camera) -> viser.CameraFrustumHandle:
+        width, height = camera.size[0] / camera.focal, camera.size[1] / (camera.focal * camera.stretch)
+        scale = self.reach * (0.1 if camera.arm is None else 0.04)
+        return self._server.scene.add_camera_frustum(
+            f"{WORLD}/cameras/{number}", 2 * np.arctan(height / 2), width / height, scale=scale, color=CAMERA_COLOR,
+            thickness=2, thickness_units="screen", cast_shadow=False, receive_shadow=False,
+        )  # fmt: skip
+
+
+def _colors(staged: Staged, corrections: Corrections) -> Array:
+    """(G, 3) as a fixed camera sees them. A twin without cameras keeps no colors, so those set by hand are added."""
+    view = min(staged.views.values(), key=lambda view: view.camera.arm is not None, default=None)
+    colors = {name: np.array(one.color) for name, one in corrections.objects.items() if one.color}
+    colors.update((CONTAINER, np.array(one.color)) for one in corrections.containers.values() if one.color)
+    return staged.renderer.surfaces(View("", _ANYWHERE, (), colors=view.colors if view else colors)).colors
+
+
+def _quaternions(rotations: Array) -> Array:
+    return np.asarray(Rotation.from_matrix(rotations.reshape(-1, 3, 3)).as_quat(scalar_first=True))
+
+
+def _move(node: viser.SceneNodeHandle, position: Array, turn: Array) -> None:
+    if not (np.allclose(node.position, position) and np.allclose(node.wxyz, turn)):
+        node.position, node.wxyz = position, turn
