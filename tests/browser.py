@@ -14,7 +14,7 @@ from playwright.sync_api import expect, sync_playwright
 from groundtrip import Twin
 from groundtrip.sim.render.camera import Camera
 from groundtrip.viewer.controls.clicking import FILL
-from groundtrip.viewer.scenery import FIELD, first_view, reach_of
+from groundtrip.viewer.scenery import FIELD, first_view
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 OFFLINE = ["--disable-quic", "--disable-background-networking", "--disable-component-update", "--no-proxy-server"]
@@ -109,7 +109,7 @@ class Viewer:
     def on_screen(self, point, run):
         """Where the 3D scene shows a point, until its view is turned."""
         centre, room = self.canvas()
-        eye, target = first_view(reach_of(Twin.load(run).robot))
+        eye, target = first_view(Twin.load(run).robot)
         camera = Camera.looking(eye, target, room[1] / 2 / np.tan(FIELD / 2), room)
         return centre - room / 2 + camera.project(point)[:2]
 

@@ -72,7 +72,9 @@ def test_saving_keeps_what_was_typed(tmp_path):
         ("[[carries]]\nepisode = 1\ngrasp = 9\nrelease = 90\n" * 2, "overlap"),
         ("[objects.cup]\nshape = 'box'", "Choose from object0"),
         ("[objects.object0]\nsize = [30, 30, 30]", "meters"),
-        ("[joints.elbow_flex]\nzero_deg = 2", "`groundtrip fit`"),
+        ("[joints.elbow_flex]\nsign = 1\nzero_deg = 2", "`groundtrip fit`"),
+        ("[joints.elbow_flex]\nzero_deg = 2", "lacks joints.elbow_flex.sign"),
+        ("[joints.wrist]\nsign = -1", "Choose from shoulder_pan"),
     ],
 )
 def test_a_wrong_file_is_named_and_left_alone(text, cause, refusal, dataset, twin_folder, tmp_path):
@@ -82,7 +84,7 @@ def test_a_wrong_file_is_named_and_left_alone(text, cause, refusal, dataset, twi
 
 
 def test_a_fit_holds_the_joints_that_are_set_and_skips_what_is_left_out(recording, twin):
-    joints = {"elbow_flex.pos": JointSetting(zero_deg=2.0), "shoulder_pan": JointSetting(-1, 0.0)}
+    joints = {"elbow_flex.pos": JointSetting(1, 2.0), "shoulder_pan": JointSetting(-1, 0.0)}
     corrections = gt.Corrections(leave_out=(3, 4, 5, 6, 7), table=-0.004, joints=joints)
     fitted = gt.fit(recording, settings=gt.FitSettings(hold_out=0, corrections=corrections))
     assert np.degrees(fitted.joint_map.zero[[0, 2]]) == pytest.approx([0, 2])
@@ -90,7 +92,7 @@ def test_a_fit_holds_the_joints_that_are_set_and_skips_what_is_left_out(recordin
     assert (fitted.table, fitted.record["saw"]["episodes"]) == (-0.004, [0, 1, 2])
     assert "Joint shoulder_pan: reversed, zero 0°" in fitted.record["corrections"]
     with pytest.raises(gt.GroundtripError, match="Choose from shoulder_pan"):
-        gt.fit(recording, settings=gt.FitSettings(corrections=gt.Corrections(joints={"gripper": JointSetting()})))
+        gt.fit(recording, settings=gt.FitSettings(corrections=gt.Corrections(joints={"gripper": JointSetting(1)})))
 
 
 def test_an_object_is_as_it_was_set_and_stands_on_the_table(recording, twin):

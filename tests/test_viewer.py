@@ -54,6 +54,11 @@ def test_clicks_rescue_a_camera_and_the_run_uses_it(browser, cli, tmp_path):
     with viewing(browser, tmp_path / "twin", "--corrections", file) as viewer:
         click_all(viewer, clicks, rig.camera.truth.size)
         viewer.says("Solved from the clicks")
+        viewer.choose("Point", "shoulder_pan")
+        viewer.click_picture((12, 12), rig.camera.truth.size)
+        viewer.says(f"Check shoulder_pan in frame {clicks[-1].frame} of episode 0")
+        viewer.press("Remove this point from this frame")
+        viewer.says("Points clicked: 8.")
         viewer.press("Refine on the video")
         viewer.says("Refined on the video")
     saved = gt.Corrections.read(file).clicks
@@ -126,6 +131,8 @@ def test_changes_are_saved_at_once_and_can_be_undone(browser, run, tmp_path):
 
         viewer.type("Object size, mm", 900)
         viewer.says("Give three lengths from 0.002 to 0.5 meters")
+        viewer.page.wait_for_timeout(500)
+        assert viewer.row("Object size, mm").locator("input:visible").first.input_value() == "900"  # Still being typed.
         viewer.choose("Object shape", "cylinder")
         viewer.says("Object object0: cylinder")
 

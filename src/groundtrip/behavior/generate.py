@@ -184,7 +184,7 @@ def _hopeless(tally: Tally, out: Path, rig: TwinRig, preview: Preview | None) ->
     failures = ", ".join(f"{failure}: {count}" for failure, count in tally.results.most_common())
     message = (
         f"None of {tally.results.total()} attempts succeeded ({failures}). "
-        "Try a smaller --spread, looser limits or the other --behavior, and check the --task file."
+        "Try a smaller --spread, looser limits or the other --behavior, and check the task and its regions."
     )
     if preview:
         page = out.resolve().with_name(f"{out.resolve().name}-{PREVIEW}")

@@ -37,7 +37,7 @@ Numbers = tuple[float, ...]
 class JointSetting:
     """The model's angle is `sign` times the recorded one, plus the zero."""
 
-    sign: Annotated[int, _SIGN] = 1
+    sign: Annotated[int, _SIGN]
     zero_deg: Annotated[float | None, _DEGREES] = None
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from groundtrip import storage
 from groundtrip.arrays import Array, thinned
 from groundtrip.corrections.file import CarrySetting, ContainerSetting, Corrections, ObjectSetting
+from groundtrip.corrections.joints import KnownJoints
 from groundtrip.corrections.wording import set_by_hand
 from groundtrip.data.episode import Recording
 from groundtrip.errors import GroundtripError
@@ -29,6 +30,7 @@ MOST_DEMOS = 50  # That the usual size and goal are taken from.
 def correct(twin: Twin, recording: Recording, corrections: Corrections) -> Twin:
     """The twin with these corrections. It must have been fitted with their joints and clicks."""
     fitted = corrections.for_the_fit()
+    KnownJoints.of(fitted.joints, twin.robot, twin.joint_map)  # A misspelled joint is no reason to fit again.
     if fitted and storage.key_of(fitted) != twin.measured.fit_corrections:
         raise GroundtripError(
             "The corrections set joints or click cameras, and the twin was not fitted with those. "

@@ -82,6 +82,7 @@ class Scene:
         if not verified:
             raise CorrectableError(
                 "No demo succeeds when replayed in the twin, so there is no motion to carry over. "
+                "A wrong table, object or container can be in the way. "
                 "Run `groundtrip reconstruct` to see why, or describe the task with --task and use --behavior planner."
             )
         enough = min(

@@ -61,7 +61,7 @@ _STAGE_RULES = {
 
 # Of a file with no version, by dotted key.
 _SIZE = list_of(range(3, 4), number(0.002, 0.5), "three lengths from 0.002 to 0.5 meters")
-_REGION = list_of(range(1, 101), list_of(range(2, 3), number(-2, 2)), "a list of [x, y] points in meters")
+_REGION = list_of(range(1, 101), list_of(range(2, 3), number(-2, 2)), "a list of [x, y] points in meters, from -2 to 2")
 OVERRIDE_RULES = {
     "seconds": number(1, 300, "seconds"),
     "distractors": whole(0, 8),

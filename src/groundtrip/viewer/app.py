@@ -19,7 +19,7 @@ from groundtrip.viewer.markup import html
 from groundtrip.viewer.monitors import Monitors
 from groundtrip.viewer.opening import Opened
 from groundtrip.viewer.page import Page
-from groundtrip.viewer.scenery import Scenery, reach_of
+from groundtrip.viewer.scenery import Scenery
 from groundtrip.viewer.server import PrivateServer
 from groundtrip.viewer.session import Session
 
@@ -60,7 +60,7 @@ def serving(opened: Opened, file: Path, port: int, look: Callable[[], Glimpse] |
 
 
 def _add_scenery(page: Page) -> Scenery:
-    scenery = Scenery(page.server, reach_of(page.session.twin.robot))
+    scenery = Scenery(page.server, page.session.twin.robot)
     page.on_staged.append(lambda: scenery.stage(page.staged, page.session.corrections))
     page.on_frame.append(lambda: scenery.pose(page.staged, page.frame))
     return scenery

@@ -31,7 +31,7 @@ class Browser:
         page.when(self._reels, self._list)
         page.when(self._outcomes, lambda outcome: self._list(self._reels.value, outcome))
         page.when(self._entries, self._pick)
-        page.when(self._slider, page.go_to)
+        page.when(self._slider, self._scrub)
         page.when(self._playing, lambda _: self._play(time.monotonic(), page.frame))
         page.on_staged.append(self._describe)
         page.on_frame.append(self._follow)
@@ -59,6 +59,10 @@ class Browser:
     def _pick(self, label: str) -> None:
         self._list(self._reels.value, self._outcomes.value, label)
 
+    def _scrub(self, frame: int) -> None:
+        self._page.complain("")
+        self._page.go_to(frame)
+
     def _describe(self) -> None:
         page = self._page
         self._slider.max = max(len(page.staged.qpos) - 1, 1)
@@ -68,7 +72,9 @@ class Browser:
         source = {"real": "", "stand-in": "stand-in, not a real arm"}.get(
             recording.origin if recording else "", "simulated"
         )
-        remarks = ", ".join(filter(None, (source, page.entry.outcome, "left out" if left_out else "")))
+        is_stale = page.entry.outcome and page.session.corrections != page.session.opened.corrections
+        outcome = page.entry.outcome + (" before the latest corrections" if is_stale else "")
+        remarks = ", ".join(filter(None, (source, outcome, "left out" if left_out else "")))
         about = page.entry.label + (f" ({remarks})" if remarks else "") + (f": {task}" if task else "")
         self._about.content = html("note", about)
 

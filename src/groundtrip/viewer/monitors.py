@@ -24,7 +24,9 @@ class Monitors:
         self._outline = gui.add_checkbox("Outline", True, visible=bool(names))
         blank = np.zeros((2, 2, 3), np.uint8)
         self._pictures = {name: gui.add_image(blank, label=name, format="jpeg", jpeg_quality=88) for name in names}
-        legend = "Left: recorded, under the twin's arm (pink), objects (blue) and containers (yellow). Right: the twin."
+        legend = (
+            "Left: the video, under the twin's arm (pink), objects (blue) and containers (yellow). Right: the twin."
+        )
         gui.add_html(html("note", legend if names else "There are no videos."))
         self._plots = gui.add_html("")
         page.when(self._outline, lambda _: page.go_to(page.frame))

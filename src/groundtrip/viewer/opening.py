@@ -49,7 +49,7 @@ class Opened:
     findings: Callable[[], Findings]  # It may take long.
     task_file: TaskFile
     scene: Scene | None = None
-    corrections: Corrections = field(default_factory=Corrections)  # Those that a run was made with.
+    corrections: Corrections = field(default_factory=Corrections)  # Those that a run or a twin was made with.
     correctable: bool = True  # Simulated episodes have nothing that was inferred.
 
 
@@ -107,10 +107,10 @@ def _twin(folder: Path, choices: Choices) -> Opened:
     if not (choices.dataset or named):
         raise GroundtripError(f"The twin in {folder} names no recording. Pass one with --dataset.")
     recording = choices.read(_still_there(choices.dataset or Path(named), folder))
+    corrections = storage.decode(twin.record.get("saw", {}).get("settings", {}).get("corrections", {}), Corrections)
     if choices.reads_as_usual:
-        left_out = twin.record.get("saw", {}).get("settings", {}).get("corrections", {}).get("leave_out", ())
-        recording = _seen_by(twin, recording, left_out)
-    return _beside(folder, twin, recording, choices)
+        recording = _seen_by(twin, recording, corrections.leave_out)
+    return replace(_beside(folder, twin, recording, choices), corrections=corrections)
 
 
 def _dataset(path: Path, choices: Choices) -> Opened:

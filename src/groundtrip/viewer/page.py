@@ -35,6 +35,7 @@ class Page:
         self.worker = Worker(self.complain)
         self.background = Worker(self.complain)  # For what takes seconds.
         self._told_of: Corrections | None = None
+        self._typed_in: Any = None
 
     @property
     def shows_recorded(self) -> bool:
@@ -73,16 +74,23 @@ class Page:
     def when(self, control: Any, job: Callable[[Any], None], delay: float = 0.0) -> None:
         """Call `job` with the value that the user, and not the page itself, has given a control."""
 
+        def act(value: Any) -> None:
+            self._typed_in = control if delay else None
+            try:
+                job(value)
+            finally:
+                self._typed_in = None
+
         async def heard(event: viser.GuiEvent[Any]) -> None:
             if event.client is not None:
                 value, pressed = control.value, isinstance(control, viser.GuiButtonHandle)
-                self.worker.later(lambda: job(value), None if pressed else id(control), delay)
+                self.worker.later(lambda: act(value), None if pressed else id(control), delay)
 
         (control.on_click if isinstance(control, viser.GuiButtonHandle) else control.on_update)(heard)
 
     def fill(self, control: Any, value: Any) -> None:
-        """Set a control, unless the user has just changed it."""
-        if not self.worker.awaits(id(control)):
+        """Set a control, unless the user has just changed it. A number that is refused may be only half typed."""
+        if not (self.worker.awaits(id(control)) or control is self._typed_in):
             control.value = value
 
     def stop(self) -> None:

@@ -32,13 +32,13 @@ def _block(index: int, length: int, camera: str, clip: Clip, size: tuple[int, in
     return read_frames(Episode(index, rows, rows, videos={camera: clip}), camera, size, frames)
 
 
-def outlined(picture: Array, labels: Array) -> Array:
+def outlined(picture: Array, labels: Array, thickness: int = 1) -> Array:
     """`labels` may be of a smaller picture."""
     picture = picture.copy()
     for label, color in OUTLINES.items():
         mask = cv2.resize(255 * (labels == LABELS.index(label)).astype(np.uint8), picture.shape[1::-1]) > 127
         contours, _ = cv2.findContours(mask.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)
-        cv2.drawContours(picture, contours, -1, color)
+        cv2.drawContours(picture, contours, -1, color, thickness)
     return picture
 
 

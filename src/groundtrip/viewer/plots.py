@@ -3,6 +3,8 @@
 import numpy as np
 
 from groundtrip.arrays import Array
+from groundtrip.reconstruct.scene import Carry
+from groundtrip.sim.robots.kinematics import Arm
 from groundtrip.viewer.markup import html
 from groundtrip.viewer.staging import Staged
 
@@ -23,10 +25,18 @@ def joint_plots(staged: Staged, band: tuple[Array, Array] | None = None) -> str:
         _row(name, across(frames, len(episode)), curves[..., j], MARGIN + ROW * (j + 1), bool(robot.slides[j]))
         for j, name in enumerate(robot.joints)
     ]
-    ends = [(carry.grasp, carry.release) for carry in staged.carries]
-    carries = [(*pair, *across(np.array(pair), len(episode))) for pair in ends]
-    legend = "Black: positions. Orange: commands." + (" Blue: the twin's 90% band." if band else "")
+    carries = [_shade(carry, robot.arms[carry.item.arm], len(episode)) for carry in staged.carries]
+    legend = "Black: positions." + " Orange: commands." * (not np.array_equal(commands, episode.state))
+    legend += " Blue: the twin's 90% band." if band else ""
     return html("plots", WIDTH, 2 * MARGIN + ROW * len(rows), LEFT, rows, carries, legend)
+
+
+def _shade(carry: Carry, arm: Arm, frames: int) -> dict[str, object]:
+    """Over the rows of the arm that carries."""
+    rows = [*arm.joints, arm.gripper]
+    start, stop = across(np.array([carry.grasp, carry.release]), frames)
+    top, bottom = MARGIN + ROW * min(rows), MARGIN + ROW * (max(rows) + 1)
+    return {"grasp": carry.grasp, "release": carry.release, "start": start, "stop": stop, "top": top, "bottom": bottom}
 
 
 def _row(name: str, places: Array, curves: Array, bottom: int, slides: bool) -> dict[str, object]:

@@ -22,23 +22,27 @@ def reach_of(robot: Robot) -> float:
     return float(np.linalg.norm(np.ptp(Skeleton.of(robot).corners, axis=0)))
 
 
-def first_view(reach: float) -> tuple[Array, Array]:
+def first_view(robot: Robot) -> tuple[Array, Array]:
     """Where the eye is, and what it looks at."""
-    target = reach * np.array([0.4, 0.0, 0.1])
+    reach, (_, across, _) = (
+        reach_of(robot),
+        np.mean([arm.chain.anchors[0] for arm in robot.arms] or [(0, 0, 0)], axis=0),
+    )
+    target = np.array([0.4 * reach, across, 0.1 * reach])
     return target + reach * np.array([1.7, -1.1, 1.4]), target
 
 
 class Scenery:
     """Node names are numbers, since a slash in a user's name would make a folder of it."""
 
-    def __init__(self, server: viser.ViserServer, reach: float) -> None:
+    def __init__(self, server: viser.ViserServer, robot: Robot) -> None:
         self._server = server
-        self.reach = reach
+        self.reach = reach = reach_of(robot)
         self.root = server.scene.add_frame(WORLD, show_axes=False)
         server.scene.configure_default_lights(cast_shadow=False)
         server.scene.configure_environment_map(None)
         server.scene.add_light_hemisphere("/sky", intensity=1.6, position=(0, 0, 1), ground_color=(120, 120, 120))
-        self.eye, self.look_at = first_view(reach)
+        self.eye, self.look_at = first_view(robot)
         server.initial_camera.position, server.initial_camera.look_at = self.eye, self.look_at
         server.initial_camera.fov = FIELD
         self._meshes: dict[int, tuple[int, viser.MeshHandle]] = {}  # By geom, with a hash of its shape and color.
@@ -53,7 +57,7 @@ class Scenery:
 
     def stage(self, staged: Staged, corrections: Corrections) -> None:
         self._table.visible = staged.twin.table is not None
-        self._table.position = (0.3 * self.reach, 0.0, (staged.twin.table or 0.0) - 0.001)
+        self._table.position = (0.3 * self.reach, self.look_at[1], (staged.twin.table or 0.0) - 0.001)
         self._stage_meshes(staged, _colors(staged, corrections))
         for _, frustum in self._cameras:
             frustum.remove()

@@ -46,6 +46,7 @@ class CameraControls:
         self._point = gui.add_dropdown("Point", list(self._landmarks))
         self._guide = gui.add_image(np.zeros((2, 2, 3), np.uint8), format="jpeg", visible=False)
         self._note = gui.add_html("")
+        self._remove = gui.add_button("Remove this point from this frame")
         self._refine = gui.add_button("Refine on the video")
         self._clear = gui.add_button("Clear this camera's clicks")
         self._canvas: viser.ImageHandle | None = None
@@ -53,6 +54,7 @@ class CameraControls:
         page.when(self._camera, lambda _: self._switch())
         page.when(self._clicking, lambda _: self._switch())
         page.when(self._point, lambda _: self._draw())
+        page.when(self._remove, lambda _: page.change(self._without_this_click))
         page.when(self._refine, lambda _: self._begin_refining())
         page.when(self._clear, lambda _: page.change(self._without_clicks))
         page.on_staged.append(self._refresh)
@@ -75,6 +77,13 @@ class CameraControls:
 
     def _without_clicks(self, old: Corrections) -> Corrections:
         return replace(old, clicks=tuple(click for click in old.clicks if click.camera != self._camera.value))
+
+    def _is_chosen(self, click: Click) -> bool:
+        chosen = (self._camera.value, self._page.staged.episode.index, self._page.frame, self._point.value)
+        return (click.camera, click.episode, click.frame, click.point) == chosen
+
+    def _without_this_click(self, old: Corrections) -> Corrections:
+        return replace(old, clicks=tuple(click for click in old.clicks if not self._is_chosen(click)))
 
     def _refresh(self) -> None:
         page, count = self._page, len(self._clicks)
@@ -150,6 +159,7 @@ class CameraControls:
         self._refresh()
 
     def _draw(self) -> None:
+        self._remove.disabled = not any(map(self._is_chosen, self._clicks))
         if self._canvas:
             self._canvas.image = self._picture()
             self._guide.image = self._guide_picture()
@@ -161,29 +171,32 @@ class CameraControls:
             read_frames(staged.episode, name, None, [page.frame])[0], size, interpolation=cv2.INTER_CUBIC
         )
         if view := staged.views.get(name):
-            picture = outlined(picture, staged.renderer.labels[staged.picture(view, page.frame).geoms])
+            picture = outlined(picture, staged.renderer.labels[staged.picture(view, page.frame).geoms], 2)
         for click in self._clicks:
             if (click.episode, click.frame) == (staged.episode.index, page.frame):
-                _mark(picture, np.array(click.pixel) * CANVAS_WIDTH / self._sizes[name][0], click.point)
+                _mark(picture, np.array(click.pixel) * CANVAS_WIDTH / self._sizes[name][0], click.point, 0.7)
         return picture
 
     def _guide_picture(self) -> Array:
         """The model in this frame's pose, with the point marked. It is seen from the camera, once that is placed."""
         staged, frame = self._page.staged, self._page.frame
         view = staged.views.get(self._camera.value)
-        eye = view.camera.position if view and view.camera.arm is None else self._scenery.eye
+        stands = view and view.camera.arm is None and view.camera.position[2] > (staged.twin.table or 0.0)
+        eye = view.camera.position if view and stands else self._scenery.eye
         poses = self._links.poses(staged.episode.state[[frame]])[0]
         points = {name: poses[mark.link] @ np.append(mark.point, 1) for name, mark in self._landmarks.items()}
         middle = np.mean(list(points.values()), axis=0)
         focal = GUIDE_SIZE[1] * float(np.linalg.norm(eye - middle)) / (0.7 * self._links.reach)
         camera = Camera.looking(eye + 1e-6, middle, focal, GUIDE_SIZE)
         picture = staged.picture(View("", camera, ()), frame).color
-        _mark(picture, camera.project(points[self._point.value])[:2], self._point.value)
+        _mark(picture, camera.project(points[self._point.value])[:2], self._point.value, 0.45)
         return picture
 
 
-def _mark(picture: Array, pixel: Array, name: str) -> None:
+def _mark(picture: Array, pixel: Array, name: str, scale: float) -> None:
     column, line = pixel.astype(int).tolist()
     cv2.circle(picture, (column, line), 6, MARK, 2, cv2.LINE_AA)
-    for color, thickness in (((255, 255, 255), 3), (MARK, 1)):
-        cv2.putText(picture, name, (column + 9, line - 6), cv2.FONT_HERSHEY_SIMPLEX, 0.5, color, thickness, cv2.LINE_AA)
+    (width, height), drop = cv2.getTextSize(name, cv2.FONT_HERSHEY_SIMPLEX, scale, 1)
+    left, base = min(column + 9, picture.shape[1] - width), max(line - 9 - drop, height)
+    cv2.rectangle(picture, (left - 1, base - height - 1), (left + width, base + drop), (255, 255, 255), cv2.FILLED)
+    cv2.putText(picture, name, (left, base), cv2.FONT_HERSHEY_SIMPLEX, scale, MARK, 1, cv2.LINE_AA)

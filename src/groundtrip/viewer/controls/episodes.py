@@ -16,7 +16,8 @@ class EpisodeControls:
         gui, arms = page.server.gui, page.session.twin.robot.arms
         self._leave_out = gui.add_checkbox("Leave out", False)
         self._carry = gui.add_dropdown("Carry", [NEW], visible=bool(arms))
-        self._arm = gui.add_dropdown("Arm", [str(number) for number in range(max(len(arms), 1))], visible=len(arms) > 1)
+        names = [f"{number} {arm.prefix.strip('_/')}" for number, arm in enumerate(arms)]
+        self._arm = gui.add_dropdown("Arm", names or ["0"], visible=len(arms) > 1)
         self._grasp = gui.add_button("Grasp at this frame", visible=bool(arms))
         self._release = gui.add_button("Release at this frame", visible=bool(arms))
         self._forget = gui.add_button("Use the carries that were found", visible=bool(arms))
@@ -54,7 +55,7 @@ class EpisodeControls:
     def _move(self, end: str, _: object) -> None:
         """A new carry reaches as far as it can, until its other end is set."""
         page, carries = self._page, self._carries()
-        episode, arm = page.staged.episode, int(self._arm.value)
+        episode, arm = page.staged.episode, self._arm.options.index(self._arm.value)
         if self._carry.value == NEW:
             own = [carry for carry in carries if carry.arm == arm]
             first = max((carry.release + 1 for carry in own if carry.release < page.frame), default=0)

@@ -42,7 +42,7 @@ class GeometryControls:
         name, twin = self._joint.value, self._page.session.twin
 
         def is_this_joint(typed: str) -> bool:
-            return self._numbers[name] in KnownJoints.of({typed: JointSetting()}, twin.robot, twin.joint_map).signs
+            return self._numbers[name] in KnownJoints.of({typed: JointSetting(1)}, twin.robot, twin.joint_map).signs
 
         def edit(old: Corrections) -> Corrections:
             key = next(filter(is_this_joint, old.joints), name)

@@ -31,8 +31,10 @@ class RegionControls:
         self._dragging = page.server.gui.add_checkbox("Drag the regions", False, visible=allowed)
         self._nodes: dict[str, list[Any]] = {}
         self._grabbed = np.zeros(2)
+        self._drawn_at: list[float] = []
         page.when(self._dragging, lambda _: self._draw())
         page.on_twin.append(self._draw)
+        page.on_staged.append(self._follow_table)
 
     @cached_property
     def _usual(self) -> dict[str, Array]:
@@ -66,12 +68,18 @@ class RegionControls:
             ).corners
         return corners
 
-    @property
-    def _level(self) -> float:
-        return (self._page.session.twin.table or 0.0) + ABOVE_TABLE
+    def _level(self, end: str) -> float:
+        """The goal lies on the containers' rims, which would hide it."""
+        twin = self._page.staged.twin
+        rims = [one.size_m[2] for one in twin.measured.scene.containers if end == "goal"]
+        return float((twin.table or 0.0) + max(rims, default=0.0) + ABOVE_TABLE)
+
+    def _follow_table(self) -> None:
+        if self._drawn_at != list(map(self._level, COLORS)):
+            self._draw()
 
     def _draw(self) -> None:
-        scene = self._page.server.scene
+        scene, self._drawn_at = self._page.server.scene, list(map(self._level, COLORS))
         for end, color in COLORS.items():
             for node in self._nodes.pop(end, ()):
                 node.remove()
@@ -81,28 +89,28 @@ class RegionControls:
             fan = np.array([(0, k, k + 1) for k in range(1, len(corners) - 1)])
             name, flat = f"{WORLD}/regions/{end}", {"cast_shadow": False, "receive_shadow": False}
             patch = scene.add_mesh_simple(
-                f"{name}-patch", self._lifted(corners), fan, color=color, opacity=0.55, **flat
+                f"{name}-patch", self._lifted(end, corners), fan, color=color, opacity=0.55, **flat
             )
             knobs = [
                 scene.add_icosphere(f"{name}-knob{number}", self._knob, color, position=place, subdivisions=2, **flat)
-                for number, place in enumerate(self._knob_places(corners) if self._dragging.value else ())
+                for number, place in enumerate(self._knob_places(end, corners) if self._dragging.value else ())
             ]
             self._nodes[end] = [patch, *knobs]
             for grip, node in enumerate(self._nodes[end] if self._dragging.value else ()):
                 self._listen(node, end, corners, grip)
 
-    def _lifted(self, points: Array) -> Array:
-        return np.column_stack([points, np.full(len(points), self._level)])
+    def _lifted(self, end: str, points: Array) -> Array:
+        return np.column_stack([points, np.full(len(points), self._level(end))])
 
-    def _knob_places(self, corners: Array) -> Array:
-        return self._lifted(np.array([corners.min(axis=0), corners.max(axis=0)]))
+    def _knob_places(self, end: str, corners: Array) -> Array:
+        return self._lifted(end, np.array([corners.min(axis=0), corners.max(axis=0)]))
 
     def _listen(self, node: Any, end: str, corners: Array, grip: int) -> None:
         async def dragged(event: viser.SceneNodeDragEvent[Any]) -> None:
             eye, point = event.client.camera.position, np.array(event.end_position)
             if point[2] >= eye[2]:  # The pointer is over the horizon.
                 point[2] = eye[2] - 1e-3
-            place = (eye + (point - eye) * (self._level - eye[2]) / (point[2] - eye[2]))[:2]
+            place = (eye + (point - eye) * (self._level(end) - eye[2]) / (point[2] - eye[2]))[:2]
             if event.phase == "start":
                 self._grabbed = place
             moved = _moved(corners, place - self._grabbed, grip)
@@ -113,8 +121,8 @@ class RegionControls:
 
     def _preview(self, end: str, corners: Array) -> None:
         patch, *knobs = self._nodes[end]
-        patch.vertices = self._lifted(corners).astype(np.float32)
-        for knob, place in zip(knobs, self._knob_places(corners), strict=False):
+        patch.vertices = self._lifted(end, corners).astype(np.float32)
+        for knob, place in zip(knobs, self._knob_places(end, corners), strict=False):
             knob.position = place
 
     def _set(self, end: str, corners: Array) -> None:

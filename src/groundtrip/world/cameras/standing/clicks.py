@@ -17,6 +17,7 @@ from groundtrip.world.cameras.landmarks import landmarks_of
 from groundtrip.world.cameras.standing.links import Links
 
 FEWEST_CLICKS = 4
+MOST_SLIPS = 24  # The latest clicks, of which each is suspected.
 NOISE = 3.0  # Pixels of the fit's pictures, each way.
 FOCALS = np.geomspace(0.4, 2.5, 12)  # In picture widths.
 LEAST_SPREAD = 0.02  # Of the picture's width, across the clicks' longest direction.
@@ -66,14 +67,16 @@ class Clicks:
         return np.where(seen[:, 2:] > NEAR, self.pixels - seen[:, :2], self.size[0])
 
     def rough_cameras(self, links: Links, signs: Array, zeros: Array, latency: float) -> list[Camera]:
-        """The best pose for each of several focal lengths."""
+        """The best pose for each of several focal lengths, and without each click, since one may be a slip."""
         world = self.placed(links.poses(self.readings(latency) * signs + zeros))
+        every = np.arange(len(world))
+        slips = every[-MOST_SLIPS:] if len(every) > FEWEST_CLICKS + 1 else ()
         cameras = []
-        for focal in FOCALS * self.size[0]:
-            bare = Camera(np.zeros(3), np.eye(3), float(focal), self.size, latency=latency)
-            rays = np.ascontiguousarray(bare.unproject(self.pixels)[:, :2])
+        for focal, used in (*((focal, every) for focal in FOCALS), *((1.0, every != slip) for slip in slips)):
+            bare = Camera(np.zeros(3), np.eye(3), float(focal * self.size[0]), self.size, latency=latency)
+            rays = np.ascontiguousarray(bare.unproject(self.pixels[used])[:, :2])
             try:
-                found, turn, shift = cv2.solvePnP(world, rays, np.eye(3), None, flags=cv2.SOLVEPNP_SQPNP)
+                found, turn, shift = cv2.solvePnP(world[used], rays, np.eye(3), None, flags=cv2.SOLVEPNP_SQPNP)
             except cv2.error:  # The points coincide, or lie on a line.
                 continue
             if found:
