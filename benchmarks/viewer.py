@@ -61,7 +61,7 @@ def speed():
         for _ in range(3):
             began = time.perf_counter()
             with viewing(browser, run, folder=folder) as viewer:
-                viewer.page.wait_for_function("[...document.images].filter(one => one.naturalWidth > 99).length == 2")
+                viewer.page.wait_for_function("[...document.images].filter(one => one.naturalWidth > 300).length == 2")
                 openings.append(time.perf_counter() - began)
                 rates.append(viewer.page.evaluate(SCRUB, 150))
         beside = f"{np.median(openings):.1f} s; an empty viser page takes {_empty_page_seconds(browser):.1f} s"

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 from playwright.sync_api import expect, sync_playwright
@@ -35,7 +36,8 @@ def chromium():
 @contextmanager
 def viewing(browser, *arguments, folder=None):
     line = [sys.executable, "-m", "groundtrip", "view", *map(str, arguments), "--port", "0", "--json"]
-    with subprocess.Popen(line, stdout=subprocess.PIPE, text=True, cwd=folder) as process:
+    interruptible = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # A shell's background jobs ignore it.
+    with subprocess.Popen(line, stdout=subprocess.PIPE, text=True, cwd=folder, preexec_fn=interruptible) as process:
         page = browser.new_page(viewport=WINDOW)
         try:
             yield Viewer(process, page, json.loads(process.stdout.readline())["address"])

@@ -16,6 +16,7 @@ from groundtrip.data.formats.lerobot.writer import write_lerobot
 from groundtrip.reconstruct.carries import find_demos
 from groundtrip.sim.sensors.objects import XY
 from groundtrip.sim.takes import StoredTakes
+from groundtrip.storage import key_of
 
 SMALL = ("--count", 6, "--steps", 20, "--trials", 2, "--hold-out", 0)
 TYPED = """\
@@ -24,11 +25,12 @@ table = -0.004  # Under the base.
 leave_out = [2]
 
 [joints.elbow_flex]
+sign = 1
 zero_deg = 2  # From the protractor.
 
 [[carries]]
 episode = 1
-grasp = 90
+grasp = 90  # By eye.
 release = 200
 """
 
@@ -47,13 +49,32 @@ def test_saving_keeps_what_was_typed(tmp_path):
     before = gt.Corrections.read(path)
     joints = {**before.joints, "wrist_roll": JointSetting(-1)}
     after = replace(before, leave_out=(), joints=joints, start_region=((0.1, 0.0), (0.2, 0.1)))
+    after = replace(after, carries=(CarrySetting(0, 5, 50), *before.carries, CarrySetting(3, 9, 99)))
     after.save(path)
     assert gt.Corrections.read(path) == after
     assert all(
-        comment in path.read_text() for comment in ("# The bench", "# Under the base.", "# From the protractor.")
+        comment in path.read_text()
+        for comment in ("# The bench", "# Under the base.", "# From the protractor.", "# By eye.")
     )
     gt.Corrections().save(path)
     assert not gt.Corrections.read(path)
+
+
+def test_saving_among_dotted_keys_swallows_none(tmp_path):
+    path = typed(tmp_path, "joints.a.sign = 1\ntable = 0.1  # Measured.\n")
+    after = gt.Corrections(table=0.1, joints={"a": JointSetting(1), "b": JointSetting(-1)})
+    after.save(path)
+    assert gt.Corrections.read(path) == after
+    assert "# Measured." in path.read_text()
+
+
+def test_the_order_in_the_file_redoes_nothing():
+    joints, carries = (
+        [("a", JointSetting(1)), ("b", JointSetting(-1))],
+        (CarrySetting(0, 5, 50), CarrySetting(1, 5, 50)),
+    )
+    one, other = (gt.Corrections(joints=dict(joints[::way]), carries=carries[::way]) for way in (1, -1))
+    assert key_of(one.for_the_fit(), one.for_the_scene()) == key_of(other.for_the_fit(), other.for_the_scene())
 
 
 @pytest.mark.parametrize(
@@ -102,11 +123,25 @@ def test_an_object_is_as_it_was_set_and_stands_on_the_table(recording, twin):
         assert item.position[2] == pytest.approx(twin.table + 0.02)
 
 
+def test_a_color_changes_no_size(recording, twin):
+    painted = gt.correct(twin, recording, gt.Corrections(objects={"object0": ObjectSetting(color=(0, 0, 255))}))
+    for before, after in zip(first_items(twin, recording), first_items(painted, recording), strict=True):
+        assert (after.look, *after.size, *after.position) == ("object0", *before.size, *before.position)
+
+
+def test_a_corrected_twin_does_not_pretend_to_take_a_correction_back(recording, twin):
+    lowered = gt.correct(twin, recording, gt.Corrections(table=-0.006))
+    assert gt.correct(lowered, recording, gt.Corrections(table=-0.002)).table == -0.002
+    with pytest.raises(gt.GroundtripError, match="made with table set by hand"):
+        gt.correct(lowered, recording, gt.Corrections(leave_out=(1,)))
+
+
 def test_removing_a_container_twice_removes_no_other(recording, twin):
     two = {"cup": ContainerSetting("round", place=(0.3, 0.2)), "tray": ContainerSetting("box")}
     furnished = gt.correct(twin, recording, gt.Corrections(containers=two))
     for _ in range(2):
-        furnished = gt.correct(furnished, recording, gt.Corrections(containers={"cup": ContainerSetting("none")}))
+        one = two | {"cup": replace(two["cup"], shape="none")}
+        furnished = gt.correct(furnished, recording, gt.Corrections(containers=one))
     assert [one.name for one in furnished.measured.scene.containers] == ["tray"]
     assert all(item.container for item in first_items(furnished, recording))
 
@@ -120,6 +155,9 @@ def test_a_carry_by_hand_rescues_an_episode_but_not_another_datasets(recording, 
     )
     assert find_demos(corrected, twin.episodes_of(unreleased))[0][0].carries[0].release == carry.release - 31
     assert find_demos(corrected, twin.episodes_of(recording))[0][0].carries[0].release == carry.release
+    namesake = replace(recording.episodes[1].cut(0, len(unreleased.episodes[0])), index=0)
+    others = twin.episodes_of(replace(recording, episodes=(namesake, *recording.episodes[1:])))
+    assert find_demos(corrected, others)[0][0].carries[0].release != carry.release - 31
 
 
 def test_a_stored_scene_goes_only_with_its_own_corrections(cli, refusal, dataset, twin_folder, tmp_path):
@@ -178,5 +216,5 @@ def test_a_refusal_names_the_viewer_with_its_path_quoted(refusal, recording, sce
         one.cut(0, demo.carries[0].release - 30) for one, demo in zip(recording.episodes, scene.demos, strict=True)
     ]
     write_lerobot(root := tmp_path / "it's; cut", early, recording, {})
-    message = refusal("run", root, "--out", tmp_path / "run")
-    assert message.endswith(f"groundtrip view '{tmp_path}/it'\"'\"'s; cut'")
+    message = refusal("run", root, "--robot", "so101", "--out", tmp_path / "run")
+    assert message.endswith(f"groundtrip view '{tmp_path}/it'\"'\"'s; cut' --robot=so101")

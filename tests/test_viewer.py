@@ -24,6 +24,8 @@ from groundtrip.standin.busy import BusyStandIn
 from groundtrip.standin.camera import NAME
 from groundtrip.standin.hidden import draw_hidden
 from groundtrip.standin.recorder import record_dataset
+from groundtrip.viewer.opening import Choices, open_target
+from groundtrip.viewer.session import Session
 
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="chromium is not on the PATH")
 SMALL = ("--count", 6, "--steps", 20, "--trials", 2, "--hold-out", 0)
@@ -209,3 +211,14 @@ def test_what_cannot_be_viewed_is_refused(refusal, run, tmp_path):
     assert "elsewhere" in refusal("view", run, "--corrections", run / "by-hand.toml")
     assert "holds a policy" in refusal("view", run / "policy")
     assert "--dataset" in refusal("view", run, "--dataset", tmp_path / "moved")
+
+
+def test_undo_never_erases_what_was_typed_meanwhile(run, tmp_path):
+    file = tmp_path / "by-hand.toml"
+    session = Session(open_target(run, Choices(None, None, None, gt.read, True, None, None)), file)
+    session.change(lambda now: replace(now, leave_out=(1,)))
+    file.write_text(file.read_text() + "table = -0.004\n")
+    session.change(lambda now: replace(now, leave_out=(1, 2)))
+    session.undo()
+    assert not session.can_undo
+    assert gt.Corrections.read(file) == gt.Corrections(leave_out=(1,), table=-0.004)

@@ -20,7 +20,7 @@ from groundtrip.cli.options import (
     working,
 )
 from groundtrip.cli.output import show
-from groundtrip.cli.viewing import viewer_named, with_corrections, with_viewer
+from groundtrip.cli.viewing import ViewCommand, with_corrections
 from groundtrip.corrections.file import Corrections
 from groundtrip.errors import GroundtripError
 
@@ -63,15 +63,18 @@ def fit(
     from groundtrip.data.formats.poses import holds_poses
 
     if not reading.commands and holds_poses(dataset):
+        if fitting.corrections:
+            raise GroundtripError(f"{dataset} holds pose tracks, which take no --corrections. Choose with --episodes.")
         return _fit_object(dataset, out, reading, hardware, fitting.settings(reading, hardware, seed), workers, json)
     storage.check_output(out, "twin", dataset, hardware.model, fitting.corrections)
     recording = reading.read(dataset)
     from groundtrip.world.fit import fit, fit_summary
 
-    with working(workers), viewer_named(dataset, fitting.corrections):
+    viewer = ViewCommand(fitting.corrections, reading, hardware)
+    with working(workers), viewer.named(dataset):
         twin = fit(recording, hardware.robot(recording), fitting.settings(reading, hardware, seed))
     twin.save(out)
-    show(with_viewer(fit_summary(twin), out, fitting.corrections), json, text.fit_alone)
+    show(viewer.added_to(fit_summary(twin), out), json, text.fit_alone)
 
 
 def _fit_object(
@@ -140,7 +143,7 @@ def reconstruct(
     by_hand = Corrections.read(corrections)
     recording = by_hand.kept(reading.read(dataset))
     loaded = correct(Twin.load(twin), recording, by_hand)
-    with working(workers) as executor, viewer_named(twin, corrections):
+    with working(workers) as executor, ViewCommand(corrections, reading).named(twin):
         scene = reconstruct_scene(recording, loaded, executor=executor)
     summary = save_scene(scene, recording, loaded, out) if out else scene.summary()
     preview = f"Check it in {out / 'preview.html'}" if out else "Pass --out for a preview."

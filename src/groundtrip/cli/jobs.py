@@ -24,7 +24,7 @@ from groundtrip.cli.options import (
     working,
 )
 from groundtrip.cli.output import show
-from groundtrip.cli.viewing import viewer_named, with_viewer
+from groundtrip.cli.viewing import ViewCommand
 from groundtrip.parallel import processes
 from groundtrip.policy.settings import Training
 
@@ -92,10 +92,11 @@ def run(
         generating.videos(),
         not generating.no_restyle,
     )
-    with working(workers) as executor, viewer_named(dataset, fitting.corrections, run=out):
+    viewer = ViewCommand(fitting.corrections, reading, hardware)
+    with working(workers) as executor, viewer.named(dataset, run=out):
         summary = run(recording, out, settings, robot=hardware.robot(recording), executor=executor)
     show(
-        {**summary, "fit": with_viewer(summary["fit"], out, fitting.corrections)},
+        {**summary, "fit": viewer.added_to(summary["fit"], out)},
         json,
         lambda result: text.run(result, out),
     )

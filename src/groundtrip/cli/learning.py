@@ -24,7 +24,7 @@ from groundtrip.cli.options import (
     working,
 )
 from groundtrip.cli.output import show
-from groundtrip.cli.viewing import viewer_named, with_corrections
+from groundtrip.cli.viewing import ViewCommand, with_corrections
 from groundtrip.corrections.file import Corrections
 from groundtrip.errors import GroundtripError
 
@@ -75,7 +75,7 @@ def generate(
     world = correct(world, recording, by_hand) if recording else world
     task_file.check(world, behavior)
     demos = Scene.load(scene).of(recording, world) if scene and recording else None
-    with working(workers, scheduler) as executor, viewer_named(twin or dataset, corrections):
+    with working(workers, scheduler) as executor, ViewCommand(corrections, reading).named(twin or dataset):
         if recording and not demos and task_file.needs_demos(behavior):
             demos = reconstruct_scene(recording, world, executor=executor)
         chosen = task_file.task(world, demos)

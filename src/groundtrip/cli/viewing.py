@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field, fields
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any
@@ -57,28 +58,43 @@ def view(
         server.sleep_forever()
 
 
-def _command(target: Path, corrections: Path | None) -> str:
-    flags = ["--corrections", str(corrections)] if corrections else []
-    path = f"./{target}" if str(target).startswith("-") else str(target)
-    return shlex.join(["groundtrip", "view", path, *flags])
+@dataclass(frozen=True)
+class ViewCommand:
+    """The command that opens the viewer on what another command worked on, read in the same way."""
+
+    corrections: Path | None
+    reading: Reading
+    hardware: Hardware = field(default_factory=Hardware)
+
+    def on(self, target: Path) -> str:
+        path = f"./{target}" if str(target).startswith("-") else str(target)
+        flags = ["--corrections", str(self.corrections)] if self.corrections else []
+        if storage.kind_of(target) != "run":  # A run remembers.
+            flags += [*_flags(self.reading), *_flags(self.hardware)]
+        return shlex.join(["groundtrip", "view", path, *flags])
+
+    @contextmanager
+    def named(self, target: Path | None, run: Path | None = None) -> Iterator[None]:
+        """Add it to an error that the viewer can help with. It opens the `run`, once that has a twin."""
+        try:
+            yield
+        except CorrectableError as error:
+            target = run if run and storage.kind_of(run / "twin") else target
+            if target is None:
+                raise
+            raise GroundtripError(f"{error} To see it, and correct it: {self.on(target)}") from error
+
+    def added_to(self, fit: Mapping[str, Any], out: Path) -> Mapping[str, Any]:
+        """A fit's summary, with the command if part of the fit failed."""
+        failed = any(finding["code"] in CORRECTABLE for finding in fit["findings"])
+        return {**fit, "view": self.on(out)} if failed else fit
 
 
-@contextmanager
-def viewer_named(target: Path | None, corrections: Path | None, run: Path | None = None) -> Iterator[None]:
-    """Add the viewer's command to an error that it can help with. It opens the `run`, once that has a twin."""
-    try:
-        yield
-    except CorrectableError as error:
-        target = run if run and storage.kind_of(run / "twin") else target
-        if target is None:
-            raise
-        raise GroundtripError(f"{error} To see it, and correct it: {_command(target, corrections)}") from error
-
-
-def with_viewer(fit: Mapping[str, Any], out: Path, corrections: Path | None) -> Mapping[str, Any]:
-    """A fit's summary, with the viewer's command if part of it failed."""
-    failed = any(finding["code"] in CORRECTABLE for finding in fit["findings"])
-    return {**fit, "view": _command(out, corrections)} if failed else fit
+def _flags(given: Reading | Hardware) -> Iterator[str]:
+    for option in fields(given):
+        name, value = "robot" if option.name == "name" else option.name.replace("_", "-"), getattr(given, option.name)
+        if value != option.default and name != "hold-out":
+            yield f"--{name}" if value is True else f"--{name}={value}"
 
 
 def with_corrections(summary: Mapping[str, Any], corrections: Corrections) -> Mapping[str, Any]:

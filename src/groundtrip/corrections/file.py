@@ -1,13 +1,12 @@
 """The corrections file, and what each of its keys may hold. This needs no simulator."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import astuple, dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any
 
-import tomlkit
-
 from groundtrip import storage
+from groundtrip.corrections.editing import edited
 from groundtrip.data.episode import Recording
 from groundtrip.errors import GroundtripError
 from groundtrip.storage.rules import TEXT, Rule, list_of, number, one_of, whole
@@ -109,11 +108,14 @@ class Corrections:
         """Whatever an existing file says already stays as it was typed, with its comments."""
         path = Path(path).resolve()
         if path.exists():
-            before, document = Corrections.read(path).tables(), tomlkit.parse(path.read_text(encoding="utf-8-sig"))
+            before, text = Corrections.read(path).tables(), path.read_text(encoding="utf-8-sig")
         else:
-            before, document = {}, tomlkit.parse(f"# {HEADING}\nversion = {VERSION}\n")
-        _update(document, before, self.checked().tables())
-        storage.write_text(path, tomlkit.dumps(document))
+            before, text = {}, f"# {HEADING}\nversion = {VERSION}\n"
+
+        def read(tables: Mapping[str, Any]) -> dict[str, Any]:
+            return storage.from_tables(tables, Corrections, str(path)).tables()
+
+        storage.write_text(path, edited(text, before, self.checked().tables(), read))
 
     def checked(self) -> "Corrections":
         """Refuse what the file would be refused for."""
@@ -124,10 +126,22 @@ class Corrections:
         return storage.key_form(self)
 
     def for_the_fit(self) -> "Corrections":
-        return Corrections(joints=self.joints, clicks=self.clicks)
+        """In one order, whatever the file's."""
+        return Corrections(joints=dict(sorted(self.joints.items())), clicks=tuple(sorted(self.clicks, key=astuple)))
 
     def for_the_scene(self) -> "Corrections":
-        return Corrections(table=self.table, objects=self.objects, containers=self.containers, carries=self.carries)
+        objects, carries = dict(sorted(self.objects.items())), tuple(sorted(self.carries, key=astuple))
+        return Corrections(table=self.table, objects=objects, containers=self.containers, carries=carries)
+
+    def scene_keys(self) -> tuple[str, ...]:
+        """What is set in the scene, without its values."""
+        tables = self.for_the_scene().tables()
+        things = [
+            (f"{kind}.{name}", one) for kind in ("objects", "containers") for name, one in tables.get(kind, {}).items()
+        ]
+        keys = [f"{name}.{key}" for name, one in things for key in one]
+        keys += [f"the carries of episode {carry.episode}" for carry in self.carries]
+        return tuple(dict.fromkeys(["table"] * ("table" in tables) + keys))
 
     def regions(self) -> dict[str, Any]:
         """As a task file's overrides."""
@@ -150,13 +164,3 @@ class Corrections:
             return recording
         held_out = tuple(episode for episode in recording.held_out if episode.index not in self.leave_out)
         return replace(recording.only_episodes(kept), held_out=held_out, declared=last + 1)
-
-
-def _update(table: Any, before: Mapping[str, Any], after: Mapping[str, Any]) -> None:
-    for key in before.keys() - after.keys():
-        del table[key]
-    for key, value in after.items():
-        if isinstance(value, dict) and key in before:
-            _update(table[key], before[key], value)
-        elif value != before.get(key):
-            table[key] = value

@@ -13,6 +13,7 @@ from groundtrip.corrections.joints import KnownJoints
 from groundtrip.corrections.wording import set_by_hand
 from groundtrip.data.episode import Recording
 from groundtrip.errors import GroundtripError
+from groundtrip.reconstruct.carries import mark_of
 from groundtrip.reconstruct.posing import demos_to_pose
 from groundtrip.reconstruct.scene import container_of
 from groundtrip.rig.scenario import Item
@@ -21,6 +22,7 @@ from groundtrip.sim.render.textures import Textures
 from groundtrip.sim.render.views import CONTAINER, OBJECT, WALL, View
 from groundtrip.sim.seen import Place, SeenContainer, SeenObject
 from groundtrip.sim.twin import Twin
+from groundtrip.tasks.carry.containers import surfaces_of
 
 USUAL_OBJECT, USUAL_CONTAINER = (0.025, 0.025, 0.025), (0.1, 0.1, 0.04)
 SHORTEST_CARRY = 3  # Frames.
@@ -36,14 +38,17 @@ def correct(twin: Twin, recording: Recording, corrections: Corrections) -> Twin:
             "The corrections set joints or click cameras, and the twin was not fitted with those. "
             "Run `groundtrip fit` with the same --corrections first."
         )
+    if corrections:
+        check_none_dropped(twin, corrections)
     scene = corrections.for_the_scene()
     if not scene:
         return twin
     if twin.belt and (scene.objects or scene.containers):
         raise GroundtripError("A conveyor has objects and bins of its own. Take those out of the corrections.")
     twin = twin if scene.table is None else replace(twin, table=float(scene.table))
-    carries = _given_carries(twin, recording, scene.carries) if scene.carries else twin.measured.carries
-    twin = replace(twin, measured=replace(twin.measured, carries=carries, scene_corrections=storage.key_of(scene)))
+    carries, key = _given_carries(twin, recording, scene.carries), storage.key_of(scene)
+    measured = replace(twin.measured, carries=carries, scene_corrections=key, set_by_hand=scene.scene_keys())
+    twin = replace(twin, measured=measured)
     for name, setting in scene.objects.items():
         twin = _with_object(twin, recording, name, setting)
     for name, container in scene.containers.items():
@@ -52,13 +57,26 @@ def correct(twin: Twin, recording: Recording, corrections: Corrections) -> Twin:
     return twin.with_report(corrections=list(dict.fromkeys(lines)))
 
 
+def check_none_dropped(twin: Twin, corrections: Corrections) -> None:
+    """A corrected twin no longer knows what was inferred. Its values can be changed, and not taken back."""
+    if dropped := [key for key in twin.measured.set_by_hand if key not in corrections.scene_keys()]:
+        raise GroundtripError(
+            f"The twin was made with {dropped[0]} set by hand, and cannot take that back. Keep it in the corrections; "
+            "or take it out of their file, and fit or run again."
+        )
+
+
 def check_corrections(unfitted: Twin, recording: Recording, corrections: Corrections) -> None:
     """Refuse before a fit what can be told to be wrong without one."""
     _given_carries(unfitted, recording, corrections.carries)
 
 
 def _given_carries(twin: Twin, recording: Recording, settings: Sequence[CarrySetting]) -> tuple[GivenCarry, ...]:
-    lengths = {episode.index: len(episode) for episode in (*recording.episodes, *recording.held_out)}
+    if not settings:
+        return ()
+    whole = replace(recording, episodes=(*recording.episodes, *recording.held_out), held_out=())
+    episodes = {episode.index: episode for episode in twin.episodes_of(whole)}
+    lengths = {number: len(episode) for number, episode in episodes.items()}
     settings = sorted(
         (one for one in settings if one.episode in lengths), key=lambda one: (one.episode, one.arm, one.grasp)
     )
@@ -73,7 +91,8 @@ def _given_carries(twin: Twin, recording: Recording, settings: Sequence[CarrySet
     for first, second in pairwise(settings):
         if (first.episode, first.arm) == (second.episode, second.arm) and second.grasp <= first.release:
             raise GroundtripError(f"Two carries of episode {first.episode} overlap in the corrections. Part them.")
-    return tuple(GivenCarry(one.episode, lengths[one.episode], one.arm, one.grasp, one.release) for one in settings)
+    marks = {one.episode: mark_of(episodes[one.episode], twin.robot) for one in settings}
+    return tuple(GivenCarry(one.episode, marks[one.episode], one.arm, one.grasp, one.release) for one in settings)
 
 
 def _items(twin: Twin, recording: Recording) -> list[Item]:
@@ -87,7 +106,7 @@ def objects_of(twin: Twin, recording: Recording) -> dict[str, SeenObject]:
     if not any(one.carried_in for one in objects.values()):
         size = np.median([item.size for item in _items(twin, recording)] or [np.array(USUAL_OBJECT)], axis=0)
         name, episodes = f"{OBJECT}{len(objects)}", tuple(episode.index for episode in recording.episodes)
-        objects[name] = SeenObject(name, "box", size, episodes, by_hand=True)
+        objects[name] = SeenObject(name, "box", size, episodes, sized=False)
     return objects
 
 
@@ -100,7 +119,9 @@ def _with_object(twin: Twin, recording: Recording, name: str, setting: ObjectSet
         shape = setting.shape or changed.shape
         size = np.array(setting.size or changed.size_m, float)
         size[{"box": [1], "cylinder": [0], "sphere": [0, 2]}[shape]] = size[1]
-        changed = replace(changed, shape=shape, size_m=size, by_hand=True)  # type: ignore[arg-type]
+        changed = replace(changed, shape=shape, size_m=size)  # type: ignore[arg-type]
+    if setting.size:
+        changed = replace(changed, by_hand=True, sized=True)
     objects = {one.name: one for one in twin.measured.scene.objects} | {name: changed}
     twin = twin.with_measured(scene=replace(twin.measured.scene, objects=tuple(objects.values())))
     return _painted(twin, {name: setting.color}) if setting.color else twin
@@ -125,7 +146,13 @@ def _with_container(twin: Twin, recording: Recording, name: str, setting: Contai
     numbers = {list(before).index(key): list(after).index(key) for key in unchanged}
     twin = replace(twin, views=tuple(_with_walls(view, numbers) for view in twin.views))
     twin = twin.with_measured(scene=scene, seen=SeenSizes(twin.measured.seen.object_m))
-    return _painted(twin, {CONTAINER: setting.color}) if setting.color else twin
+    return _painted(twin, container_colors(twin, {name: setting}))
+
+
+def container_colors(twin: Twin, settings: Mapping[str, ContainerSetting]) -> dict[str, Sequence[int]]:
+    """Those that are set, by the surface that has them."""
+    colors = [settings[name].color if name in settings else None for name in containers_of(twin)]
+    return {surface: color for number, color in enumerate(colors) if color for surface in surfaces_of(number)}
 
 
 def new_container(twin: Twin, recording: Recording) -> SeenContainer:

@@ -61,7 +61,7 @@ def _find_demo(episode: Episode, twin: Twin, copied: bool) -> Demo | str:
         for k, event in enumerate(closings):
             if event.kind != "carry":
                 continue
-            if np.linalg.norm((tools[event.release] - tools[event.grasp])[:2]) < MIN_TRAVEL:
+            if not given and np.linalg.norm((tools[event.release] - tools[event.grasp])[:2]) < MIN_TRAVEL:
                 reason = f"the object is moved less than {100 * MIN_TRAVEL:.0f} cm"
                 continue
             start = _widest(episode, arm, closings[k - 1].release, event.grasp) if k else 0
@@ -86,10 +86,16 @@ def _given_closings(twin: Twin, episode: Episode) -> list[tuple[int, Closing]]:
     """The carries that were set by hand, each with its arm's number."""
     closings = []
     for carry in twin.measured.carries:
-        if (carry.episode, carry.frames) == (episode.index, len(episode)):
+        if carry.episode == episode.index and carry.mark == mark_of(episode, twin.robot):
             jaw = episode.state[carry.grasp : carry.release + 1, twin.robot.arms[carry.arm].gripper]
             closings.append((carry.arm, Closing(carry.grasp, carry.release, float(np.median(jaw)), "carry")))
     return closings
+
+
+def mark_of(episode: Episode, robot: Robot) -> tuple[int, ...]:
+    """Its length, and in how many frames each jaw opens and closes. No later fit of the joints changes those."""
+    steps = np.diff(episode.state[:, [arm.gripper for arm in robot.arms]], axis=0)
+    return len(episode), *(steps > 0).sum(axis=0).tolist(), *(steps < 0).sum(axis=0).tolist()
 
 
 def _with_misses(closings: list[Closing], tools: Array, stroke: float) -> list[Closing]:

@@ -48,7 +48,10 @@ def reconstruct_scene(recording: Recording, twin: Twin, *, executor: Executor | 
     demos, skipped = find_demos(twin, list(episodes.values()))
     skipped = dict(sorted({**recording.lost, **skipped}.items()))
     if twin.table is None:
-        raise CorrectableError("The twin was fitted without any grasp, so it has no table. Fit it to these demos.")
+        raise CorrectableError(
+            "The twin was fitted without any grasp, so it has no table. "
+            "Fit it to these demos, or set the table in --corrections."
+        )
     if len({episodes[demo.episode].task for demo in demos}) > 1:
         demos = [replace(demo, text=episodes[demo.episode].task) for demo in demos]
 

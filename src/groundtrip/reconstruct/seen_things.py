@@ -22,7 +22,8 @@ def object_carried(scene: SeenScene, episode: int, gap: float | None) -> SeenObj
     """The object that the fit saw carried in that episode. In any other, the usual one of those that fit the `gap`."""
     fitting = [one for one in scene.objects if one.carried_in]
     if gap is not None:
-        fitting = [one for one in fitting if one.by_hand or abs(one.size_m[1] - gap) < max(SAME_WIDTH, 0.3 * gap)]
+        slack = max(SAME_WIDTH, 0.3 * gap)
+        fitting = [one for one in fitting if one.by_hand or not one.sized or abs(one.size_m[1] - gap) < slack]
     return max(fitting, key=lambda one: (episode in one.carried_in, len(one.carried_in)), default=None)
 
 
@@ -34,7 +35,10 @@ def pinch_point(arm: Arm, angles: Array, width: float) -> Array:
 
 def shaped(item: Item, seen: SeenObject, arm: Arm, angles: Array, gap: float | None, table: float) -> Item:
     """The item as that object, standing where the cameras usually saw it from the hand at its grasp `angles`."""
-    size = seen.size_m.astype(float)
+    if not seen.sized and seen.shape == "box":
+        return replace(item, look=seen.name)
+    size = (seen.size_m if seen.sized else item.size).astype(float)
+    gap = gap if seen.sized else float(size[1])
     if gap is not None and not seen.by_hand:  # The jaw measures a width better, and replays must squeeze it.
         size[{"box": [1], "cylinder": [0, 1], "sphere": [0, 1, 2]}[seen.shape]] = gap
     pinch = pinch_point(arm, angles, size[1])
@@ -42,7 +46,7 @@ def shaped(item: Item, seen: SeenObject, arm: Arm, angles: Array, gap: float | N
     along, _, up = np.clip(seen.held_offset_m, -room, room)
     axes = about_z(item.yaw)
     across = (item.position - pinch) @ axes[:, 1]  # Where the open fingers could pass it.
-    if seen.by_hand:  # It stands on the table if the fingers can reach it there, and as far from the fixed one.
+    if seen.by_hand or not seen.sized:  # On the table if the fingers reach it there, and as far from the fixed one.
         across = (item.position - pinch_point(arm, angles, item.size[1])) @ axes[:, 1]
         up = np.clip(table + size[2] / 2 - pinch[2], -room[2], room[2])
     position = pinch + axes @ [along, across, up]
@@ -96,7 +100,7 @@ def _in_the_way(distractor: Item, item: Item) -> bool:
 def seen_centres(twin: Twin, episode: Episode, item: Item, grasp: int) -> tuple[Array, Array] | None:
     """Where the cameras usually saw this item from the hand: its centre before the grasp, and at it."""
     seen = next((one for one in twin.measured.scene.objects if one.name == item.look), None)
-    if seen is None or seen.by_hand:
+    if seen is None or seen.by_hand or not seen.sized:
         return None
     pinch = pinch_point(twin.robot.arms[item.arm], episode.state[grasp], seen.size_m[1])
     axes = about_z(item.yaw)

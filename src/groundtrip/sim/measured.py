@@ -45,7 +45,7 @@ class GivenCarry:
     """A grasp and its release that were set by hand."""
 
     episode: int
-    frames: int  # That episode's length, which tells it from another dataset's of the same number.
+    mark: tuple[int, ...]  # Tells that episode from another dataset's of the same number.
     arm: int
     grasp: int
     release: int
@@ -94,6 +94,7 @@ class Measured:
     carries: tuple[GivenCarry, ...] = ()
     fit_corrections: str = ""  # The key of the joints and clicks that were set by hand, if any were.
     scene_corrections: str = ""  # Likewise of the table, things and carries.
+    set_by_hand: tuple[str, ...] = ()  # Which of those.
 
     def updated_from(self, record: Mapping[str, Any]) -> "Measured":
         """With the values that these entries of a twin's record report."""

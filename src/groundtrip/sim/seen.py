@@ -41,6 +41,7 @@ class SeenObject:
     held_offset_m: Array = field(default_factory=lambda: np.zeros(3))
     places: tuple[Place, ...] = ()  # As a distractor.
     by_hand: bool = False  # Whether its size was given, so that no jaw's reading overrides it.
+    sized: bool = True  # If not, it only lends its shape and color to what the joints imply in each demo.
 
 
 @dataclass(frozen=True, eq=False)

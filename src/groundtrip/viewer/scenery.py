@@ -6,8 +6,9 @@ from scipy.spatial.transform import Rotation
 
 from groundtrip.arrays import Array
 from groundtrip.corrections.file import Corrections
+from groundtrip.corrections.scene import container_colors
 from groundtrip.sim.render.camera import Camera
-from groundtrip.sim.render.views import CONTAINER, View
+from groundtrip.sim.render.views import View
 from groundtrip.sim.robots.robot import Robot
 from groundtrip.viewer.staging import Staged
 from groundtrip.world.cameras.standing.skeleton import Skeleton
@@ -103,7 +104,7 @@ def _colors(staged: Staged, corrections: Corrections) -> Array:
     """(G, 3) as a fixed camera sees them. A twin without cameras keeps no colors, so those set by hand are added."""
     view = min(staged.views.values(), key=lambda view: view.camera.arm is not None, default=None)
     colors = {name: np.array(one.color) for name, one in corrections.objects.items() if one.color}
-    colors.update((CONTAINER, np.array(one.color)) for one in corrections.containers.values() if one.color)
+    colors.update((name, np.array(one)) for name, one in container_colors(staged.twin, corrections.containers).items())
     return staged.renderer.surfaces(View("", _ANYWHERE, (), colors=view.colors if view else colors)).colors
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from groundtrip import storage
 from groundtrip.corrections.file import Corrections
 from groundtrip.corrections.joints import KnownJoints
-from groundtrip.corrections.scene import correct
+from groundtrip.corrections.scene import check_none_dropped, correct
 from groundtrip.data.units import JointMap, infer_joint_map
 from groundtrip.errors import GroundtripError
 from groundtrip.viewer.opening import Opened
@@ -51,6 +51,8 @@ class Session:
     def change(self, edit: Edit, gesture: str = "") -> None:
         before = self._on_disk()
         after = edit(before).checked()
+        if before != self.corrections:  # Going back past that would erase what was typed.
+            self._earlier, self._gesture = [], ("", 0.0)
         if after != before:
             self._show(after, save=True)
             name, ended = self._gesture
@@ -88,6 +90,8 @@ class Session:
         kept = corrections.kept(recording)
         check_clicks(corrections.clicks if recording.filmed else (), self.opened.twin.robot, kept)
         self.opened.task_file.with_regions(corrections)
+        if self.opened.corrections.for_the_scene():
+            check_none_dropped(self.opened.twin, corrections)
         key = _key(fitted)
         clicked = self._fitted[1] if key == self._fitted[0] else self._as_fitted(fitted, refine=False)
         twin = correct(clicked.twin, recording, corrections.for_the_scene())

@@ -49,6 +49,16 @@ class TaskFile:
 
     def with_regions(self, corrections: Corrections) -> "TaskFile":
         """Regions that were set by hand replace the file's."""
+        things = {
+            "objects": ("object.size", "object.shape", "object.mesh")
+            * any(one.size or one.shape for one in corrections.objects.values()),
+            "containers": ("container.size", "goal.tolerance") * bool(corrections.containers),
+        }
+        for kind, keys in things.items():
+            if both := [key for key in keys if key in (self.overrides or {})]:
+                raise GroundtripError(
+                    f"The --task sets {both[0]}, which would undo the corrections' {kind}. Take one of them out."
+                )
         regions = corrections.regions()
         if regions and (self.program or self.description):
             raise GroundtripError(

@@ -96,8 +96,11 @@ def fit(recording: Recording, robot: Robot | None = None, settings: FitSettings 
         if cameras.wrists and cameras.wrists.table is not None and not stock.measured.states_are_commands:
             stock = replace(stock, table=cameras.wrists.table)
         has_commands = stock.measured.servos_fitted
-        if not has_commands and stock.table is None and not cameras.wrists:
-            raise CorrectableError(f"{COPIED.message} There are no grasps to fit the geometry to either.")
+        if not has_commands and stock.table is None and not cameras.wrists and settings.corrections.table is None:
+            raise CorrectableError(
+                f"{COPIED.message} There are no grasps to fit the geometry to either. "
+                "`fit` goes on if its --corrections set the table."
+            )
         doubts = geometry_findings(stock, stock.episodes_of(recording))
         scores = {}
         if has_commands and settings.hold_out and not recording.held_out:

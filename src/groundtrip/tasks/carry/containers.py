@@ -32,6 +32,11 @@ def add_container(spec: mujoco.MjSpec, number: int, container: SeenContainer, it
         _add_strips(spec, body, f"{name}.inside{k}", inside)
 
 
+def surfaces_of(number: int) -> list[str]:
+    """The names of the geoms that a container of any shape may show."""
+    return [f"wall.{number}.floor", *(f"wall.{number}.{side}{k}" for side in ("outside", "inside") for k in range(4))]
+
+
 def _rings(container: SeenContainer, sides: int, inset: float) -> tuple[Array, Array]:
     """The corners of its base and of its rim, counterclockwise from above."""
     if container.shape == "box":
