@@ -45,7 +45,7 @@ class GivenCarry:
     """A grasp and its release that were set by hand."""
 
     episode: int
-    mark: tuple[int, ...]  # Tells that episode from another dataset's of the same number.
+    mark: tuple[int, ...]  # Its length comes first. It tells that episode from another dataset's of the same number.
     arm: int
     grasp: int
     release: int
@@ -122,7 +122,7 @@ class Measured:
             storage.require(possible, f"its {name} does not fit {joints} joints")
         sizes = (self.seen.object_m, self.seen.container_m)
         storage.require(all(size is None or 0 <= size < 10 for size in sizes), "a size under `seen` is impossible")
-        ordered = all(0 <= carry.grasp < carry.release < carry.frames for carry in self.carries)
+        ordered = all(0 <= carry.grasp < carry.release < carry.mark[0] for carry in self.carries)
         storage.require(ordered, "a carry lies outside its episode")
         self.scene.check()
 

@@ -90,7 +90,7 @@ class Page:
 
     def fill(self, control: Any, value: Any) -> None:
         """Set a control, unless the user has just changed it. A number that is refused may be only half typed."""
-        if not (self.worker.awaits(id(control)) or control is self._typed_in):
+        if control.value != value and not (self.worker.awaits(id(control)) or control is self._typed_in):
             control.value = value
 
     def stop(self) -> None:
