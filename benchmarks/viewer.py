@@ -21,8 +21,22 @@ from browser import WINDOW, chromium, viewing
 from by_eye import camera_error, click_all, clicks_by_eye
 
 SEEDS = range(721, 731)
-# Each frame is asked for only once the one before it is on the page.
+# The slider moves on 30 times a second, as under a hand. A frame counts if it is on the page when that is painted.
 SCRUB = """async (frames) => {
+  const slider = document.querySelector('[role=slider]'), began = performance.now(), shown = new Set();
+  const step = () => slider.dispatchEvent(new KeyboardEvent('keydown', {key: 'ArrowRight', bubbles: true}));
+  const hand = setInterval(step, 1000 / 30), frame = () => document.querySelector('[data-frame]').dataset.frame;
+  const first = frame();
+  while (frame() - first < frames) {
+    await new Promise(requestAnimationFrame);
+    shown.add([...document.images].find(one => one.naturalWidth > 300 && one.complete)?.currentSrc);
+  }
+  clearInterval(hand);
+  shown.delete(undefined);
+  return (shown.size - 1) * 1000 / (performance.now() - began);
+}"""
+# Each frame is asked for only once the one before it is on the page.
+STEP = """async (frames) => {
   const slider = document.querySelector('[role=slider]'), began = performance.now();
   for (let frame = 1; frame <= frames; frame++) {
     slider.dispatchEvent(new KeyboardEvent('keydown', {key: 'ArrowRight', bubbles: true}));
@@ -56,17 +70,19 @@ def _empty_page_seconds(browser):
 
 def speed():
     """From the command's start until both cameras show, with the browser already running. The median of three."""
-    run, openings, rates = so100_run(), [], []
+    run, openings, steps, rates = so100_run(), [], [], []
     with chromium() as browser, tempfile.TemporaryDirectory() as folder:
         for _ in range(3):
             began = time.perf_counter()
             with viewing(browser, run, folder=folder) as viewer:
                 viewer.page.wait_for_function("[...document.images].filter(one => one.naturalWidth > 300).length == 2")
                 openings.append(time.perf_counter() - began)
+                steps.append(viewer.page.evaluate(STEP, 40))
                 rates.append(viewer.page.evaluate(SCRUB, 150))
         beside = f"{np.median(openings):.1f} s; an empty viser page takes {_empty_page_seconds(browser):.1f} s"
     show("opening: time over 5 s", np.median(openings) / 5, most=1, beside=beside)
     show("scrubbing: frames a second over 10", np.median(rates) / 10, least=1, beside=str(np.round(rates, 1)))
+    show("from a key to its frame, ms", 1000 / np.median(steps))
 
 
 def _megabytes(process):

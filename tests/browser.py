@@ -19,7 +19,7 @@ from groundtrip.viewer.scenery import FIELD, first_view
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 OFFLINE = ["--disable-quic", "--disable-background-networking", "--disable-component-update", "--no-proxy-server"]
-FLAGS = [*OFFLINE, "--use-angle=swiftshader", "--enable-unsafe-swiftshader"]
+FLAGS = [*OFFLINE, "--enable-unsafe-swiftshader"]
 WINDOW = {"width": 1500, "height": 900}
 PATIENCE_S = 90
 

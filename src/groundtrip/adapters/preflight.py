@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import scipy  # It imports `stats`, which is slow, on first use.
 from PIL import Image
 from scipy.ndimage import minimum_filter
-from scipy.stats import spearmanr
 
 from groundtrip.adapters.calibration import check_recorded_calibration, check_spans, check_units, zero_findings
 from groundtrip.adapters.device import color_order
@@ -111,7 +111,7 @@ def red_and_blue_swapped(live: Array, expected: Array, background: Array) -> boo
     if cells.sum() < 20:
         return False
     patterned = min(live_redness.std(), redness.std()) > 3
-    agreement = spearmanr(live_redness, redness).statistic if patterned else 0.0
+    agreement = scipy.stats.spearmanr(live_redness, redness).statistic if patterned else 0.0
     tint = np.median(redness)
     tint_reversed = abs(tint) > 15 and abs(np.median(live_redness) + tint) < 0.3 * abs(tint)
     return bool(agreement < -0.6 or (tint_reversed and agreement < 0.2))

@@ -96,7 +96,8 @@ def _whole_number(value: Any, _: type) -> int:
 
 
 def _array(value: Any, _: type) -> np.ndarray:
-    require(isinstance(value, list | tuple | np.ndarray), f"{value!r:.40} is no list of numbers")
+    if not isinstance(value, list | tuple | np.ndarray):
+        raise ValueError(f"{value!r:.40} is no list of numbers")
     array = np.array(value)
     return array if array.dtype.kind in "biuf" else np.array(value, float)
 

@@ -24,6 +24,7 @@ from groundtrip.viewer.server import PrivateServer
 from groundtrip.viewer.session import Session
 
 MONITORS_WIDTH = 560
+FINDINGS_DELAY_S = 1.5  # The page loads first.
 
 
 @contextmanager
@@ -55,7 +56,7 @@ def serving(opened: Opened, file: Path, port: int, look: Callable[[], Glimpse] |
         panel.dock_left()
         panel.set_width(MONITORS_WIDTH)
         page.worker.later(browser.begin)
-        page.worker.later(lambda: page.background.later(findings.load))
+        page.worker.later(lambda: page.background.later(findings.load, delay=FINDINGS_DELAY_S))
         yield server
 
 

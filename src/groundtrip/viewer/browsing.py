@@ -7,7 +7,6 @@ from typing import Any
 
 from groundtrip.viewer.markup import html
 from groundtrip.viewer.page import Page
-from groundtrip.viewer.plots import across
 from groundtrip.viewer.reels import Reel, episode_label
 
 ANY = "Any"
@@ -81,8 +80,7 @@ class Browser:
     def _follow(self) -> None:
         page = self._page
         page.fill(self._slider, page.frame)
-        place = across(page.frame, len(page.staged.episode))
-        self._position.content = html("position", page.frame, page.frame / page.staged.twin.fps, place)
+        self._position.content = html("position", page.frame, page.frame / page.staged.twin.fps)
 
     def _play(self, began: float, first: int) -> None:
         """In real time, skipping frames where it must."""

@@ -8,7 +8,7 @@ from groundtrip.errors import GroundtripError
 from groundtrip.viewer.markup import html
 from groundtrip.viewer.page import Page
 from groundtrip.viewer.pictures import side_by_side
-from groundtrip.viewer.plots import joint_plots
+from groundtrip.viewer.plots import cursor, joint_plots
 from groundtrip.viewer.staging import Staged
 from groundtrip.world.replay import replay
 
@@ -28,6 +28,7 @@ class Monitors:
             "Left: the video, under the twin's arm (pink), objects (blue) and containers (yellow). Right: the twin."
         )
         gui.add_html(html("note", legend if names else "There are no videos."))
+        self._cursor = gui.add_html("")
         self._plots = gui.add_html("")
         page.when(self._outline, lambda _: page.go_to(page.frame))
         page.on_staged.append(self._plot)
@@ -35,6 +36,7 @@ class Monitors:
 
     def _draw(self) -> None:
         page = self._page
+        self._cursor.content = cursor(page.staged, page.frame)
         filmed = page.reel.recording.filmed if page.reel.recording else {}
         for name, monitor in self._pictures.items():
             monitor.visible = name in filmed or name in page.staged.views

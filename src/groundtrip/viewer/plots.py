@@ -16,6 +16,11 @@ def across(frame: float | Array, frames: int) -> Array:
     return np.round(LEFT + (WIDTH - LEFT) * np.asarray(frame) / max(frames - 1, 1), 1)
 
 
+def cursor(staged: Staged, frame: int) -> str:
+    """It lies over the plots that follow it, so that they need not be painted again."""
+    return html("cursor", WIDTH, 2 * MARGIN + ROW * len(staged.twin.robot.joints), across(frame, len(staged.episode)))
+
+
 def joint_plots(staged: Staged, band: tuple[Array, Array] | None = None) -> str:
     episode, robot = staged.episode, staged.twin.robot
     frames = np.arange(0, len(episode), 1 + len(episode) // MOST_POINTS)

@@ -15,7 +15,7 @@ from groundtrip.world.cameras.standing.skeleton import Skeleton
 
 WORLD = "/world"
 FIELD = np.radians(50)  # Of the 3D view, from top to bottom.
-CAMERA_COLOR = (40, 90, 200)
+CAMERA_COLOR, TABLE_COLOR = (40, 90, 200), (200, 195, 185)
 _ANYWHERE = Camera(np.zeros(3), np.eye(3), 1.0, (2, 2))
 
 
@@ -40,20 +40,18 @@ class Scenery:
         self._server = server
         self.reach = reach = reach_of(robot)
         self.root = server.scene.add_frame(WORLD, show_axes=False)
-        server.scene.configure_default_lights(cast_shadow=False)
+        server.scene.configure_default_lights(enabled=False, cast_shadow=False)
         server.scene.configure_environment_map(None)
-        server.scene.add_light_hemisphere("/sky", intensity=1.6, position=(0, 0, 1), ground_color=(120, 120, 120))
+        server.scene.add_light_hemisphere("/sky", intensity=3.0, position=(0.5, -0.3, 1), ground_color=(70, 70, 70))
         self.eye, self.look_at = first_view(robot)
         server.initial_camera.position, server.initial_camera.look_at = self.eye, self.look_at
         server.initial_camera.fov = FIELD
         self._meshes: dict[int, tuple[int, viser.MeshHandle]] = {}  # By geom, with a hash of its shape and color.
         self._cameras: list[tuple[View, viser.CameraFrustumHandle]] = []
-        self._table = server.scene.add_box(
-            f"{WORLD}/table",
-            (232, 228, 218),
-            (2.4 * reach, 2.4 * reach, 0.002),
-            cast_shadow=False,
-            receive_shadow=False,
+        # Lines, since a browser with no GPU would spend half of its time on shading a surface.
+        lines = _grid(reach)
+        self._table = server.scene.add_line_segments(
+            f"{WORLD}/table", lines, TABLE_COLOR, thickness=1, thickness_units="screen"
         )
 
     def stage(self, staged: Staged, corrections: Corrections) -> None:
@@ -87,7 +85,7 @@ class Scenery:
             look = hash(vertices.tobytes() + color.tobytes())
             if geom not in self._meshes or self._meshes[geom][0] != look:
                 self._meshes[geom] = look, self._server.scene.add_mesh_simple(
-                    f"{WORLD}/shapes/{geom}", vertices, faces, color=color, flat_shading=True, side="double",
+                    f"{WORLD}/shapes/{geom}", vertices, faces, color=color, flat_shading=True,
                     cast_shadow=False, receive_shadow=False,
                 )  # fmt: skip
 
@@ -98,6 +96,14 @@ class Scenery:
             f"{WORLD}/cameras/{number}", 2 * np.arctan(height / 2), width / height, scale=scale, color=CAMERA_COLOR,
             thickness=2, thickness_units="screen", cast_shadow=False, receive_shadow=False,
         )  # fmt: skip
+
+
+def _grid(reach: float) -> Array:
+    """(N, 2, 3) lines around the origin, 5 cm apart for a small robot and 10 for a large one."""
+    step = 0.05 if reach < 0.7 else 0.1
+    ticks = step * np.arange(-round(reach / step), round(reach / step) + 1)
+    along = np.array([[(tick, end, 0.0) for end in ticks[[0, -1]]] for tick in ticks])
+    return np.vstack([along, along[..., [1, 0, 2]]])
 
 
 def _colors(staged: Staged, corrections: Corrections) -> Array:

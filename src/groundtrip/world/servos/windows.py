@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import scipy  # It imports `signal`, which is slow, on first use.
 from mujoco.batch import Batch
-from scipy.signal import savgol_coeffs
 
 from groundtrip.arrays import Array, padded
 from groundtrip.data.episode import Episode
@@ -48,7 +48,9 @@ class Windows:
 def windows_of(episodes: Sequence[Episode], fps: float) -> Windows:
     """Back-to-back windows that cover the episodes. The first has no past, so its own first frames give its speed."""
     frames, history = max(2, round(WINDOW_S * fps)), max(4, round(0.03 * fps))
-    first, last = (savgol_coeffs(history, 2, deriv=1, delta=1 / fps, pos=at, use="dot") for at in (0, history - 1))
+    first, last = (
+        scipy.signal.savgol_coeffs(history, 2, deriv=1, delta=1 / fps, pos=at, use="dot") for at in (0, history - 1)
+    )
     rows = []
     for episode in episodes:
         for start in range(0, len(episode), frames):

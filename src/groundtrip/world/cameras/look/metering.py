@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy.stats import theilslopes
+import scipy  # It imports `stats`, which is slow, on first use.
 
 from groundtrip.arrays import thinned
 from groundtrip.data.episode import Episode
@@ -34,7 +34,7 @@ def with_metering(twin: Twin, view: View, episodes: Sequence[Episode], demos: Ma
         gains += np.log(np.median(real / drawn, axis=(1, 2))).tolist()
     if np.ptp(levels) < 0.1:
         return view
-    metering = float(np.clip(-theilslopes(gains, levels).slope, 0, 1))
+    metering = float(np.clip(-scipy.stats.theilslopes(gains, levels).slope, 0, 1))
     if metering < LEAST_METERING:
         return view
     logarithms = np.array(levels) + np.array(gains) / metering
