@@ -13,6 +13,7 @@ ANY = "Any"
 CHOOSE = "Choose a finding"
 MOST_LISTED = 2000
 MOST_PLACES = 50  # Of one finding.
+REST_S = 0.04  # After a scrubbed frame. A browser that is sent more than it can paint paints fewer.
 
 
 class Browser:
@@ -61,6 +62,7 @@ class Browser:
     def _scrub(self, frame: int) -> None:
         self._page.complain("")
         self._page.go_to(frame)
+        time.sleep(REST_S)
 
     def _describe(self) -> None:
         page = self._page
