@@ -17,6 +17,7 @@ from .data.formats.clocks import from_arrays as from_arrays
 from .data.formats.columns import Columns as Columns
 from .data.formats.poses import PoseTrack as PoseTrack
 from .data.formats.sheets import SheetColumns as SheetColumns
+from .data.formats.tracks import TrackTable as TrackTable
 from .data.reading import read as read
 from .diagnose.sensitivity import sensitivity as sensitivity
 from .errors import GroundtripError as GroundtripError
@@ -64,6 +65,9 @@ from .world.excite import excite as excite
 from .world.export import export as export
 from .world.fit import FitSettings as FitSettings
 from .world.fit import fit as fit
+from .world.objects.fitted import FittedObject as FittedObject
+from .world.objects.fitting import ObjectSettings as ObjectSettings
+from .world.objects.fitting import fit_tracks as fit_tracks
 from .world.objects.tossed import ObjectTwin as ObjectTwin
 from .world.objects.tossed import fit_object as fit_object
 from .world.replay import replay as replay

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from cyclopts import App, CycloptsError, Parameter
 
-from groundtrip.cli import deployment, grounding, jobs, judging, learning, viewing
+from groundtrip.cli import deployment, grounding, jobs, judging, learning, objects, viewing
 from groundtrip.errors import GroundtripError, Terminated
 from groundtrip.installation import check_mujoco
 
@@ -22,6 +22,7 @@ app = App(
 COMMANDS: tuple[Callable[..., None], ...] = (
     *jobs.COMMANDS,
     *grounding.COMMANDS,
+    *objects.COMMANDS,
     *viewing.COMMANDS,
     *learning.COMMANDS,
     *judging.COMMANDS,

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from groundtrip import storage
 from groundtrip.cli import text
+from groundtrip.cli.objects import replay_object
 from groundtrip.cli.options import (
     CorrectionsPath,
     Dataset,
@@ -97,8 +98,11 @@ def replay(
     dataset: Dataset,
     /,
     *,
-    twin: TwinFolder,
-    out: Annotated[Path | None, flag("A parquet file for the predictions and their 90% band.")] = None,
+    twin: Annotated[Path, flag("A twin's folder or a run's; or a fitted object's, for a table of its tracks.")],
+    out: Annotated[
+        Path | None,
+        flag("A parquet file for the predictions and their 90% band; or for the tracks, with blanks filled."),
+    ] = None,
     videos: Annotated[Path | None, flag("A folder for videos of the twin, posed at the recorded states.")] = None,
     seed: Seed = 0,
     workers: Workers = None,
@@ -106,6 +110,10 @@ def replay(
     reading: Reading = Reading(),
 ) -> None:
     """Predict episodes from their commands and first state alone."""
+    if storage.kind_of(twin) == "object":
+        if videos:
+            raise GroundtripError(f"{twin} holds a fitted object, which has no cameras. Leave out --videos.")
+        return replay_object(dataset, twin, out, reading, json)
     from groundtrip import Twin
     from groundtrip.workflows.replay_videos import KIND, replay_videos
     from groundtrip.world.replay import MARKER, replay

@@ -143,11 +143,12 @@ def sensitivity(result: Result) -> Lines:
     from groundtrip.stats.intervals import rate_text
 
     yield f"Success in the nominal twin (simulation only): {rate_text(result['nominal'])}"
-    yield f"  {'parameter':16} {'we know it to':>14} {'the task needs':>16}  points lost at our uncertainty"
+    width = max(16, *(len(row["name"]) for row in result["parameters"]))
+    yield f"  {'parameter':{width}} {'we know it to':>14} {'the task needs':>16}  points lost at our uncertainty"
     for row in result["parameters"]:
         needs = f"{row['tolerance']:.3g}" if row["tolerance"] else f"over {row['largest_tried']:.4g}"
-        yield "  {name:16} {uncertainty:10.3g} {unit:3} {0:>12} {unit:3}  {1:.0f}".format(
-            needs, 100 * max(row["loss_at_uncertainty"], 0), **row
+        yield "  {name:{width}} {uncertainty:10.3g} {unit:3} {0:>12} {unit:3}  {1:.0f}".format(
+            needs, 100 * max(row["loss_at_uncertainty"], 0), width=width, **row
         )
     yield "The task's need is the error that costs 10 points of success."
 

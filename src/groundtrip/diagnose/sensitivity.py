@@ -9,6 +9,7 @@ import numpy as np
 
 from groundtrip import progress
 from groundtrip.arrays import stream
+from groundtrip.diagnose.object_errors import ObjectParameter, object_parameters
 from groundtrip.errors import GroundtripError
 from groundtrip.evaluate.trials import Evaluation, draw_scenarios
 from groundtrip.parallel import ordered
@@ -32,6 +33,7 @@ class _Axis:
     unit: str  # With "%", an error of e multiplies or divides the value by 1 + e / 100.
     uncertainty: float  # Half the width of its 90% range.
     largest: float  # The largest error tried.
+    of_object: ObjectParameter | None = None
 
 
 def sensitivity(
@@ -47,6 +49,8 @@ def sensitivity(
             f"The policy succeeds in only {np.mean(nominal):.0%} of trials, too few to lose any. Train a better one."
         )
     axes, rows = _axes(twin), []
+    for own in object_parameters(task):
+        axes.append(_Axis(f"{own.entity.name} {own.name}", own.unit, own.uncertainty, own.largest, own))
     for row in ordered(partial(_sweep, trial, float(np.mean(nominal))), axes, executor):
         rows.append(row)
         progress.advance("Varying parameters", len(rows), len(axes))
@@ -125,6 +129,8 @@ def _successes(
 
     def world_of(seed: int) -> World:
         world, factor = twin.nominal, (1 + error / 100) ** signs(seed)
+        if axis.of_object:
+            return world
         if axis.name.startswith("object"):
             return replace(world, **{"friction" if axis.name == "object friction" else "mass_factor": factor[0]})
         if axis.name == "delay":
@@ -139,7 +145,11 @@ def _successes(
             world.servos[servo.ROW[axis.name]] *= factor
         return world
 
-    rig = TwinRig(twin, task, world_of=world_of)
-    return [
-        done.outcome.success for done in rollout(rig, for_rig(policy, rig), scenarios, round(task.seconds * twin.fps))
-    ]
+    def successes(task: Task, scenarios: list[Scenario]) -> list[bool]:
+        rig, frames = TwinRig(twin, task, world_of=world_of), round(task.seconds * twin.fps)
+        return [done.outcome.success for done in rollout(rig, for_rig(policy, rig), scenarios, frames)]
+
+    if axis.of_object is None:
+        return successes(task, scenarios)
+    halves = [(sign, own) for sign, own in ((1, scenarios[::2]), (-1, scenarios[1::2])) if own]
+    return [met for sign, own in halves for met in successes(axis.of_object.task_with(error, sign, task, twin), own)]

@@ -12,6 +12,7 @@ from groundtrip.adapters.foreign import Function, FunctionPolicy
 from groundtrip.arrays import stream
 from groundtrip.counts import check_count
 from groundtrip.data.formats.sheets import Tally
+from groundtrip.data.formats.tables import as_cell
 from groundtrip.errors import GroundtripError
 from groundtrip.evaluate.comparison import summarize
 from groundtrip.parallel import batches, ordered
@@ -101,11 +102,6 @@ def write_rows(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
         sheet = csv.writer(file)
         sheet.writerow(rows[0])
         sheet.writerows(map(as_cell, row.values()) for row in rows)
-
-
-def as_cell(value: Any) -> Any:
-    """Text that a spreadsheet would take for a formula gets an apostrophe."""
-    return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value
 
 
 def check_sheet_replaceable(path: Path) -> None:

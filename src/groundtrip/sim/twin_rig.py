@@ -13,6 +13,7 @@ from groundtrip.rig.scenario import Outcome, Scenario
 from groundtrip.sim.physics.simulator import Simulator
 from groundtrip.sim.render.scene_renderer import SceneRenderer
 from groundtrip.sim.robots.outlines import subtree
+from groundtrip.sim.robots.robot import FITTED
 from groundtrip.sim.sensors.builtin import Encoders, ModelPositions, ModelSensor, ObjectTracker
 from groundtrip.sim.sensors.cameras import TwinCameras
 from groundtrip.sim.sensors.labels import item_labels, signal_labels
@@ -109,7 +110,8 @@ class TwinRig:
         factors = np.array([w.mass / m if w.mass and m else w.mass_factor for w, m in zip(worlds, masses, strict=True)])
         batch.expand("body_mass")[:, bodies] *= factors[:, None]
         batch.expand("body_inertia")[:, bodies] *= factors[:, None, None]
-        geoms = np.isin(self.model.geom_bodyid, bodies)
+        measured = [f"/{FITTED}" in self.model.geom(geom).name for geom in range(self.model.ngeom)]
+        geoms = np.isin(self.model.geom_bodyid, bodies) & ~np.array(measured)
         batch.expand("geom_friction")[:, geoms, 0] = [[world.friction] for world in worlds]
 
     def step(self, actions: Array, running: Array) -> Observation:

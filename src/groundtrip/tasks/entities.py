@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from itertools import combinations
+from typing import Any
 
 import mujoco
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from groundtrip.arrays import Array, about_z
 from groundtrip.sim.render.views import ENTITY
 from groundtrip.sim.robots.outlines import geom_points, is_solid, joints_above, subtree
-from groundtrip.sim.robots.robot import make_graspable, make_support
+from groundtrip.sim.robots.robot import FITTED, make_fitted, make_graspable, make_support
 from groundtrip.tasks.regions import Region
 
 ROOT = ".root"  # The body that holds all of an entity's model. Its origin is the middle of the bounding box.
@@ -55,6 +56,7 @@ class Entity:
     yaw: tuple[float, float] = (0.0, 0.0)  # The range of its heading.
     fixed: bool = False  # Whether it stays where it starts.
     symmetry: int = 1
+    fit: dict[str, Any] | None = None  # Of a fitted object: its parameters, and how well they are known.
 
     @property
     def prefix(self) -> str:
@@ -156,7 +158,9 @@ class Entity:
         for number, geom in enumerate(entity.geoms):
             if not is_solid(self.model, number):
                 continue
-            if self.fixed and not joints_above(self.model, self.model.geom_bodyid[number]):
+            if geom.name.startswith(FITTED):
+                make_fitted(geom)
+            elif self.fixed and not joints_above(self.model, self.model.geom_bodyid[number]):
                 make_support(geom)
             else:
                 make_graspable(geom)

@@ -3,6 +3,7 @@
 import xml.etree.ElementTree as ET
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import mujoco
 import numpy as np
@@ -65,6 +66,14 @@ def from_file(path: Path, scale: float) -> mujoco.MjSpec:
     spec.add_mesh(name="mesh", file=str(path.resolve()), scale=[scale] * 3)
     spec.worldbody.add_geom(type=_GEOM.mjGEOM_MESH, meshname="mesh")
     return spec
+
+
+def fit_of(path: Path) -> dict[str, Any] | None:
+    """What a fitted object's folder holds of its parameters."""
+    if not path.is_dir():
+        return None
+    with storage.opened(path, "object") as stored:
+        return dict(stored["fit"]) if "fit" in stored else None
 
 
 def standalone(

@@ -75,7 +75,8 @@ def _entity(path: Path, order: int, name: str, table: Any) -> Entity:
     is_bare = len(source.bodies) == 1 and (shape != "model" or bool(source.meshes))  # It states no mass or color.
     mass = table.get("mass", DEFAULT_MASS if is_bare else None)
     color = table.get("color", COLORS[order % len(COLORS)] if is_bare else None)
-    fixed = table.get("fixed", shape == "bin")
+    fit = entity_models.fit_of(path.parent / table["model"]) if shape == "model" else None
+    fixed = table.get("fixed", shape == "bin" or (fit is not None and fit.get("kind") == "jointed"))
     try:
         xml, origin = entity_models.standalone(source, mass, None if color is None else _rgba(path, name, color), fixed)
     except ValueError as error:
@@ -84,7 +85,7 @@ def _entity(path: Path, order: int, name: str, table: Any) -> Entity:
     any_heading = [-np.pi / 2, np.pi / 2] if shape == "box" and not fixed else 0.0
     yaws = np.atleast_1d(table.get("yaw", any_heading))
     start = corners_of(np.atleast_2d(np.array(table["start"], float)))
-    return Entity(name, xml, start, origin, (float(yaws.min()), float(yaws.max())), fixed, symmetry)
+    return Entity(name, xml, start, origin, (float(yaws.min()), float(yaws.max())), fixed, symmetry, fit)
 
 
 def _source(path: Path, shape: str, table: Mapping[str, Any]) -> tuple[mujoco.MjSpec, int]:

@@ -219,6 +219,10 @@ def episode_rows(table: Table) -> list[Array]:
     return np.split(np.arange(table.rows), np.flatnonzero(labels[1:] != labels[:-1]) + 1) if table.rows else []
 
 
+def has_clock(table: Table) -> bool:
+    return _clock_name(table, None) is not None
+
+
 def _clock_name(table: Table, stated: str | None) -> str | None:
     known = [*CLOCKS, *(clock + suffix for clock in CLOCKS for suffix in CLOCK_UNITS)]
     return stated or next((name for name in table.names if name.lower() in known), None)

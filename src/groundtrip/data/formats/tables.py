@@ -5,6 +5,7 @@ import io
 import re
 from collections import Counter
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -69,6 +70,9 @@ class Table:
         self.names = list(self._columns)
         self.rows = table.num_rows
         self.numeric = [name for name, column in self._columns.items() if _is_number(column.type)]
+
+    def column(self, name: str) -> pa.ChunkedArray:
+        return self._columns[name]
 
     def labels(self, name: str) -> Array:
         return np.array([str(value).strip() for value in self._columns[name].to_pylist()])
@@ -159,3 +163,8 @@ def _header(lines: list[str]) -> tuple[int, str]:
             fits = len(cells) == usual_width > 1 and 2 * len(names) >= len(cells)
             scores[number, separator] = (fits, len(names), not lines[number].startswith("#"))
     return max(scores, key=scores.__getitem__)
+
+
+def as_cell(value: Any) -> Any:
+    """Text that a spreadsheet would take for a formula gets an apostrophe."""
+    return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value

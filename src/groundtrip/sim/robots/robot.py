@@ -21,6 +21,8 @@ MAX_TIMESTEP = 0.005
 # Collision classes. Links do not collide with each other: the stock hulls touch in real poses.
 LINK, TABLE, ITEM = 1, 2, 4
 GRIP_FRICTION, SUPPORT_FRICTION = 1.0, 0.3
+FITTED = "fitted."  # Begins the name of an object's geom whose friction was measured, and is left as it is.
+SOLE = f"{FITTED}sole"  # Such a geom meets only the table, and in place of the object's others.
 _NO_CREEP = [0.9999, 0.9999, 0.001, 0.5, 2]
 
 
@@ -252,6 +254,15 @@ def make_graspable(geom: mujoco.MjsGeom) -> None:
     """Give a geom the contacts of an object. Each world sets its friction against the fingers."""
     geom.contype, geom.conaffinity, geom.priority, geom.condim = ITEM, TABLE | ITEM, 1, 4
     _harden(geom, GRIP_FRICTION)
+
+
+def make_fitted(geom: mujoco.MjsGeom) -> None:
+    """Give a geom of a fitted object the contacts of one, with the friction that it has."""
+    is_sole = geom.name.startswith(SOLE)
+    geom.contype, geom.conaffinity, geom.priority = (0, TABLE, 3) if is_sole else (ITEM, ITEM, 3)
+    friction = geom.friction.copy()
+    _harden(geom, 0)
+    geom.friction = friction
 
 
 def _harden(geom: mujoco.MjsGeom, friction: float) -> None:

@@ -10,9 +10,8 @@ from typing import Any
 from groundtrip import storage
 from groundtrip.data.formats.grids import SEPARATORS, WORKBOOKS, grids
 from groundtrip.data.formats.sheet_words import score_in, simple
-from groundtrip.data.formats.tables import decoded
+from groundtrip.data.formats.tables import as_cell, decoded
 from groundtrip.errors import GroundtripError
-from groundtrip.evaluate.trials import as_cell
 
 NEEDED = ("policy", "scenario", "success")
 Row = Mapping[str, Any]

@@ -136,16 +136,25 @@ def _with(xml: str, point: Array) -> ObjectTwin:
     return ObjectTwin(spec.to_xml(), {})
 
 
+def flights(model: mujoco.MjModel, tracks: Sequence[PoseTrack]) -> Array:
+    """(N, T, 13) poses and velocities, from each track's first. The model's step is made to divide a frame."""
+    steps = int(np.ceil(1 / (tracks[0].fps * model.opt.timestep) - 0.01))
+    model.opt.timestep = 1 / (tracks[0].fps * steps)
+    batch, lengths = Batch(model, len(tracks), nthread=1), np.array([len(track.positions) for track in tracks])
+    poses, velocities = batch.bind("qpos"), batch.bind("qvel")
+    poses[:] = [np.append(track.positions[0], track.quaternions[0]) for track in tracks]
+    velocities[:] = [track.first_velocity() for track in tracks]
+    states = np.empty((len(tracks), lengths.max(), 13))
+    for frame in range(lengths.max()):
+        states[:, frame, :7], states[:, frame, 7:] = poses, velocities
+        batch.step(np.flatnonzero(lengths > frame), nstep=steps)
+    return states
+
+
 def _errors(model: mujoco.MjModel, tracks: Sequence[PoseTrack]) -> Array:
     """(N, 2) each track's mean position error, in the object's longest side, and mean rotation error."""
-    batch = Batch(model, len(tracks), nthread=1)
     recorded = padded([np.hstack([track.positions, track.quaternions]) for track in tracks])
-    poses, lengths = batch.bind("qpos"), np.array([len(track.positions) for track in tracks])
-    poses[:], batch.bind("qvel")[:] = recorded[:, 0], [track.first_velocity() for track in tracks]
-    predicted, steps = np.empty_like(recorded), round(1 / (tracks[0].fps * model.opt.timestep))
-    for frame in range(recorded.shape[1]):
-        predicted[:, frame] = poses
-        batch.step(np.flatnonzero(lengths > frame), nstep=steps)
+    predicted, lengths = flights(model, tracks)[..., :7], np.array([len(track.positions) for track in tracks])
     distance = np.linalg.norm(predicted[..., :3] - recorded[..., :3], axis=2) / (2 * model.geom_aabb[1:, 3:].max())
     cosine = np.abs((predicted[..., 3:] * recorded[..., 3:]).sum(axis=2)) / np.linalg.norm(recorded[..., 3:], axis=2)
     within = np.arange(recorded.shape[1]) < lengths[:, None]

@@ -1,0 +1,27 @@
+"""Predict a table of tracks with a fitted object."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from groundtrip.data.formats.tracks import TrackTable
+from groundtrip.world.objects.fitted import FittedObject
+
+
+def replay_tracks(table: TrackTable, fitted: FittedObject, out: Path | None) -> dict[str, Any]:
+    """Blank cells are filled, and the others are scored."""
+    predictions = fitted.predict(table.tracks)
+    pairs = list(zip(table.tracks, predictions, strict=True))
+    if out:
+        table.save(out, [track.filled(predicted) for track, predicted in pairs])
+    errors = fitted.score(table.tracks, predictions)
+    return {
+        "kind": fitted.kind,
+        "tracks": len(pairs),
+        "filled": sum(int(np.isnan(track[list(predicted)]).sum()) for track, predicted in pairs),
+        "error": next(iter(errors.values()), None),
+        "errors": errors,
+        "seen_by_fit": sum(track.digest in fitted.record.get("saw", ()) for track in table.tracks),
+        "out": out,
+    }
