@@ -1,7 +1,8 @@
 """Objects fitted to tracks."""
 
-import json
+import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import mujoco
 import numpy as np
@@ -19,6 +20,7 @@ from groundtrip.world.objects.poured import CANNOT_SHOW
 BOX = """<mujoco><worldbody><geom type="plane" size="1 1 1" friction="0.45"/>
 <body><freejoint/><geom type="box" size="0.02 0.015 0.008" mass="0.05" friction="0.45"/></body></worldbody></mujoco>"""
 RADIUS, FRICTION, DAMPING = 0.09, 0.4, 3.0
+EXAMPLE = Path(__file__).parents[1] / "examples/door"
 
 
 def written(path, tracks):
@@ -80,15 +82,13 @@ def test_a_door_is_predicted_from_the_pull_on_it(cli, door_folder, tmp_path):
 
 
 def door_task(door_folder, tmp_path):
-    (path := tmp_path / "door.toml").write_text(
-        f"version = 2\nentities.door = {{ model = {json.dumps(str(door_folder))}, height = 0.01, start = [0.27, -0.04] }}\n"
-        'stages = [{ move = "door/handle", joint = "door/joint", to = 0.7 }]'
-    )
-    return path
+    shutil.copytree(door_folder, tmp_path / "fitted")
+    return shutil.copy(EXAMPLE / "task.toml", tmp_path)
 
 
-def test_a_task_opens_the_fitted_door(cli, door_folder, tmp_path):
-    task = door_task(door_folder, tmp_path)
+def test_the_examples_door_is_fitted_and_opened(cli, tmp_path):
+    cli("fit-object", EXAMPLE / "pulls.csv", "--kind", "jointed", "--out", tmp_path / "fitted")
+    task = shutil.copy(EXAMPLE / "task.toml", tmp_path)
     summary = cli("generate", "--robot", "so101", "--task", task, "--count", 3, "--out", tmp_path / "sim")
     assert summary["yield"] > 0.7
 
@@ -121,6 +121,16 @@ def test_real_pushes_are_predicted_without_their_ends_or_forces(cli, data, tmp_p
     cli("replay", written(tmp_path / "new.parquet", hidden), "--twin", out, "--out", tmp_path / "filled.parquet")
     filled = gt.TrackTable.read(tmp_path / "filled.parquet").tracks
     assert np.mean([np.linalg.norm(a["xy"][-1] - b["xy"][-1]) for a, b in zip(filled, truth, strict=True)]) < 0.003
+
+    (task := tmp_path / "push.toml").write_text(
+        'version = 2\nentities.plate = { model = "triangle", start = [0.22, 0.05], yaw = 0 }\n'
+        'stages = [{ by = "push", move = "plate", to = [0.22, -0.03] }]'
+    )
+    [plate] = gt.load_task(task, gt.stock_twin("so101")).entities
+    fitted = gt.FittedObject.load(out).estimate.values
+    assert set(plate.model.geom_friction[:, 0].round(3)) == {
+        round(fitted[k], 3) for k in ("friction", "pusher_friction")
+    }
 
 
 def test_a_real_rope_is_predicted_from_its_ends_and_survives_storage(data, tmp_path):
