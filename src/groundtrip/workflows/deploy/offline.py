@@ -1,7 +1,9 @@
 """Score policies on a dataset, with no robot."""
 
 from collections.abc import Mapping, Sequence
+from concurrent.futures import Executor
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,7 @@ from groundtrip.errors import GroundtripError
 from groundtrip.evaluate.offline import offline_score
 from groundtrip.evaluate.reach import reach_test
 from groundtrip.evaluate.trials import as_policies
+from groundtrip.parallel import ordered
 from groundtrip.rig.protocols import Policy
 from groundtrip.rig.recorded import RecordedRig
 from groundtrip.sim.twin import Twin
@@ -36,19 +39,24 @@ def try_on_dataset(given: Sequence[str], recording: Recording, twin: Path | None
         return score_on(recording, policies, Twin.load(twin) if twin else None)
 
 
-def score_on(recording: Recording, policies: Mapping[str, Policy], twin: Twin | None) -> dict[str, Any]:
+def score_on(
+    recording: Recording, policies: Mapping[str, Policy], twin: Twin | None, executor: Executor | None = None
+) -> dict[str, Any]:
     rig = RecordedRig(recording)
-    scores = {}
-    for name, policy in policies.items():
-        commands = offline_score(policy, rig, f"Asking {name}")
-        reaches = reach_test(policy, twin, recording, f"Reaching with {name}") if twin else {}
-        scores[name] = {
-            **asdict(commands),
-            "reach_error_mm": float(np.median([reach.error_mm for reach in reaches.values()])) if reaches else None,
-            "reach_successes": sum(reach.is_near for reach in reaches.values()),
-            "reach_by_episode": {index: asdict(reach) for index, reach in reaches.items()},
-        }
+    scores = dict(zip(policies, ordered(partial(_score, recording, twin), policies.items(), executor), strict=True))
     return {"evidence": rig.evidence, "episodes": [episode.index for episode in rig.episodes], "offline": scores}
+
+
+def _score(recording: Recording, twin: Twin | None, named: tuple[str, Policy]) -> dict[str, Any]:
+    name, policy = named
+    commands = offline_score(policy, RecordedRig(recording), f"Asking {name}")
+    reaches = reach_test(policy, twin, recording, f"Reaching with {name}") if twin else {}
+    return {
+        **asdict(commands),
+        "reach_error_mm": float(np.median([reach.error_mm for reach in reaches.values()])) if reaches else None,
+        "reach_successes": sum(reach.is_near for reach in reaches.values()),
+        "reach_by_episode": {index: asdict(reach) for index, reach in reaches.items()},
+    }
 
 
 def _twin_behind(given: Sequence[str], learned_from: Sequence[Mapping[str, Any]]) -> Path | None:

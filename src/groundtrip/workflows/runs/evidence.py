@@ -1,5 +1,6 @@
 """What a run can show about a camera policy before the arm is touched."""
 
+from concurrent.futures import Executor
 from contextlib import suppress
 from dataclasses import replace
 
@@ -29,7 +30,7 @@ def with_episodes_held_out(recording: Recording, share: float) -> Recording:
     return recording
 
 
-def judge_on_held_out(folder: RunFolder, recording: Recording, products: Products) -> None:
+def judge_on_held_out(folder: RunFolder, recording: Recording, products: Products, executor: Executor | None) -> None:
     """Add the stage `offline`, where there are a camera policy and held-out episodes."""
     cameras = products.policy.network.shape.cameras
     twin = products.grounding.twin
@@ -37,7 +38,7 @@ def judge_on_held_out(folder: RunFolder, recording: Recording, products: Product
         return
 
     def work() -> Summary:
-        scores = score_on(recording.only_held_out(), products.contenders, twin)
+        scores = score_on(recording.only_held_out(), products.contenders, twin, executor)
         name = next(iter(products.contenders))
         trials = folder.summary["evaluate"]["policies"][name]
         inside = trials["slices"].get("inside", trials)

@@ -80,7 +80,7 @@ def run(
         claim(folder, Source.of(recording), frozenset(episode.index for episode in recording.episodes))
         recording = with_episodes_held_out(settings.fit.corrections.kept(recording), settings.fit.hold_out)
         products = first_run(folder, recording, robot or robot_of(recording), settings, executor)
-        judge_on_held_out(folder, recording, products)
+        judge_on_held_out(folder, recording, products, executor)
         return finish(folder, products, settings.evaluation)
 
 
