@@ -128,9 +128,8 @@ def test_real_pushes_are_predicted_without_their_ends_or_forces(cli, data, tmp_p
     )
     [plate] = gt.load_task(task, gt.stock_twin("so101")).entities
     fitted = gt.FittedObject.load(out).estimate.values
-    assert set(plate.model.geom_friction[:, 0].round(3)) == {
-        round(fitted[k], 3) for k in ("friction", "pusher_friction")
-    }
+    frictions = plate.model.geom_friction[plate.model.geom_contype > 0, 0]
+    assert set(frictions.round(3)) == {round(fitted[name], 3) for name in ("friction", "pusher_friction")}
 
 
 def test_a_real_rope_is_predicted_from_its_ends_and_survives_storage(data, tmp_path):

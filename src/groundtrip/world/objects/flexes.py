@@ -59,7 +59,8 @@ class Flexible(ABC):
         rest = model.body_pos[model.flex_vertbodyid].ravel()
         places, speeds = model.jnt_qposadr[slides].ravel(), model.jnt_dofadr[slides].ravel()
         driven = (3 * np.array(self.held)[:, None] + np.arange(3)).ravel()
-        batch, predictions = Batch(model, 1, nthread=1), []
+        batch = Batch(model, 1, nthread=1)
+        predictions: list[Columns] = []
         for track in tracks:
             heading, steps = self.heading(markers_of(track)[0]), int(np.ceil(track.times[-1] / TIMESTEP))
             first = _turned(track[names][0], heading)

@@ -32,7 +32,8 @@ class Tossed:
         _check(track)
 
     def predict(self, values: Values, tracks: Sequence[Track]) -> list[Columns]:
-        model, predictions = mujoco.MjModel.from_xml_string(self.xml), []
+        model = mujoco.MjModel.from_xml_string(self.xml)
+        predictions: list[Columns] = []
         for track in tracks:
             [states] = flights(model, [pose_track(track)])
             names = [name for name in POSE + VELOCITY if name in track.columns]
