@@ -15,7 +15,10 @@ from groundtrip.data.formats.poses import POSE, VELOCITY
 from groundtrip.data.formats.tracks import Track, marker_names
 from groundtrip.diagnose.object_errors import object_parameters
 from groundtrip.standin.materials import CUP, HiddenCloth, HiddenPour
+from groundtrip.world.objects.cloth import Cloth
+from groundtrip.world.objects.estimation import Estimate
 from groundtrip.world.objects.poured import CANNOT_SHOW
+from groundtrip.world.objects.rope import Rope
 
 BOX = """<mujoco><worldbody><geom type="plane" size="1 1 1" friction="0.45"/>
 <body><freejoint/><geom type="box" size="0.02 0.015 0.008" mass="0.05" friction="0.45"/></body></worldbody></mujoco>"""
@@ -64,6 +67,26 @@ def test_a_door_has_its_hinge_friction_and_damping(door_folder):
     found = {row["name"]: row for row in record["parameters"]}
     assert [found[name]["value"] for name in ("friction", "damping")] == pytest.approx([FRICTION, DAMPING], rel=0.15)
     assert found["friction"]["status"] == "measured"
+
+
+def test_a_short_first_pull_does_not_tilt_the_hinge():
+    noise = np.random.default_rng(1).normal(0, 5e-4, (3, 25))
+    short = Track(9, {name: door(0).columns[name][:25] + own for name, own in zip("xyz", noise, strict=True)})
+    joint = gt.fit_tracks([short, door(1)], gt.ObjectSettings("jointed", hold_out=0)).record["joint"]
+    assert joint["axis"] == pytest.approx([0, 0, -1], abs=0.02)
+
+
+def test_a_door_does_not_pass_for_a_larger_one(door_folder):
+    fitted = gt.FittedObject.load(door_folder)
+    assert fitted.score([door(5)])["path_mm"] < 1 < 20 < fitted.score([door(5, scale=5)])["path_mm"]
+
+
+def test_one_component_of_force_shows_a_drawers_friction():
+    times = np.arange(0, 3, 0.02)
+    travel = 0.2 * np.sin(np.pi * times / 3) ** 2
+    pull = 4 * np.sign(np.gradient(travel))
+    track = Track(0, {"t": times, "x": 0 * times, "y": travel, "z": 0 * times, "force.y": pull})
+    assert gt.fit_tracks([track], gt.ObjectSettings("jointed")).estimate.values["friction"] == pytest.approx(4, rel=0.1)
 
 
 def test_without_forces_a_door_claims_no_friction():
@@ -185,6 +208,20 @@ def rope(scale=1.0, swing=0.1, rows=50):
     times = np.arange(rows) / 50
     markers = np.outer(np.arange(7), [0.1, 0, 0]) + swing * np.sin(3 * times)[:, None, None] * np.array([0, 1, 0])
     return Track(0, {"t": times, **dict(zip(marker_names(range(7)), scale * markers.reshape(rows, -1).T, strict=True))})
+
+
+def test_a_rope_that_lies_on_a_table_stays_on_it():
+    physics = Rope.of([rope()], None, None)
+    [predicted] = physics.predict(Estimate.unfitted(physics.priors).values, [rope()])
+    assert physics.table == 0
+    assert np.abs(predicted["p3.z"]).max() < 0.003
+
+
+def test_a_hanging_cloths_lowest_row_is_no_table():
+    times, (rows, columns) = np.arange(50) / 50, np.divmod(np.arange(9), 3)
+    markers = np.column_stack([0 * rows, 0.1 * columns, 1 - 0.1 * rows]) + np.multiply.outer(times, [[0.1, 0, 0]])
+    track = Track(0, {"t": times, **dict(zip(marker_names(range(9)), markers.reshape(50, -1).T, strict=True))})
+    assert Cloth.of([track], None, None).table is None
 
 
 @pytest.mark.parametrize(

@@ -58,7 +58,14 @@ def object_parameters(task: Task) -> list[ObjectParameter]:
         ObjectParameter(entity, fitted, name, float(deviation))
         for entity, fitted in fits
         for name, deviation in zip(fitted.estimate.priors, fitted.estimate.deviations, strict=True)
+        if _is_in_model(fitted, name)
     ]
+
+
+def _is_in_model(fitted: FittedObject, name: str) -> bool:
+    """Some parameters, such as a pusher's radius, describe only how the tracks were recorded."""
+    values = fitted.estimate.values
+    return fitted.physics.mjcf({**values, name: values[name] + 0.01}) != fitted.physics.mjcf(values)
 
 
 def _changed_alike(xml: str, before: mujoco.MjSpec, after: mujoco.MjSpec) -> str:

@@ -6,6 +6,7 @@ import mujoco
 import numpy as np
 
 from groundtrip.arrays import Array
+from groundtrip.sim.robots.robot import ITEM, TABLE
 
 FLEX = "flex"  # Its vertices are the bodies flex_0, flex_1 and so on.
 VISCOSITY = 0.002  # Too little to slow anything rigid.
@@ -78,7 +79,8 @@ def _flex(points: Array, elements: Array, radius: float, inner: str, friction: f
     spec = mujoco.MjSpec.from_string(
         f'<mujoco><worldbody><flexcomp name="{FLEX}" type="direct" dim="{elements.shape[1] - 1}" radius="{radius}" '
         f'point="{" ".join(map(str, points.ravel()))}" element="{" ".join(map(str, elements.ravel()))}">{inner}'
-        f'<contact selfcollide="none" priority="3" friction="{friction}" solref="0.01 1"/>'
+        f'<contact contype="{ITEM}" conaffinity="{TABLE | ITEM}" selfcollide="none" priority="3" '
+        f'friction="{friction}" solref="0.01 1"/>'
         "</flexcomp></worldbody></mujoco>"
     )
     allow_flexes(spec)

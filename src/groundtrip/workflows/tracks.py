@@ -15,13 +15,13 @@ def replay_tracks(table: TrackTable, fitted: FittedObject, out: Path | None) -> 
     pairs = list(zip(table.tracks, predictions, strict=True))
     if out:
         table.save(out, [track.filled(predicted) for track, predicted in pairs])
-    errors = fitted.score(table.tracks, predictions)
+    errors, saw = fitted.score(table.tracks, predictions), fitted.record.get("saw")
     return {
         "kind": fitted.kind,
         "tracks": len(pairs),
         "filled": sum(int(np.isnan(track[list(predicted)]).sum()) for track, predicted in pairs),
         "error": next(iter(errors.values()), None),
         "errors": errors,
-        "seen_by_fit": sum(track.digest in fitted.record.get("saw", ()) for track in table.tracks),
+        "seen_by_fit": None if saw is None else sum(track.digest in saw for track in table.tracks),
         "out": out,
     }

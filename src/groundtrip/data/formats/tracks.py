@@ -46,8 +46,8 @@ class Track:
 
     @property
     def digest(self) -> str:
-        """The same for the same values, whatever the track's number."""
-        values = np.nan_to_num(self[sorted(self.columns)]).astype(np.float32)
+        """The same for the same values, whatever the track's number and its clock."""
+        values = np.nan_to_num(self[sorted(self.columns.keys() - {CLOCK})]).astype(np.float32)
         return hashlib.sha256(values.tobytes()).hexdigest()[:16]
 
     def at(self, names: Sequence[str], times: Array) -> Array:
@@ -89,7 +89,7 @@ class TrackTable:
         table = Table(path)
         if not table.rows:
             raise GroundtripError(f"{path} has no rows. Record some tracks.")
-        label = next((name for name in table.names if name.lower() in ("track", *EPISODES)), None)
+        label = next((name for usual in ("track", *EPISODES) for name in table.names if name.lower() == usual), None)
         rows = _rows_by_track(table, label)
         if episodes and (lacking := set(parse_episodes(episodes)) - rows.keys()):
             raise GroundtripError(f"{path} has no track {min(lacking)}. Choose within {episode_ranges(rows):.200}.")

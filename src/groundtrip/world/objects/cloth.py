@@ -36,7 +36,8 @@ class Cloth(Flexible):
         down, across = (np.nanmedian(_gaps(grid, axis), axis=(0, 3 - axis)) for axis in (1, 2))
         x, y = np.meshgrid(np.append(0, np.cumsum(across)), np.append(0, np.cumsum(down)))
         rest = np.dstack([x, y, 0 * x]).reshape(-1, 3)
-        return Cloth(rest, tuple(held), mass or DENSITY * float(x.max() * y.max()), table_under(tracks, held), columns)
+        table = table_under(tracks, held, max(x.shape))
+        return Cloth(rest, tuple(held), mass or DENSITY * float(x.max() * y.max()), table, columns)
 
     @property
     def priors(self) -> Mapping[str, Prior]:

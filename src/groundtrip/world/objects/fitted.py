@@ -42,7 +42,7 @@ class FittedObject:
         return next(name for name, kind in KINDS.items() if isinstance(self.physics, kind))
 
     def predict(self, tracks: Sequence[Track]) -> list[Columns]:
-        """From each track's first rows and its driven columns alone."""
+        """From each track's first rows and its driven columns. A handle's track may also show its own frame."""
         for track in tracks:
             self.physics.check(track)
         predictions = self.physics.predict(self.estimate.values, tracks)

@@ -71,6 +71,8 @@ _MEASURE: Mapping[str, Callable[[Sequence[Track], ObjectSettings], Fittable]] = 
 
 def fit_tracks(tracks: Sequence[Track], settings: ObjectSettings, *, executor: Executor | None = None) -> FittedObject:
     """Its `record` has the errors and the parameters. With one track, nothing can be held out."""
+    if not tracks:
+        raise GroundtripError("There are no tracks to fit. Pass at least one.")
     if settings.kind == "tossed":
         return _fit_tosses(tracks, settings, executor)
     physics = _MEASURE[settings.kind](tracks, settings)

@@ -21,7 +21,7 @@ TIMESTEP = 0.005
 GRIP = 1e4  # Newtons a meter, with which a held marker follows its track.
 NOISE = 0.01
 LEAST_MOTION = 0.02
-LYING, LEAST_LYING = 0.004, 0.25  # Meters above the lowest level, and the share of loose markers there on a table.
+LYING, LEAST_LYING = 0.004, 0.25  # Meters above the lowest level, and the share of rows that must show a table.
 MOST_MARKERS = 150
 
 
@@ -148,7 +148,8 @@ def check_motion(tracks: Sequence[Track], held: Sequence[int], kind: str) -> Non
         )
 
 
-def table_under(tracks: Sequence[Track], held: Sequence[int]) -> float | None:
-    heights = np.concatenate([np.delete(markers_of(track), held, axis=1)[..., 2].ravel() for track in tracks])
-    lying = heights[heights < np.nanquantile(heights, 0.01) + LYING]
-    return float(np.median(lying)) if len(lying) > LEAST_LYING * np.isfinite(heights).sum() else None
+def table_under(tracks: Sequence[Track], held: Sequence[int], level: int) -> float | None:
+    """As many as `level` markers may hang at one height in the air. Only a table holds more there."""
+    heights = np.concatenate([np.delete(markers_of(track), held, axis=1)[..., 2] for track in tracks])
+    lying = heights < np.nanquantile(heights, 0.01) + LYING
+    return float(np.median(heights[lying])) if np.mean(lying.sum(axis=1) > level) > LEAST_LYING else None

@@ -70,23 +70,25 @@ def line_through(points: Array) -> HandlePath:
         start = middle + change[:2] @ across
         return HandlePath("slide", _unit(along + change[2:] @ across), start, start)
 
-    return _from_the_start(line(_robustly(lambda change: line(change).offsets(points), np.zeros(4))), points)
+    return from_the_start(line(_robustly(lambda change: line(change).offsets(points), np.zeros(4))), points)
 
 
-def arc_through(points: Array) -> HandlePath:
+def arc_through(points: Array, radius: float | None = None) -> HandlePath:
+    """Of that radius, or else of the best."""
     middle = points.mean(axis=0)
     axes = np.linalg.svd(points - middle, full_matrices=False)[2]
     flat = (points - middle) @ axes[:2].T
-    *centre, rest = np.linalg.lstsq(np.column_stack([2 * flat, np.ones(len(flat))]), (flat**2).sum(axis=1))[0]
-    radius = np.sqrt(max(rest + np.dot(centre, centre), 1e-8))
+    circle = np.linalg.lstsq(np.column_stack([2 * flat, np.ones(len(flat))]), (flat**2).sum(axis=1))[0]
+    best = np.sqrt(max(circle[2] + circle[:2] @ circle[:2], 1e-8))
+    centre = circle[:2] + ((radius or best) - best) * _unit(circle[:2])
 
     def arc(values: Array) -> HandlePath:
         hub, axis = middle + values[:3] @ axes, _unit(axes[2] + values[3:5] @ axes[:2])
         spoke = _unit(np.cross(np.cross(axis, points[0] - hub), axis))
-        return HandlePath("hinge", axis, hub + abs(values[5]) * spoke, hub)
+        return HandlePath("hinge", axis, hub + (radius or abs(values[5])) * spoke, hub)
 
-    return _from_the_start(
-        arc(_robustly(lambda values: arc(values).offsets(points), np.array([*centre, 0, 0, 0, radius]))), points
+    return from_the_start(
+        arc(_robustly(lambda values: arc(values).offsets(points), np.array([*centre, 0, 0, 0, best]))), points
     )
 
 
@@ -95,7 +97,8 @@ def _robustly(offsets: Callable[[Array], Array], start: Array) -> Array:
     return np.asarray(found.x)
 
 
-def _from_the_start(path: HandlePath, points: Array) -> HandlePath:
+def from_the_start(path: HandlePath, points: Array) -> HandlePath:
+    """The same line or circle, with its joint counted as these points move."""
     values = path.values(points)
     way = 1 if values.max() - values[0] >= values[0] - values.min() else -1
     [start] = path.points(values[:1])

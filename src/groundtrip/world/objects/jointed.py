@@ -1,8 +1,7 @@
 """A door or a drawer, from its handle's tracks: the joint, and with forces its friction and damping."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
@@ -15,7 +14,14 @@ from groundtrip.data.formats.tracks import CLOCK, Columns, Track
 from groundtrip.errors import GroundtripError
 from groundtrip.world.objects import requirements
 from groundtrip.world.objects.estimation import Prior, Search, Values
-from groundtrip.world.objects.handle_paths import LEAST_SWEEP, HandlePath, arc_through, line_through, path_of
+from groundtrip.world.objects.handle_paths import (
+    LEAST_SWEEP,
+    HandlePath,
+    arc_through,
+    from_the_start,
+    line_through,
+    path_of,
+)
 
 PLACE, FORCE = ("x", "y", "z"), ("force.x", "force.y", "force.z")
 LEAST_TRAVEL = 0.02
@@ -41,22 +47,19 @@ class Jointed:
     def of(tracks: Sequence[Track]) -> "Jointed":
         for track in tracks:
             _check_for_fitting(track)
-        [(kind, _)] = Counter(path_of(_points(track)).type for track in tracks).most_common(1)
-        paths = [_own_path(track, kind) for track in tracks]
+        own = [path_of(_points(track)) for track in tracks]
+        radii = tuple(path.radius for path in own if path.radius)
+        radius = float(np.median(radii)) if radii and _is_door(own, tracks) else None
+        paths = [_own_path(track, radius) for track in tracks]
         for track, path in zip(tracks, paths, strict=True):
-            if path.error(_points(track)) > OFF_ANY_PATH * requirements.extent(_points(track)):
-                raise GroundtripError(
-                    f"Track {track.number} follows no {'arc' if kind == 'hinge' else 'line'}: it misses the best "
-                    f"one by {1000 * path.error(_points(track)):.0f} mm. Record only while the handle is worked, "
-                    "or leave the track out."
-                )
-        values = [path.values(_points(track)) for track, path in zip(tracks, paths, strict=True)]
-        travel = np.array([min(values[0].min(), 0.0), max(map(np.ptp, values))])
-        radii = tuple(path.radius for path in paths if path.radius)
-        first = paths[0]
-        if radii:
-            first = replace(first, centre=first.start + (first.centre - first.start) * np.median(radii) / radii[0])
-        return Jointed(first, np.cumsum(travel), radii)
+            _check_follows(track, path)
+        first = _points(tracks[0])
+        alike = [k for k, path in enumerate(paths) if k == 0 or path.error(first) < SAME_FRAME]
+        longest = max(alike, key=lambda k: requirements.extent(_points(tracks[k])))
+        path = from_the_start(paths[longest], first)
+        seen = np.concatenate([path.values(_points(tracks[k])) for k in alike])
+        travel = max(np.ptp(one.values(_points(track))) for track, one in zip(tracks, paths, strict=True))
+        return Jointed(path, np.array([seen.min(), max(seen.max(), seen.min() + travel)]), radii if radius else ())
 
     def check(self, track: Track) -> None:
         requirements.need_columns(track, PLACE, "jointed")
@@ -88,7 +91,7 @@ class Jointed:
             path = self._path_in(track)
             joint = self._joint_values(values, track, path)
             predicted = dict(zip(PLACE, path.points(joint).T, strict=True))
-            if _has_clock(track) and FORCE[0] in track.columns:
+            if _has_clock(track) and track.columns.keys() & set(FORCE):
                 force = self._resistance(values, track, joint)[:, None] * path.levers(joint) / self.lever
                 predicted |= {
                     name: column for name, column in zip(FORCE, force.T, strict=True) if name in track.columns
@@ -107,7 +110,7 @@ class Jointed:
                 f"Track {track.number} begins off the object's path, and shows too little to find its frame. "
                 "Give it in the frame of the first track that was fitted."
             )
-        return _own_path(track, self.path.type)
+        return _own_path(track, self.path.radius)
 
     def _joint_values(self, values: Values, track: Track, path: HandlePath) -> Array:
         places = track[PLACE]
@@ -157,11 +160,11 @@ class Jointed:
 
     def misses(self, track: Track, predicted: Columns) -> Array:
         """Only along the path, and while the handle moves: the joint bears all other force."""
-        if FORCE[0] not in predicted:
+        names = [name for name in FORCE if name in predicted and np.isfinite(track.columns[name]).any()]
+        if not names:
             return np.full(1, np.nan)
         path = self._path_in(track)
         joint = path.values(np.column_stack([predicted[name] for name in PLACE]))
-        names = [name for name in FORCE if name in predicted]
         misses = np.column_stack([predicted[name] for name in names]) - track[names]
         along = (misses * path.levers(joint)[:, [FORCE.index(name) for name in names]]).sum(axis=1) / self.lever
         return np.where(np.abs(self._motion(track, joint)[0]) > 2 * MOVING, along / FORCE_NOISE, np.nan)
@@ -207,8 +210,25 @@ def _points(track: Track) -> Array:
 
 
 @lru_cache(maxsize=256)
-def _own_path(track: Track, kind: str) -> HandlePath:
-    return (arc_through if kind == "hinge" else line_through)(_points(track))
+def _own_path(track: Track, radius: float | None) -> HandlePath:
+    """An arc of that radius, or else a line, in the track's own frame."""
+    return arc_through(_points(track), radius) if radius else line_through(_points(track))
+
+
+def _is_door(paths: Sequence[HandlePath], tracks: Sequence[Track]) -> bool:
+    """By the greater part of the travel, since a short pull at a door looks straight."""
+    votes = np.array([1 if path.type == "hinge" else -1 for path in paths])
+    return bool(votes @ [requirements.extent(_points(track)) for track in tracks] > 0)
+
+
+def _check_follows(track: Track, path: HandlePath) -> None:
+    error = path.error(_points(track))
+    if error > OFF_ANY_PATH * requirements.extent(_points(track)):
+        shape = f"arc of radius {path.radius:.2f} m" if path.radius else "line"
+        raise GroundtripError(
+            f"Track {track.number} follows no {shape}: it misses the best one by {1000 * error:.0f} mm. "
+            "Record one handle, only while it is worked, or leave the track out with --episodes."
+        )
 
 
 def _has_clock(track: Track) -> bool:

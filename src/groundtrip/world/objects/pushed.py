@@ -82,7 +82,7 @@ class Pushed:
         priors = {
             "friction": Prior(0.3, 0.6),
             "pusher_friction": Prior(0.6, 0.7),
-            "pusher_radius": Prior(0.0, 0.002, "m", linear=True),
+            "pusher_radius": Prior(0.0, 0.004, "m", linear=True),
             "foot_radius": Prior(0.25 * self.span, 0.8, "m"),
         }
         for foot in range(3):

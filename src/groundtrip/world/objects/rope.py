@@ -38,7 +38,7 @@ class Rope(Flexible):
                 "Neighboring markers do not keep their distance, or coincide. Number them in order along the rope."
             )
         rest = np.outer(np.append(0, np.cumsum(lengths)), [1, 0, 0])
-        return Rope(rest, tuple(held), mass or DENSITY * float(lengths.sum()), table_under(tracks, held))
+        return Rope(rest, tuple(held), mass or DENSITY * float(lengths.sum()), table_under(tracks, held, 2))
 
     @property
     def priors(self) -> Mapping[str, Prior]:

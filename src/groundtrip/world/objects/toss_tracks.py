@@ -15,6 +15,7 @@ from groundtrip.world.objects.estimation import Prior, Values
 from groundtrip.world.objects.tossed import ObjectTwin, flights
 
 VELOCITY_ROWS = 5
+MOSTLY = 0.9  # Of the rows, which must have a pose for a toss to be scored.
 LEAST_FLIGHT, SHORTEST_S = 0.01, 0.05
 
 
@@ -41,8 +42,9 @@ class Tossed:
         return predictions
 
     def errors(self, track: Track, predicted: Columns) -> dict[str, float]:
-        whole = np.isfinite(track[POSE]).all()
-        return ObjectTwin(self.xml, {}).score([pose_track(track)]) if whole else {}
+        """Short gaps are bridged."""
+        shown = np.isfinite(track[POSE]).all(axis=1)
+        return ObjectTwin(self.xml, {}).score([pose_track(track)]) if shown.mean() > MOSTLY else {}
 
     def mjcf(self, values: Values) -> str:
         return self.xml
