@@ -89,6 +89,13 @@ def test_one_component_of_force_shows_a_drawers_friction():
     assert gt.fit_tracks([track], gt.ObjectSettings("jointed")).estimate.values["friction"] == pytest.approx(4, rel=0.1)
 
 
+def test_forces_with_the_wrong_sign_are_named():
+    track = door(0)
+    felt = replace(track, columns={k: -v if k.startswith("force") else v for k, v in track.columns.items()})
+    notes = [" ".join(gt.fit_tracks([one], gt.ObjectSettings("jointed")).record["notes"]) for one in (track, felt)]
+    assert ["oppose the motion" in said for said in notes] == [False, True]
+
+
 def test_without_forces_a_door_claims_no_friction():
     bare = Track(0, {name: door(0).columns[name] for name in "xyz"})
     record = gt.fit_tracks([bare], gt.ObjectSettings("jointed")).record
@@ -176,6 +183,13 @@ def test_a_stand_in_cloth_has_its_grid_found_and_is_predicted_better():
     record = gt.fit_tracks(short, gt.ObjectSettings("cloth")).record
     assert (record["held"], record["table_m"]) == ([0, 4], None)
     assert record["error"] < record["errors"]["stock"]["marker_mm"]
+
+
+def test_a_task_cannot_hold_a_rope(refusal, tmp_path):
+    physics = Rope.of([rope()], None, None)
+    gt.FittedObject(physics, Estimate.unfitted(physics.priors)).save(tmp_path / "fitted")
+    task = shutil.copy(EXAMPLE / "task.toml", tmp_path)
+    assert "cannot hold yet" in refusal("generate", "--robot", "so101", "--task", task, "--out", tmp_path / "sim")
 
 
 def test_stand_in_water_pours_sooner_than_beans_and_the_limits_are_said():

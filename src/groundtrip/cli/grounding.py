@@ -101,7 +101,7 @@ def replay(
     twin: Annotated[Path, flag("A twin's folder or a run's; or a fitted object's, for a table of its tracks.")],
     out: Annotated[
         Path | None,
-        flag("A parquet file for the predictions and their 90% band; or for the tracks, with blanks filled."),
+        flag("A parquet file for the predictions and their 90% band; or a table for the tracks, with blanks filled."),
     ] = None,
     videos: Annotated[Path | None, flag("A folder for videos of the twin, posed at the recorded states.")] = None,
     seed: Seed = 0,
@@ -109,7 +109,7 @@ def replay(
     json: Json = False,
     reading: Reading = Reading(),
 ) -> None:
-    """Predict episodes from their commands and first state alone."""
+    """Predict episodes from their commands and first state alone, or a table of an object's tracks."""
     if storage.kind_of(twin) == "object":
         if videos:
             raise GroundtripError(f"{twin} holds a fitted object, which has no cameras. Leave out --videos.")

@@ -85,8 +85,8 @@ def _fit_text(result: Result) -> Lines:
         low, high = joint["range"]
         what = f"A hinge, {joint['radius_m']:.3f} m from the handle" if joint["type"] == "hinge" else "A slide"
         unit = "rad" if joint["type"] == "hinge" else "m"
-        axis = ", ".join(f"{x:.2f}" for x in joint["axis"])
-        yield f"{what}, along ({axis}), seen from {low:.3f} to {high:.3f} {unit}."
+        axis = ", ".join(f"{x:z.2f}" for x in joint["axis"])
+        yield f"{what}, along ({axis}), seen from {low:z.3f} to {high:.3f} {unit}."
     if result["held_out"]:
         yield f"Error on {len(result['held_out'])} of {result['tracks']} tracks, by a fit that did not see them:"
     else:
@@ -102,11 +102,12 @@ def _fit_text(result: Result) -> Lines:
 
 def _replay_text(result: Result) -> Lines:
     if result["errors"]:
-        yield f"Error over {result['tracks']} tracks: {_errors(result['errors'])}"
+        yield f"Mean error: {_errors(result['errors'])}"
     if result["seen_by_fit"]:
         yield f"The fit saw {result['seen_by_fit']} of these tracks, so this is not a held-out score."
     where = f"in {result['out']}" if result["out"] else "with --out"
-    yield f"{result['filled']} blank cells are filled {where}."
+    if result["filled"] or result["out"]:
+        yield f"{result['filled']} blank cells are filled {where}."
 
 
 COMMANDS = (fit_object,)

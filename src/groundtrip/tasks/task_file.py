@@ -76,7 +76,13 @@ def _entity(path: Path, order: int, name: str, table: Any) -> Entity:
     mass = table.get("mass", DEFAULT_MASS if is_bare else None)
     color = table.get("color", COLORS[order % len(COLORS)] if is_bare else None)
     fit = entity_models.fit_of(path.parent / table["model"]) if shape == "model" else None
-    fixed = table.get("fixed", shape == "bin" or (fit is not None and fit.get("kind") == "jointed"))
+    kind = (fit or {}).get("kind")
+    if kind in ("rope", "cloth", "poured"):
+        raise GroundtripError(
+            f"In {path}, entities.{name} is a fitted {kind} object, which a task cannot hold yet. "
+            "Take it out; `replay` predicts its tracks."
+        )
+    fixed = table.get("fixed", shape == "bin" or kind == "jointed")
     try:
         xml, origin = entity_models.standalone(source, mass, None if color is None else _rgba(path, name, color), fixed)
     except ValueError as error:

@@ -97,7 +97,8 @@ class TrackTable:
         columns = {_plain(name): table.numbers(name, blanks=True) for name in table.names if _is_measured(name)}
         if not columns:
             raise GroundtripError(
-                f"{path} has only the columns {table.names[:12]}. docs/objects.md names those of each kind."
+                f"{path} has no column such as x, pusher.x, p0.x or tilt; its first are {table.names[:6]}. "
+                "Rename them as in docs/objects.md."
             )
         if time or fps or has_clock(table):
             columns[CLOCK] = clock_of(table, time, fps)

@@ -23,6 +23,7 @@ from groundtrip.world.objects.rope import Rope
 from groundtrip.world.objects.toss_tracks import Tossed, tosses
 from groundtrip.world.objects.tossed import fit_object
 
+NO_BETTER = "The fit is hardly better than the default values. If its error is large, check the units and the frame."
 _USED_BY = {
     "model": ("pushed", "tossed"),
     "mass": ("pushed", "rope", "cloth"),
@@ -82,6 +83,8 @@ def fit_tracks(tracks: Sequence[Track], settings: ObjectSettings, *, executor: E
     errors = _errors(trial, unseen or seen)
     final = _fitted(physics, tracks, settings, trial.estimate, executor) if unseen else trial
     record = {"parameters": final.estimate.rows(), "residual": final.residual is not None, **physics.summary(tracks)}
+    if _is_no_better(errors):
+        record["notes"].append(NO_BETTER)
     return _recorded(final, tracks, [track.number for track in unseen], {"errors": errors, **record})
 
 
@@ -111,6 +114,12 @@ def _fitted(
 def _errors(fitted: FittedObject, tracks: Sequence[Track]) -> dict[str, dict[str, float]]:
     bare = {"physics": replace(fitted, residual=None)} if fitted.residual else {}
     return {name: one.score(tracks) for name, one in {"twin": fitted, **bare, "stock": fitted.unfitted()}.items()}
+
+
+def _is_no_better(errors: Mapping[str, Mapping[str, float]]) -> bool:
+    """A handle's path does not depend on the parameters."""
+    names = errors["twin"].keys() - {"path_mm"}
+    return bool(names) and all(errors["twin"][name] > 0.9 * errors["stock"][name] for name in names)
 
 
 def _fit_tosses(tracks: Sequence[Track], settings: ObjectSettings, executor: Executor | None) -> FittedObject:

@@ -27,6 +27,7 @@ PLACE, FORCE = ("x", "y", "z"), ("force.x", "force.y", "force.z")
 LEAST_TRAVEL = 0.02
 OFF_ANY_PATH = 0.05  # Of its travel, by which a handle may miss its line or arc on average.
 SAME_FRAME = 0.02
+WIDEST_DOOR = 1.0
 SMOOTHING_S = 0.05
 MOVING = 0.01  # Meters a second.
 FORCE_NOISE = 0.1
@@ -79,8 +80,10 @@ class Jointed:
         anchor = {"anchor_m": self.path.centre, "handle_m": self.path.start}
         joint = {"type": self.path.type, "radius_m": self.path.radius, "axis": self.path.axis, "range": self.range}
         forces = any(np.isfinite(track[FORCE]).any() for track in tracks)
-        notes = [] if forces else ["With no forces, the tracks cannot show friction, damping or mass."]
-        if self.path.type == "slide":
+        notes = [] if forces else [f"With no {', '.join(FORCE)}, the tracks cannot show friction, damping or mass."]
+        if sum(np.nansum(track[FORCE][1:] * np.diff(track[PLACE], axis=0)) for track in tracks) < 0:
+            notes.append("The forces oppose the motion. Give the force on the handle, and not that on the sensor.")
+        if self.path.type == "slide" and np.ptp(self.range) < LEAST_SWEEP * WIDEST_DOOR:
             notes.append(f"A door that is swung by less than {np.degrees(LEAST_SWEEP):.0f}° is taken for a slide too.")
         return {"joint": joint | anchor | radii, "notes": notes}
 
@@ -195,6 +198,8 @@ class Jointed:
         )
         panel.size = [np.linalg.norm(ends[0] - ends[1]) / 2, PANEL, HANDLE[1]]
         panel.alt.type, panel.alt.xyaxes = mujoco.mjtOrientation.mjORIENTATION_XYAXES, [*(ends[0] - ends[1]), *opening]
+        stem = body.add_geom(name="stem", type=mujoco.mjtGeom.mjGEOM_CAPSULE, contype=0, conaffinity=0)
+        stem.size, stem.fromto = [PANEL] * 3, [0, 0, 0, *-STAND_OFF * opening]
         spec.compile()
         return str(spec.to_xml())
 

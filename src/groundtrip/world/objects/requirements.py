@@ -10,14 +10,13 @@ from groundtrip.errors import GroundtripError
 
 FEWEST_ROWS = 10
 SHORTEST_S, LONGEST_S = 0.3, 600.0
+_REMEDIES = {CLOCK: "Name its clock with --time, or pass --fps", "p0.x": "Number the markers from 0"}
 
 
 def need_columns(track: Track, names: Sequence[str], kind: str) -> None:
     for name in names:
         if name not in track.columns:
-            remedy = (
-                "Name its clock with --time, or pass --fps" if name == CLOCK else "docs/objects.md lists the columns"
-            )
+            remedy = _REMEDIES.get(name, "docs/objects.md lists the columns")
             raise GroundtripError(f"A {kind} object's tracks need a column {name}. {remedy}.")
         if not np.isfinite(track.columns[name]).any():
             raise GroundtripError(
