@@ -137,8 +137,10 @@ def _read_csv(path: Path, size_budget: SizeBudget, findings: list[Finding]) -> p
             message = f"The last line of {path} is cut short or is no row, and is left out: {rows.pop()!r:.60}."
             findings.append(Finding("rows_left_out", "warning", message))
     point = "," if separator != "," and any("," in row for row in rows[:100]) else "."
+    text = pa.BufferOutputStream()  # Arrow's threads may abort an exiting process if they hold Python's memory.
+    text.write("\n".join([header, *rows, ""]).encode())
     return pacsv.read_csv(
-        io.BytesIO("\n".join([header, *rows, ""]).encode()),
+        text.getvalue(),
         parse_options=pacsv.ParseOptions(delimiter=separator, newlines_in_values=True),
         convert_options=pacsv.ConvertOptions(decimal_point=point, null_values=BLANKS),
     )
