@@ -10,7 +10,7 @@ import groundtrip as gt
 from groundtrip.parallel import pool
 from groundtrip.standin.materials import CUP, HiddenCloth, HiddenPour
 
-SEEDS = (801, 802, 803, 804)  # Seeds 0 to 9 served development.
+SEEDS = (801, 802, 803, 804)  # Seeds 0 to 2 served development.
 JOINTS = {"drawer": "slide", "cabinet-door": "hinge", "left-door": "hinge"}
 
 

@@ -36,7 +36,7 @@ from groundtrip.standin.recorder import record_dataset
 from groundtrip.tasks.carry.pick_place import PickAndPlace
 from groundtrip.world.cameras.calibrations import read_calibrations
 from groundtrip.world.cameras.footage import placements, rides_on_the_arm, take_of
-from groundtrip.world.cameras.grounding import locate
+from groundtrip.world.cameras.grounding import Hints, locate
 from groundtrip.world.cameras.refitting import with_cameras_refitted
 from groundtrip.world.cameras.scoring import motion_overlap
 from groundtrip.world.cameras.standing.links import Links
@@ -305,7 +305,9 @@ def test_a_rough_calibration_is_flagged_and_can_be_refined(filmed, tmp_path):
     file = calibration_file(tmp_path, replace(truth, position=truth.position + 0.04, rotation=truth.rotation @ turn))
     robot = gt.load_robot().pinned()
     given = read_calibrations(file, recording, 1)
-    kept, refined = (locate(robot, infer_joint_map(recording), recording, given, refine, 0) for refine in (False, True))
+    kept, refined = (
+        locate(robot, infer_joint_map(recording), recording, Hints(given, refine), 0) for refine in (False, True)
+    )
     assert kept.verdicts[0].doubt
     assert not refined.verdicts[0].doubt
     assert np.linalg.norm(refined.fixed[0][0].camera.position - truth.position) < 0.03

@@ -40,6 +40,8 @@ def camera_checks(twin: Twin, name: str, deployed: Sequence[Episode], demos: Seq
         same = sameness(now, then)
         text = f"The edges that {name} sees match the demos' by {same:.2f}; an unmoved camera gives 0.8 or more."
         yield Check(checks.place_of(name), "perception", (1 - same) / (1 - SAME), text)
+        if same < SAME:
+            return  # Its lag is measured pixel by pixel, against the twin's pictures from the old place.
     late = _picture_lag(twin, view, sides[0]) - _picture_lag(twin, view, sides[1])
     text = f"{name} runs {abs(late):.1f} frames {'later' if late >= 0 else 'earlier'} than in the demos."
     yield Check(f"{name} latency", "timing", abs(late) / LATE_FRAMES, text, {"later_frames": late})
