@@ -18,7 +18,7 @@ def across(frame: float | Array, frames: int) -> Array:
 
 def cursor(staged: Staged, frame: int) -> str:
     """It lies over the plots that follow it, so that they need not be painted again."""
-    return html("cursor", WIDTH, 2 * MARGIN + ROW * len(staged.twin.robot.joints), across(frame, len(staged.episode)))
+    return html("cursor", WIDTH, _height(staged), across(frame, len(staged.episode)))
 
 
 def joint_plots(staged: Staged, band: tuple[Array, Array] | None = None) -> str:
@@ -33,7 +33,11 @@ def joint_plots(staged: Staged, band: tuple[Array, Array] | None = None) -> str:
     carries = [_shade(carry, robot.arms[carry.item.arm], len(episode)) for carry in staged.carries]
     legend = "Black: positions." + " Orange: commands." * (not np.array_equal(commands, episode.state))
     legend += " Blue: the twin's 90% band." if band else ""
-    return html("plots", WIDTH, 2 * MARGIN + ROW * len(rows), LEFT, rows, carries, legend)
+    return html("plots", WIDTH, _height(staged), LEFT, rows, carries, legend)
+
+
+def _height(staged: Staged) -> int:
+    return 2 * MARGIN + ROW * len(staged.twin.robot.joints)
 
 
 def _shade(carry: Carry, arm: Arm, frames: int) -> dict[str, object]:

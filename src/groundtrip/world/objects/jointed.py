@@ -48,18 +48,18 @@ class Jointed:
     def of(tracks: Sequence[Track]) -> "Jointed":
         for track in tracks:
             _check_for_fitting(track)
-        own = [path_of(_points(track)) for track in tracks]
+        points = [_points(track) for track in tracks]
+        extents = [requirements.extent(one) for one in points]
+        own = [path_of(one) for one in points]
         radii = tuple(path.radius for path in own if path.radius)
-        radius = float(np.median(radii)) if radii and _is_door(own, tracks) else None
+        radius = float(np.median(radii)) if _is_door(own, extents) else None
         paths = [_own_path(track, radius) for track in tracks]
         for track, path in zip(tracks, paths, strict=True):
             _check_follows(track, path)
-        first = _points(tracks[0])
-        alike = [k for k, path in enumerate(paths) if k == 0 or path.error(first) < SAME_FRAME]
-        longest = max(alike, key=lambda k: requirements.extent(_points(tracks[k])))
-        path = from_the_start(paths[longest], first)
-        seen = np.concatenate([path.values(_points(tracks[k])) for k in alike])
-        travel = max(np.ptp(one.values(_points(track))) for track, one in zip(tracks, paths, strict=True))
+        alike = [k for k, path in enumerate(paths) if k == 0 or path.error(points[0]) < SAME_FRAME]
+        path = from_the_start(paths[max(alike, key=extents.__getitem__)], points[0])
+        seen = np.concatenate([path.values(points[k]) for k in alike])
+        travel = max(np.ptp(one.values(along)) for one, along in zip(paths, points, strict=True))
         return Jointed(path, np.array([seen.min(), max(seen.max(), seen.min() + travel)]), radii if radius else ())
 
     def check(self, track: Track) -> None:
@@ -220,15 +220,16 @@ def _own_path(track: Track, radius: float | None) -> HandlePath:
     return arc_through(_points(track), radius) if radius else line_through(_points(track))
 
 
-def _is_door(paths: Sequence[HandlePath], tracks: Sequence[Track]) -> bool:
+def _is_door(paths: Sequence[HandlePath], extents: Sequence[float]) -> bool:
     """By the greater part of the travel, since a short pull at a door looks straight."""
     votes = np.array([1 if path.type == "hinge" else -1 for path in paths])
-    return bool(votes @ [requirements.extent(_points(track)) for track in tracks] > 0)
+    return bool(votes @ extents > 0)
 
 
 def _check_follows(track: Track, path: HandlePath) -> None:
-    error = path.error(_points(track))
-    if error > OFF_ANY_PATH * requirements.extent(_points(track)):
+    points = _points(track)
+    error = path.error(points)
+    if error > OFF_ANY_PATH * requirements.extent(points):
         shape = f"arc of radius {path.radius:.2f} m" if path.radius else "line"
         raise GroundtripError(
             f"Track {track.number} follows no {shape}: it misses the best one by {1000 * error:.0f} mm. "
@@ -242,12 +243,13 @@ def _has_clock(track: Track) -> bool:
 
 def _check_for_fitting(track: Track) -> None:
     requirements.need_columns(track, PLACE, "jointed")
-    requirements.need_length(track, len(_points(track)))
+    points = _points(track)
+    requirements.need_length(track, len(points))
     requirements.need_start(track, PLACE)
-    requirements.need_meters(track, "the handle's travel", requirements.extent(_points(track)), 5)
+    requirements.need_meters(track, "the handle's travel", requirements.extent(points), 5)
     if np.isfinite(track[FORCE]).any():
         requirements.need_clock(track, "jointed")
-    if requirements.extent(_points(track)) < LEAST_TRAVEL:
+    if requirements.extent(points) < LEAST_TRAVEL:
         raise GroundtripError(
             f"The handle moves less than {100 * LEAST_TRAVEL:.0f} cm in track {track.number}, which shows no joint. "
             "Record it being opened or closed all the way."
