@@ -73,6 +73,9 @@ class Viewer:
     def says(self, text):
         expect(self.page.locator(".groundtrip-note").filter(has_text=text).first).to_be_attached()
 
+    def no_longer_says(self, text):
+        expect(self.page.locator(".groundtrip-note").filter(has_text=text)).to_have_count(0)
+
     def row(self, label):
         """The label and its inputs."""
         return self.page.get_by_text(label, exact=True).locator("xpath=ancestor::div[.//input][1]").first

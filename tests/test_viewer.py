@@ -130,6 +130,7 @@ def test_changes_are_saved_at_once_and_can_be_undone(browser, run, tmp_path):
         viewer.says("Joint wrist_flex: reversed")
         viewer.press("Undo")
         until(lambda: gt.Corrections.read(file) == gt.Corrections(leave_out=(1,)))
+        viewer.no_longer_says("Joint wrist_flex: reversed")  # Undoing it also refills the object's size.
 
         viewer.type("Object size, mm", 900)
         viewer.says("Give three lengths from 0.002 to 0.5 meters")
