@@ -7,7 +7,8 @@ import numpy as np
 
 from groundtrip.sim.task import Task, unwrapped
 from groundtrip.sim.twin import Twin
-from groundtrip.tasks.entities import Entity
+from groundtrip.tasks.entities import ROOT, Entity
+from groundtrip.tasks.loose_models import loose_entity
 from groundtrip.tasks.staged import StagedTask
 from groundtrip.world.objects.estimation import FARTHEST, NINETY
 from groundtrip.world.objects.fitted import FittedObject
@@ -45,7 +46,10 @@ class ObjectParameter:
         value = values[self.name]
         wrong = {**values, self.name: value * (1 + error / 100) ** sign if self.unit == "%" else value + sign * error}
         before, after = (mujoco.MjSpec.from_string(self.fitted.physics.mjcf(own)) for own in (values, wrong))
-        changed = replace(self.entity, xml=_changed_alike(self.entity.xml, before, after))
+        is_rigid = self.entity.matter == "rigid"
+        changed = replace(
+            self.entity, xml=_changed_alike(self.entity.xml, before, after) if is_rigid else _remade(self.entity, after)
+        )
         entities = tuple(changed if entity is self.entity else entity for entity in staged.entities)
         return StagedTask(replace(staged.description, entities=entities), twin)
 
@@ -66,6 +70,11 @@ def _is_in_model(fitted: FittedObject, name: str) -> bool:
     """Some parameters, such as a pusher's radius, describe only how the tracks were recorded."""
     values = fitted.estimate.values
     return fitted.physics.mjcf({**values, name: values[name] + 0.01}) != fitted.physics.mjcf(values)
+
+
+def _remade(entity: Entity, source: mujoco.MjSpec) -> str:
+    mass = float(entity.model.body(ROOT).mass[0])
+    return loose_entity(source, entity.matter, entity.model.geom_rgba[entity.model.geom_group == 0][0], mass)[0]
 
 
 def _changed_alike(xml: str, before: mujoco.MjSpec, after: mujoco.MjSpec) -> str:

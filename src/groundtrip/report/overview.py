@@ -10,6 +10,7 @@ from groundtrip.rig.scenario import Scenario
 from groundtrip.sim.render.camera import Camera
 from groundtrip.sim.render.rasterizer import Lighting, Surfaces, render
 from groundtrip.sim.render.shapes import Triangles
+from groundtrip.sim.render.skins import Skins
 from groundtrip.sim.render.views import PALETTE
 from groundtrip.sim.robots.outlines import HULL_GROUP
 from groundtrip.sim.twin_rig import TwinRig
@@ -24,16 +25,17 @@ _SQUARE = np.array([[-1, -1, 0], [1, -1, 0], [1, 1, 0], [-1, 1, 0]])
 class Overview:
     def __init__(self, rig: TwinRig, scenario: Scenario, size: tuple[int, int]) -> None:
         model = rig.model
-        floor = rig.twin.table or 0.0
+        names = [model.geom(geom).name for geom in range(model.ngeom)]
+        floor = float(model.geom("table").pos[2]) if "table" in names else 0.0
         self._batch = Batch(model, 1, nthread=1)
         rig.task.place(self._batch, [scenario])
         self._positions = self._batch.bind("geom_xpos")[0]
         self._rotations = self._batch.bind("geom_xmat")[0]
+        self._bodies, self._skins = self._batch.bind("xpos")[0], Skins(model)
         rig.twin.robot.set_pose(self._batch.bind("qpos")[0], scenario.start)
         self.start = self._batch.bind("qpos")[0].copy()  # The model's positions as the scenario begins.
         self._batch.forward()
 
-        names = [model.geom(geom).name for geom in range(model.ngeom)]
         sizes = self._batch.expand("geom_size")[0].copy()
         supports = [geom for geom, name in enumerate(names) if name.startswith(("stand", "shelf"))]
         sizes[supports] = np.minimum(sizes[supports], [SHELF, SHELF, 0.01])
@@ -52,7 +54,8 @@ class Overview:
     def picture(self, qpos: Array) -> Array:
         self._batch.bind("qpos")[0] = qpos
         self._batch.forward()
-        return render(self._camera, self._shapes, self._positions, self._rotations, self._surfaces, Lighting()).color
+        poses = self._skins.draped(self._bodies, self._positions, self._rotations)
+        return render(self._camera, self._shapes, *poses, self._surfaces, Lighting()).color
 
 
 def _camera(geoms: Array, scenario: Scenario, floor: float, size: tuple[int, int]) -> Camera:

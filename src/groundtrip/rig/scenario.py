@@ -35,6 +35,7 @@ class Item:
     color: int | None = None  # Where they are sorted, the number of its bin.
     look: str | None = None  # The name of the object, among those that the cameras showed, whose colors it has.
     container: ContainerPose | None = None  # What its goal lies in, if the cameras showed that.
+    loose: bool = False  # Whether it is part of a rope or a cloth, or holds grains, so that it cannot be shifted whole.
 
     @property
     def grip_offset(self) -> Array:

@@ -12,6 +12,8 @@ CUP_WALL, CUP_SIDES = 0.002, 10
 PACKING = 0.5  # The share of a narrow heap that is grain.
 UNEVEN = 0.1  # Grains of one size would lock like a crystal.
 GRAIN_DENSITY = 1000.0
+GRAINS = 40
+TIMESTEP, SETTLING_S = 0.005, 0.6
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,25 @@ def filled_cup(diameter: float, height: float, depth: float, count: int, materia
         geom = grain.add_geom(name=grain.name, size=[own] * 3, density=GRAIN_DENSITY, priority=3, condim=6)
         geom.friction = [material.friction, material.rolling * radius, material.rolling * radius]
         geom.solref, geom.solimp[:2] = [0.01, 1], 0.99
+    return spec
+
+
+def settled(spec: mujoco.MjSpec) -> tuple[mujoco.MjModel, mujoco.MjData]:
+    option = spec.option
+    option.timestep, option.cone, option.solver = TIMESTEP, mujoco.mjtCone.mjCONE_ELLIPTIC, mujoco.mjtSolver.mjSOL_CG
+    option.iterations, option.tolerance = 20, 1e-5
+    model = spec.compile()
+    data = mujoco.MjData(model)
+    mujoco.mj_step(model, data, round(SETTLING_S / TIMESTEP))
+    return model, data
+
+
+def at_rest(spec: mujoco.MjSpec) -> mujoco.MjSpec:
+    """The filled cup, with its grains moved to where they settle."""
+    _, data = settled(spec)
+    for body, place in zip(spec.bodies[2:], data.xpos[2:], strict=True):
+        body.pos = place
+    spec.compile()
     return spec
 
 

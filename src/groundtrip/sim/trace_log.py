@@ -1,5 +1,6 @@
 """Log the truth about a batch of simulations, and have the task judge it."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -33,8 +34,13 @@ def sensor_columns(model: mujoco.MjModel, name: str) -> slice:
 
 
 def signal_columns(model: mujoco.MjModel) -> dict[str, slice]:
-    names = (model.sensor(number).name for number in range(model.nsensor))
-    return {name.removeprefix(SIGNAL): sensor_columns(model, name) for name in names if name.startswith(SIGNAL)}
+    """Sensors that follow each other as NAME#0, NAME#1 and so on make one signal."""
+    columns: dict[str, slice] = {}
+    for name in (model.sensor(number).name for number in range(model.nsensor)):
+        if name.startswith(SIGNAL):
+            signal, own = re.sub(r"#\d+$", "", name.removeprefix(SIGNAL)), sensor_columns(model, name)
+            columns[signal] = slice(columns.get(signal, own).start, own.stop)
+    return columns
 
 
 class TraceLog:

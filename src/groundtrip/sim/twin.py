@@ -161,6 +161,11 @@ class Twin:
         return np.zeros(len(self.robot.joints)) if self.measured.home is None else self.measured.home.astype(float)
 
     @property
+    def start_pose(self) -> Array:
+        """`home`, or with no recording the robot's own."""
+        return self.robot.home if self.measured.home is None else self.home
+
+    @property
     def recorded_range(self) -> Array:
         """(J, 2) the lowest and highest commands in the fitted recording."""
         recorded = self.measured.command_range

@@ -9,7 +9,7 @@ from groundtrip.arrays import Array, stream
 
 @dataclass(frozen=True, eq=False)
 class Hidden:
-    """Arrays have one value for each of the six motors."""
+    """Arrays have one value for each motor."""
 
     stiffness: Array
     damping: Array

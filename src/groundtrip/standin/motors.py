@@ -14,18 +14,19 @@ IN_FLIGHT = 16  # Commands that can be on their way at once.
 
 
 class Motors:
-    """Drives the first six joints of every simulation in a batch."""
+    """Drives the arms' joints, which come first, of every simulation in a batch."""
 
     def __init__(self, batch: Batch, hidden: Hidden, starts: Array, seeds: Sequence[int], timestep: float) -> None:
         self._batch, self._hidden, self._timestep = batch, hidden, timestep
+        motors = len(hidden.stiffness)
         batch.expand("actuator_gainprm")[..., 0] = hidden.stiffness
         batch.expand("actuator_biasprm")[..., 1] = -hidden.stiffness
         batch.expand("actuator_biasprm")[..., 2] = 0
-        batch.expand("actuator_forcerange")[:] = np.outer(TORQUES, [-1, 1])
-        batch.expand("dof_damping")[:, :6] = hidden.damping
-        batch.expand("dof_armature")[:, :6] = hidden.rotor
-        batch.expand("dof_frictionloss")[:, :6] = hidden.friction
-        self._angles, self._load = batch.bind("qpos")[:, :6], batch.bind("qfrc_bias")[:, :6]
+        batch.expand("actuator_forcerange")[:] = np.outer(np.resize(TORQUES, motors), [-1, 1])
+        batch.expand("dof_damping")[:, :motors] = hidden.damping
+        batch.expand("dof_armature")[:, :motors] = hidden.rotor
+        batch.expand("dof_frictionloss")[:, :motors] = hidden.friction
+        self._angles, self._load = batch.bind("qpos")[:, :motors], batch.bind("qfrc_bias")[:, :motors]
         self._angles[:] = starts
         batch.set_const()
         batch.forward()

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -29,21 +30,27 @@ class Operator:
 
     def reset(self, scenarios: Sequence[Scenario]) -> None:
         self._scenarios = scenarios
-        self._hands: list[_Hand] = []
+        self._hands: list[Hand] = []
 
     def act(self, observation: Observation) -> Array:
         if not self._hands:
-            kind = _BeltHand if self._scenarios[0].items[0].velocity.any() else _Hand
-            self._hands = [kind(self._rig, *pair) for pair in zip(self._scenarios, observation[STATE], strict=True)]
-        items, tools = self._rig.watch.items(), self._rig.hands()[..., :3]
-        commands = np.array([hand.move(items[n, 0], tools[n, 0]) for n, hand in enumerate(self._hands)])
+            self._hands = list(map(self._hand_for, self._scenarios, observation[STATE]))
+        commands = np.array([hand.move(*self._sight(n)) for n, hand in enumerate(self._hands)])
         return self._rig.joint_map.measured(commands)[:, None]
+
+    def _hand_for(self, scenario: Scenario, start: Array) -> "Hand":
+        return (_BeltHand if scenario.items[0].velocity.any() else Hand)(self._rig, scenario, start)
+
+    def _sight(self, trial: int) -> tuple[Any, Array]:
+        """Of the scene, and of the tool."""
+        truth = self._rig.watch.latest
+        return truth.positions[trial, 0], truth.tools[trial, 0]
 
     def lengths(self) -> Array:
         return np.array([hand.finished_at for hand in self._hands])
 
 
-class _Hand:
+class Hand:
     """One demo. Its script is a generator that runs for a frame at a time."""
 
     def __init__(self, rig: StandIn, scenario: Scenario, start: Array) -> None:
@@ -51,7 +58,7 @@ class _Hand:
         self._rng, self._start, self._aim = stream(scenario.seed, "operator"), start, start.copy()
         self._grip = max(self._item.size[2] / 2 - rig.grip_depth, 0.0) * UP
         self._strokes: list[tuple[int, int, Array]] = []  # First frame, frames, change of angles.
-        self._sights: deque[tuple[Array, Array]] = deque(maxlen=round(REACTION_S * rig.fps))
+        self._sights: deque[tuple[Any, Array]] = deque(maxlen=round(REACTION_S * rig.fps))
         self._frame, self._shake, self.finished_at = 0, np.zeros(len(start)), np.inf
         self._steps = self._script()
 
@@ -101,14 +108,17 @@ class _Hand:
         """Move the fingertips by about `shift`, and wait for a share of the time that it takes to see the result."""
         length = float(np.linalg.norm(shift))
         point = self._arm.poses(self._aim)[0] + shift + self._rng.normal(0, CLUMSINESS * length / 2, 3)
+        seconds = (0.25 + 0.22 * np.log2(1 + length / 0.01)) * self._rng.uniform(0.85, 1.2)
+        self._begin(self._arm.solve(self._aim, point, self._axes(point), np.zeros(3), self._arm.limits)[0], seconds)
+        wait = patience * (0.8 * seconds + REACTION_S + 0.05)
+        yield from self._pause(wait, 1.1 * wait)
+
+    def _axes(self, point: Array) -> Array:
+        """Of the tool, as it is held at that point."""
         turn = self._arm.azimuth(point)
         out = about_z(turn) @ [np.cos(PITCH), 0, -np.sin(PITCH)]
         across = about_z(self._heading(turn))[:, 1] * self._side()
-        frame = np.column_stack([out, np.cross(across, out), across])
-        seconds = (0.25 + 0.22 * np.log2(1 + length / 0.01)) * self._rng.uniform(0.85, 1.2)
-        self._begin(self._arm.solve(self._aim, point, frame, np.zeros(3), self._arm.limits)[0], seconds)
-        wait = patience * (0.8 * seconds + REACTION_S + 0.05)
-        yield from self._pause(wait, 1.1 * wait)
+        return np.column_stack([out, np.cross(across, out), across])
 
     def _heading(self, turn: float) -> float:
         """Of the hand, when the arm points toward `turn`."""
@@ -127,7 +137,7 @@ class _Hand:
         yield from [None] * round(self._rng.uniform(shortest, longest) * self._fps)
 
 
-class _BeltHand(_Hand):
+class _BeltHand(Hand):
     """Under its strokes runs a smooth pursuit, at the speed that the item seems to have."""
 
     def __init__(self, rig: StandIn, scenario: Scenario, start: Array) -> None:

@@ -20,6 +20,8 @@ from groundtrip.rig.scenario import Scenario
 from groundtrip.standin.camera import NAME
 from groundtrip.standin.operator import Operator
 from groundtrip.standin.rig import StandIn
+from groundtrip.standin.task_operator import TaskOperator
+from groundtrip.standin.task_rig import TaskStandIn
 
 LONGEST_S = 25.0
 
@@ -55,8 +57,9 @@ def _successes(rig: StandIn, count: int, seed: int) -> Iterator[Rollout]:
     for round_number in range(10):
         streams = [stream(seed, "record", round_number * count + take) for take in range(count)]
         scenarios = [replace(rig.task.draw(rng, 0.0), seed=int(rng.integers(2**31))) for rng in streams]
-        operator = Operator(rig)
-        takes = rollout(rig, operator, scenarios, round(LONGEST_S * rig.fps), operator.lengths)
+        operator = TaskOperator(rig) if isinstance(rig, TaskStandIn) else Operator(rig)
+        frames = round(LONGEST_S * max(rig.task.slots, 1) * rig.fps)
+        takes = rollout(rig, operator, scenarios, frames, operator.lengths)
         yield from (kept := [take for take in takes if take.outcome.success][:missing])
         if not (missing := missing - len(kept)):
             return

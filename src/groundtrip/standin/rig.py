@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, cached_property
 
+import mujoco
 import numpy as np
 from mujoco.batch import Batch
 
@@ -38,12 +39,12 @@ PATCHES = (
 
 
 @cache
-def _so101() -> Robot:
+def so101() -> Robot:
     return load_robot()
 
 
 def cube_task(hidden: Hidden) -> PickAndPlace:
-    level, pivot = hidden.table + CUBE / 2, _so101().arms[0].base[:2]
+    level, pivot = hidden.table + CUBE / 2, so101().arms[0].base[:2]
     examples = []
     for start, goal in PATCHES:
         facing = float(np.arctan2(*(start - pivot)[::-1]))
@@ -63,18 +64,22 @@ class StandIn:
     grip_depth = GRIP_DEPTH  # Where its operator closes the fingers, below an item's top.
     wording = "Move the cube to the other side"
 
-    def __init__(self, hidden: Hidden, task: Task | None = None) -> None:
-        self._hidden, self.robot, self.task, self.fps = hidden, _so101(), task or cube_task(hidden), FPS
-        self.grippers: Sequence[int] = [5]
-        scale = np.append(np.full(5, np.pi / 180), JAW_TICKS * TICK / 100)
-        zero = np.append(np.zeros(5), self.robot.arms[0].closed - 0.02)
-        names = tuple(f"{joint}.pos" for joint in SO_JOINTS)
-        self.joint_map = JointMap(names, "degrees", scale, zero, TICK / scale, np.zeros(6), TICK / scale)
-        self.channels: Mapping[str, Sequence[str]] = {STATE: names, OBJECTS: object_names(1), NAME: RGB}
+    def __init__(self, hidden: Hidden, task: Task | None = None, robot: Robot | None = None) -> None:
+        self._hidden, self.robot, self.task, self.fps = hidden, robot or so101(), task or cube_task(hidden), FPS
+        arms = self.robot.arms
+        self.grippers: Sequence[int] = [arm.gripper for arm in arms]
+        scale = np.tile(np.append(np.full(5, np.pi / 180), JAW_TICKS * TICK / 100), len(arms))
+        zero = np.tile(np.append(np.zeros(5), arms[0].closed - 0.02), len(arms))
+        names = tuple(f"{arm.prefix}{joint}.pos" for arm in arms for joint in SO_JOINTS)
+        self.joint_map = JointMap(names, "degrees", scale, zero, TICK / scale, 0 * scale, TICK / scale)
+        self.channels: Mapping[str, Sequence[str]] = {STATE: names, OBJECTS: object_names(self.task.slots), NAME: RGB}
         spec = self.robot.scene(FPS, hidden.table)
-        self.task.build(spec)
-        spec.geom("item0").friction[0] = hidden.grip
+        self._build(spec)
         self._model = spec.compile()
+
+    def _build(self, spec: mujoco.MjSpec) -> None:
+        self.task.build(spec)
+        spec.geom("item0").friction[0] = self._hidden.grip
 
     def reset(self, scenarios: Sequence[Scenario]) -> Observation:
         batch = self.batch = Batch(self._model, len(scenarios), nthread=1)

@@ -86,9 +86,11 @@ def _check_reach(task: StagedTask, stages: list[tuple[int, Stage]]) -> None:
     for entity in task.entities:
         for corner in entity.region.corners:
             poses = {**middles, entity.name: entity.pose_at(corner, float(np.mean(entity.yaw)), task.table)}
+            left_at: dict[str, Array] = {}
             for (number, stage), item in zip(stages, task.scenario_of(poses).items, strict=True):
-                arm = task.robot.arms[item.arm]
-                for end, point in (("start", item.position), ("goal", item.goal)):
+                arm, start = task.robot.arms[item.arm], left_at.get(stage.part.name, item.position)
+                left_at[stage.part.name] = item.goal
+                for end, point in (("start", start), ("goal", item.goal)):
                     miss = _miss(arm, task.robot.home, point)
                     if miss > REACHED:
                         raise GroundtripError(
@@ -121,6 +123,8 @@ def _check_places(task: StagedTask, stages: list[tuple[int, Stage]]) -> None:
         [before] = position(probe.signals(), stage.part)
         carry_out(stage, probe)
         [after] = position(probe.signals(), stage.part)
+        if stage.lead:
+            continue
         if isinstance(stage.place, Inside):
             _check_fit(number, stage.place)
         elif isinstance(stage.place, To):

@@ -1,14 +1,17 @@
 """The things in a task's scene, and the parts of them that a stage can name."""
 
+import re
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from itertools import combinations
-from typing import Any
+from typing import Any, Literal
 
 import mujoco
 import numpy as np
 
 from groundtrip.arrays import Array, about_z
+from groundtrip.sim.deformables import FLEX, allow_flexes
+from groundtrip.sim.grains import GRAIN
 from groundtrip.sim.render.views import ENTITY
 from groundtrip.sim.robots.outlines import geom_points, is_solid, joints_above, subtree
 from groundtrip.sim.robots.robot import FITTED, make_fitted, make_graspable, make_support
@@ -47,16 +50,38 @@ class Part:
 
 @dataclass(frozen=True, eq=False)
 class Entity:
-    """A rigid or jointed thing, and where it starts."""
+    """A thing, and where it starts."""
 
     name: str
-    xml: str  # A self-contained MJCF whose one top body is `ROOT`.
+    xml: str  # A self-contained MJCF whose one top body is `ROOT`, apart from a cup's grains.
     start: Array  # (N, 2) the corners of a convex region of the table.
     origin: Array  # From the point of that region to the entity's centre.
     yaw: tuple[float, float] = (0.0, 0.0)  # The range of its heading.
     fixed: bool = False  # Whether it stays where it starts.
     symmetry: int = 1
     fit: dict[str, Any] | None = None  # Of a fitted object: its parameters, and how well they are known.
+    matter: Literal["rigid", "rope", "cloth", "grains"] = "rigid"  # Grains lie in a rigid cup.
+
+    @property
+    def is_limp(self) -> bool:
+        """Such a thing has no pose once it has started: its root stays on the origin, and its vertices slide."""
+        return self.matter in ("rope", "cloth")
+
+    @cached_property
+    def loose_bodies(self) -> list[str]:
+        """Its vertices or its grains, in order."""
+        names = (self.model.body(body).name for body in range(self.model.nbody))
+        return [name for name in names if self.matter != "rigid" and re.fullmatch(rf"({FLEX}_|\.{GRAIN})\d+", name)]
+
+    @cached_property
+    def loose_points(self) -> Array:
+        """(points, 3) where those begin, in its own frame."""
+        data = mujoco.MjData(self.model)
+        mujoco.mj_kinematics(self.model, data)
+        return np.array([data.body(name).xpos for name in self.loose_bodies]).reshape(-1, 3)
+
+    def vertex_of(self, part: Part) -> int:
+        return self.loose_bodies.index(part.body.removeprefix(self.prefix))
 
     @property
     def prefix(self) -> str:
@@ -74,18 +99,20 @@ class Entity:
     @cached_property
     def is_raised(self) -> bool:
         """Whether it starts above the table, and may rest on something else."""
-        return not self.fixed and self.origin[2] > self.part().half_size[2] + 1e-4
+        return not (self.fixed or self.is_limp) and self.origin[2] > self.part().half_size[2] + 1e-4
 
     @cached_property
     def joints(self) -> list[str]:
         """Its hinges and slides."""
-        return [self.model.joint(j).name for j in range(self.model.njnt) if self.model.jnt_type[j] in _SCALAR_JOINTS]
+        joints = range(0 if self.is_limp else self.model.njnt)
+        return [self.model.joint(j).name for j in joints if self.model.jnt_type[j] in _SCALAR_JOINTS]
 
     @property
     def part_names(self) -> list[str]:
         model = self.model
         elements = [*map(model.body, range(2, model.nbody)), *map(model.geom, range(model.ngeom))]
-        elements += map(model.site, range(model.nsite))
+        sites = list(map(model.site, range(model.nsite)))
+        elements = sites if self.is_limp else elements + sites
         return list(dict.fromkeys(element.name for element in elements if element.name[:1] not in ("", ".")))
 
     def __getstate__(self) -> dict[str, object]:
@@ -149,12 +176,21 @@ class Entity:
         return int(model.geom_bodyid[geom]), [geom]
 
     def build(self, spec: mujoco.MjSpec) -> None:
-        """Add it to a scene. Its own bodies do not collide with each other, nor a fixed entity's with the table."""
+        """Add it to a scene. A loose thing's model states its own contacts."""
         entity = mujoco.MjSpec.from_string(self.xml)
         if self.fixed:
             entity.body(ROOT).mocap = True
-        else:
+        elif not self.is_limp:
             entity.body(ROOT).add_freejoint(name=ROOT)
+        if entity.flexes:
+            allow_flexes(spec)
+        if self.matter == "rigid":
+            self._set_contacts(entity, spec)
+        entity.option = spec.option
+        spec.attach(entity, prefix=self.prefix, frame=spec.worldbody.add_frame())
+
+    def _set_contacts(self, entity: mujoco.MjSpec, scene: mujoco.MjSpec) -> None:
+        """Its own bodies do not collide with each other, nor a fixed entity's with the table."""
         for number, geom in enumerate(entity.geoms):
             if not is_solid(self.model, number):
                 continue
@@ -167,9 +203,8 @@ class Entity:
             if self.symmetry == 0 and geom.type == mujoco.mjtGeom.mjGEOM_SPHERE:  # It would roll for ever.
                 geom.priority, geom.condim, geom.friction[2] = 3, 6, ROLLING_FRICTION
         bodies = [self.prefix + body.name for body in entity.bodies[1:]]
-        spec.attach(entity, prefix=self.prefix, frame=spec.worldbody.add_frame())
         for first, second in combinations(["world", *bodies] if self.fixed else bodies, 2):
-            spec.add_exclude(bodyname1=first, bodyname2=second)
+            scene.add_exclude(bodyname1=first, bodyname2=second)
 
 
 def _seat(solids: list[Solid]) -> Array:

@@ -85,7 +85,7 @@ def standalone(
     Raises a ValueError that says what is wrong with the model.
     """
     if source.flexes:
-        raise ValueError("it is deformable, and only rigid and jointed entities are supported")
+        raise ValueError("it is deformable; use the shape rope or cloth, or the folder that fit-object wrote")
     if sum(joint.type == mujoco.mjtJoint.mjJNT_FREE for joint in source.joints) > 1:
         raise ValueError("it has several free bodies, which each need a file and an entity of their own")
     _strip(source)
@@ -93,7 +93,7 @@ def standalone(
     if not 0.001 <= (high - low).max() <= LARGEST:
         raise ValueError(f"it measures {np.round(high - low, 4).tolist()} meters; for millimeters, set scale = 0.001")
     centre = (low + high) / 2
-    spec = _under_root(source, centre)
+    spec = under_root(source, centre)
     if rgba is not None:
         for geom in spec.geoms:
             geom.rgba = rgba
@@ -108,7 +108,7 @@ def standalone(
     return spec.to_xml(), origin
 
 
-def _under_root(source: mujoco.MjSpec, centre: Array) -> mujoco.MjSpec:
+def under_root(source: mujoco.MjSpec, centre: Array) -> mujoco.MjSpec:
     """A copy with all of its world moved into one body, whose origin is at `centre`."""
     document = ET.fromstring(source.to_xml())
     world = document.find("worldbody")

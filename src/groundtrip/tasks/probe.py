@@ -7,9 +7,10 @@ import mujoco
 import numpy as np
 
 from groundtrip.arrays import Array
+from groundtrip.sim.grains import GRAIN
 from groundtrip.sim.render.views import ENTITY
 from groundtrip.sim.robots.outlines import is_solid, joints_above, subtree
-from groundtrip.sim.robots.robot import Robot
+from groundtrip.sim.robots.robot import ITEM, LINK, Robot
 from groundtrip.sim.task import Signals
 from groundtrip.sim.trace_log import signal_columns
 from groundtrip.tasks.entities import ROOT, Entity, Part, quaternion_of, rotations_of
@@ -24,18 +25,36 @@ def probe_model(spec: mujoco.MjSpec, robot: Robot) -> mujoco.MjModel:
     for geom in spec.geoms:
         if geom.name and geom.name not in links:
             geom.margin = SIGHT
+        if geom.name.startswith(ENTITY) and geom.conaffinity == LINK:  # Tufts stand for their rope or cloth here.
+            geom.contype, geom.conaffinity = 0, LINK | ITEM
+        if f"/.{GRAIN}" in geom.name:
+            geom.contype = geom.conaffinity = 0
+    for flex in spec.flexes:
+        flex.contype = flex.conaffinity = 0
     return spec.compile()
 
 
 def set_entity_pose(model: mujoco.MjModel, state: mujoco.MjData, entity: Entity, pose: Array) -> None:
     """Write a position and a quaternion into `state`. A batch's fields take a pose for each simulation."""
     root = model.body(entity.prefix + ROOT)
-    if entity.fixed:
+    if root.mocapid[0] >= 0:
         state.mocap_pos[..., root.mocapid[0], :] = pose[..., :3]
         state.mocap_quat[..., root.mocapid[0], :] = pose[..., 3:]
+    elif entity.is_limp:
+        slides = [model.jnt_qposadr[model.body(entity.prefix + name).jntadr[0]] for name in entity.loose_bodies]
+        state.qpos[..., np.add.outer(slides, range(3))] = _loose_places(entity, pose) - entity.loose_points
     else:
         first = model.jnt_qposadr[root.jntadr[0]]
         state.qpos[..., first : first + 7] = pose
+    if entity.matter == "grains":
+        first, count = model.joint(entity.prefix + entity.loose_bodies[0]).qposadr[0], len(entity.loose_bodies)
+        places = _loose_places(entity, pose)
+        poses = np.concatenate([places, np.broadcast_to([1, 0, 0, 0], (*places.shape[:-1], 4))], axis=-1)
+        state.qpos[..., first : first + 7 * count] = poses.reshape(*pose.shape[:-1], -1)
+
+
+def _loose_places(entity: Entity, pose: Array) -> Array:
+    return np.asarray(pose[..., None, :3] + entity.loose_points @ rotations_of(pose[..., 3:]).swapaxes(-1, -2))
 
 
 class SceneProbe:
@@ -71,8 +90,8 @@ class SceneProbe:
         self._robot.set_pose(self._data.qpos, angles)
 
     def restore(self, signals: Signals) -> None:
-        """Put every entity as one row of signals shows it."""
-        for entity in self._entities:
+        """Put every entity that has a pose as one row of signals shows it."""
+        for entity in (entity for entity in self._entities if not entity.is_limp):
             pose = np.append(signals[f"{entity.name}.position"], signals[f"{entity.name}.orientation"])
             self.set_pose(entity, pose)
             for joint in entity.joints:
@@ -126,7 +145,8 @@ class SceneProbe:
         return sorted(near - {name, ROBOT, TABLE})
 
     def clearance(self, movers: Collection[str] = (ROBOT,), ignored: Collection[str] = ()) -> float:
-        """The least distance from any of `movers` to anything else that is not `ignored`."""
+        """The least distance from any of `movers` to anything else that is not `ignored`, nor limp."""
+        ignored = [*ignored, *(entity.name for entity in self._entities if entity.is_limp)]
         near = (
             distance
             for pair, distance in self.gaps().items()

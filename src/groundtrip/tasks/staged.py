@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import Protocol
 
 import mujoco
 import numpy as np
@@ -10,9 +11,8 @@ from mujoco.batch import Batch
 
 from groundtrip.arrays import Array, about_z
 from groundtrip.rig.scenario import Item, Outcome, Scenario
-from groundtrip.sim.robots.robot import add_table
+from groundtrip.sim.robots.robot import Robot, add_table
 from groundtrip.sim.task import SIGNAL, FullTask, ItemBody, Signals, Trace
-from groundtrip.sim.twin import Twin
 from groundtrip.tasks.entities import ROOT, Entity, Part
 from groundtrip.tasks.goals import Inside, On, Velocity, heading, position, rotation
 from groundtrip.tasks.probe import ROBOT, TABLE, SceneProbe, probe_model, set_entity_pose
@@ -26,17 +26,32 @@ STEADY_S = 1.0  # A velocity is judged by its mean over this long.
 _KIND, _OBJECT = mujoco.mjtSensor, mujoco.mjtObj
 
 
+class Bench(Protocol):
+    """A robot at its table, such as a twin."""
+
+    @property
+    def robot(self) -> Robot: ...
+
+    @property
+    def table(self) -> float | None: ...
+
+    @property
+    def fps(self) -> float: ...
+
+    @property
+    def start_pose(self) -> Array: ...
+
+
 class StagedTask(FullTask):
     """Each stage that moves an entity has an item, which is what the object tracker reports of it."""
 
-    def __init__(self, description: TaskDescription, twin: Twin) -> None:
+    def __init__(self, description: TaskDescription, twin: Bench) -> None:
         self.description = description
         self.entities = description.entities
         self.robot = twin.robot
-        self.table = twin.table or 0.0
-        self.start = twin.robot.home if twin.measured.home is None else twin.home
+        self.table = (twin.table or 0.0) if description.table is None else description.table
+        self.start = twin.start_pose
         self._fps = twin.fps
-        self._has_table = twin.table is not None
         reader = StageReader({entity.name: entity for entity in self.entities}, self.robot, self.table)
         self.stages = tuple(reader.stage(k + 1, entry) for k, entry in enumerate(description.stages))
         self._item_stages = [stage for stage in self.stages if stage.entity]
@@ -58,8 +73,9 @@ class StagedTask(FullTask):
         return [ItemBody(stage.part.body, tuple(stage.part.centre)) for stage in self._item_stages]
 
     def build(self, spec: mujoco.MjSpec) -> None:
-        if not self._has_table:
+        if spec.geom("table") is None:
             add_table(spec, self.table)
+        spec.geom("table").pos[2] = self.table
         links = [body.name for body in spec.worldbody.bodies]
         for entity in self.entities:
             entity.build(spec)
@@ -71,15 +87,19 @@ class StagedTask(FullTask):
                     _OBJECT.mjOBJ_JOINT,
                     entity.prefix + joint,
                 )
+            for number, body in enumerate(entity.loose_bodies):
+                name = f"{entity.name}.points#{number}"
+                _add_signal(spec, name, _KIND.mjSENS_FRAMEPOS, _OBJECT.mjOBJ_XBODY, entity.prefix + body)
             for number, link in enumerate(links):
                 _add_touch(spec, f"{entity.name}.touch{number or ''}", entity.prefix + ROOT, link)
         named = [part for stage in self.stages for part in (stage.part, *stage.others)]
-        for part in {part.name: part for part in (*map(Entity.part, self.entities), *named)}.values():
+        wholes = [entity.part() for entity in self.entities if not entity.is_limp]
+        for part in {part.name: part for part in (*wholes, *named)}.values():
             _add_frame_signals(spec, part)
 
     @cached_property
     def _probe_model(self) -> mujoco.MjModel:
-        spec = self.robot.scene(self._fps, self.table if self._has_table else None)
+        spec = self.robot.scene(self._fps, self.table)
         self.build(spec)
         return probe_model(spec, self.robot)
 
@@ -136,7 +156,8 @@ class StagedTask(FullTask):
     def _item(self, stage: Stage, first: Signals, probe: SceneProbe) -> Item:
         """The stage's part where it is at `first`, bound for where the stage leaves it. `probe` is left so too."""
         carry_out(stage, probe)
-        [goal] = position(probe.signals(), stage.part)
+        loose_goal = stage.lead or stage.pour
+        [goal] = loose_goal.target(probe.signals()) if loose_goal else position(probe.signals(), stage.part)
         [start] = position(first, stage.part)
         [world_from_part] = rotation(first, stage.part)
         yaw = float(heading(world_from_part))
@@ -145,8 +166,8 @@ class StagedTask(FullTask):
             size = size[[1, 0, 2]]
             yaw += np.pi / 2
         bases = [arm.base for arm in self.robot.need_arms()]
-        arm = int(np.argmin(np.linalg.norm(bases - (start + goal) / 2, axis=1)))
-        return Item(start, goal, size, yaw, arm, slides=stage.joint is not None)
+        arm = int(np.argmin(np.linalg.norm(bases - (start + goal) / 2, axis=1))) if stage.arm is None else stage.arm
+        return Item(start, goal, size, yaw, arm, slides=stage.joint is not None, loose=loose_goal is not None)
 
     def with_items(self, scenario: Scenario, items: Sequence[Item]) -> Scenario:
         poses = {entity.name: scenario.values[f"{entity.name}.pose"] for entity in self.entities}
@@ -154,7 +175,7 @@ class StagedTask(FullTask):
         for stage, old, new in zip(self._item_stages, scenario.items, items, strict=False):
             assert stage.entity is not None
             pose = poses[stage.entity.name]
-            turn = 0.0 if stage.entity.fixed else new.yaw - old.yaw
+            turn = 0.0 if stage.entity.fixed or stage.entity.is_limp else new.yaw - old.yaw
             yaw = 2 * np.arctan2(pose[6], pose[3]) + turn
             centre = pose[:3] + np.append((new.position - old.position)[:2], 0.0)
             moved[stage.entity.name] = np.array([*centre, np.cos(yaw / 2), 0.0, 0.0, np.sin(yaw / 2)])
@@ -195,7 +216,7 @@ class StagedTask(FullTask):
             if not met.any() or (stage is last and not met[-1]):
                 return Outcome(False, stage.goals[int(shortfall[:, -1].argmax())].failure, error)
             frame += int(met.argmax())
-        if isinstance(last.place, On | Inside) and _touched(trace.signals, last):
+        if (last.lead or isinstance(last.place, On | Inside)) and _touched(trace.signals, last):
             return Outcome(False, "not released", error)
         path = position(trace.signals, last.part)
         if not moving and np.linalg.norm(path[-1] - path[-2]) * trace.fps > AT_REST:
@@ -204,12 +225,12 @@ class StagedTask(FullTask):
 
 
 def carry_out(stage: Stage, probe: SceneProbe) -> None:
-    """Put the stage's joint at its value, or its part in its place."""
+    """Put the stage's joint at its value, or its part in its place. What is loose stays as it is."""
     assert stage.entity is not None
     now = probe.signals()
     if stage.joint:
         probe.set_joint(stage.joint.joint, stage.joint.value)
-    elif stage.place:
+    elif stage.place and not stage.lead:
         pose = np.append(now[f"{stage.entity.name}.position"], now[f"{stage.entity.name}.orientation"])
         pose[:3] += (stage.place.target(now) - position(now, stage.part))[0]
         probe.set_pose(stage.entity, pose)

@@ -7,15 +7,18 @@ from difflib import get_close_matches
 import mujoco
 import numpy as np
 
-from groundtrip.arrays import Array
+from groundtrip.arrays import Array, arc_length
 from groundtrip.errors import GroundtripError
 from groundtrip.sim.robots.robot import Robot
 from groundtrip.sim.task import Signals
 from groundtrip.tasks.entities import Entity, Part
 from groundtrip.tasks.goals import PLACES, Aligned, Goal, Inside, JointAt, On, To, Velocity
+from groundtrip.tasks.loose_goals import Along, Folded, PouredInto, folded
 from groundtrip.tasks.task_file import BASE, StageEntry
 
 SLIDE_WITHIN, HINGE_WITHIN = 0.005, 0.09
+FOLD_WITHIN = 1 / 6  # Of the distance between the two parts.
+CONTENTS = "contents"  # What a stage calls a cup's grains.
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,10 +28,26 @@ class Stage:
     entity: Entity | None  # Whose part that is; None for the robot's base.
     goals: tuple[Goal, ...]
     others: tuple[Part, ...] = ()  # What else its goals read.
+    arm: int | None = None  # Advice too.
 
     @property
     def place(self) -> To | On | Inside | None:
         return next((goal for goal in self.goals if isinstance(goal, PLACES)), None)
+
+    @property
+    def pour(self) -> PouredInto | None:
+        return next((goal for goal in self.goals if isinstance(goal, PouredInto)), None)
+
+    @property
+    def lead(self) -> Along | Folded | To | On | Inside | None:
+        """The goal to which a part of a rope or a cloth is led."""
+        is_limp = self.entity and self.entity.is_limp
+        return next((goal for goal in self.goals if is_limp and isinstance(goal, (Along, Folded, *PLACES))), None)
+
+    @property
+    def is_carry(self) -> bool:
+        """Whether it only picks something rigid up, and takes it somewhere."""
+        return bool(self.by == "grasp" and self.entity and self.entity.matter == "rigid" and self.place)
 
     @property
     def joint(self) -> JointAt | None:
@@ -48,15 +67,25 @@ class StageReader:
         self._entities = entities
         self._robot = robot
         self._table = table
+        self._shapes = {name: entity.loose_points[:, :2] for name, entity in entities.items()}  # As folded so far.
 
     def stage(self, number: int, entry: StageEntry) -> Stage:
         self._where = f"Stage {number} of the task"
         self._others: list[Part] = []
         entity = None if entry.move == BASE else self._entity(entry.move)
-        part = self._base() if entity is None else self._part(entry.move)
+        pours = entity is not None and entity.matter == "grains" and entry.move == f"{entity.name}/{CONTENTS}"
+        part = self._base() if entity is None else entity.part() if pours else self._part(entry.move)
         tolerance = {} if entry.within is None else {"within": entry.within}
         goals: list[Goal] = []
-        if entry.joint is not None:
+        if entity and entity.is_limp:
+            self._check_limp(entry, entity)
+        if entity and pours:
+            goals.append(PouredInto(entity.name, part, self._bowl(entry, entity), **tolerance))
+        elif entry.along is not None:
+            goals.append(self._along(entry, entity, part))
+        elif entity and entity.is_limp and entry.on is not None and self._entity(entry.on) is entity:
+            goals.append(self._fold(entry, entity, part, self._part(entry.on)))
+        elif entry.joint is not None:
             goals.append(self._joint_goal(entry, entry.joint, entity))
         elif entry.to is not None:
             goals.append(To(part, np.array(entry.to, float), self._table, on_table=entity is not None, **tolerance))
@@ -73,7 +102,56 @@ class StageReader:
             raise GroundtripError(
                 f"{self._where} moves {entry.move}, but {entity.name} is fixed. Set fixed = false, or name a joint."
             )
-        return Stage(entry.by, part, entity, tuple(goals), tuple(self._others))
+        return Stage(entry.by, part, entity, tuple(goals), tuple(self._others), self._arm(entry.arm))
+
+    def _arm(self, side: str | None) -> int | None:
+        if side is None:
+            return None
+        arms = self._robot.arms
+        if len(arms) != 2:
+            raise GroundtripError(
+                f"{self._where} is for the {side} arm, but this robot has no two. Take out arm, or use a recording "
+                "of two arms; with --robot, --base-offset makes a pair."
+            )
+        return next((number for number, arm in enumerate(arms) if side in arm.prefix), int(side == "right"))
+
+    def _check_limp(self, entry: StageEntry, entity: Entity) -> None:
+        if entry.move == entity.name:
+            parts = ", ".join(f"{entity.name}/{part}" for part in entity.part_names)
+            raise GroundtripError(f"{self._where} moves all of the {entity.matter}. Name where it is held: {parts}.")
+        if entry.by == "push" or entry.aligned is not None:
+            raise GroundtripError(f"{self._where} pushes or aligns a {entity.matter}, which can only be held and led.")
+
+    def _bowl(self, entry: StageEntry, cup: Entity) -> Part:
+        if entry.inside is None or entry.aligned is not None or entry.by == "push" or (entry.within or 0) >= 1:
+            raise GroundtripError(
+                f"{self._where} pours {entry.move}. Give it only inside, with a bin's name, "
+                "and within, with the share below 1 that may end elsewhere."
+            )
+        return self._container(entry.inside, cup)
+
+    def _along(self, entry: StageEntry, rope: Entity | None, part: Part) -> Along:
+        if not rope or rope.matter != "rope" or rope.vertex_of(part) not in (0, len(rope.loose_bodies) - 1):
+            raise GroundtripError(f"{self._where} lays {entry.move} along a line. Move the start or the end of a rope.")
+        line, travel = np.array(entry.along, float), arc_length(rope.loose_points)
+        if not 0.85 <= arc_length(line)[-1] / travel[-1] <= 1.15:
+            raise GroundtripError(
+                f"{self._where} has a line of {arc_length(line)[-1]:.3g} m for {travel[-1]:.3g} m of rope. "
+                "Make them about as long."
+            )
+        shares = travel / travel[-1] if rope.vertex_of(part) else 1 - travel / travel[-1]
+        return Along(rope.name, part, line, shares, self._table, entry.within or Along.within)
+
+    def _fold(self, entry: StageEntry, cloth: Entity, part: Part, onto: Part) -> Folded:
+        shape = self._shapes[cloth.name]
+        moved = cloth.vertex_of(part)
+        other = moved if entry.on == cloth.name else cloth.vertex_of(onto)
+        span = float(np.linalg.norm(shape[other] - shape[moved]))
+        if span < 0.005:
+            raise GroundtripError(f"{self._where} folds {entry.move} onto where it lies. Name another part of it.")
+        self._others.append(onto)
+        self._shapes[cloth.name] = folded(shape, moved, other)
+        return Folded(cloth.name, part, onto, self._shapes[cloth.name], entry.within or FOLD_WITHIN * span)
 
     def _entity(self, name: str) -> Entity:
         entity = name.partition("/")[0]
@@ -85,12 +163,17 @@ class StageReader:
         entity = self._entity(name)
         part = name.partition("/")[2]
         if part and part not in entity.part_names:
-            raise self._unknown(name, "body, geom or site", [f"{entity.name}/{own}" for own in entity.part_names])
+            names = [*entity.part_names, *[CONTENTS] * (entity.matter == "grains")]
+            raise self._unknown(name, "body, geom or site", [f"{entity.name}/{own}" for own in names])
         return entity.part(part)
 
     def _other(self, name: str, moved: Entity | None) -> Part:
         if self._entity(name) is moved:
             raise GroundtripError(f"{self._where} measures {name} against itself. Name another entity.")
+        if self._entity(name).is_limp and "/" not in name:
+            raise GroundtripError(
+                f"{self._where} measures against all of {name}, which has no pose. Name a part of it."
+            )
         self._others.append(self._part(name))
         return self._others[-1]
 

@@ -25,6 +25,7 @@ from groundtrip.sim.render.rasterizer import (
 )
 from groundtrip.sim.render.sensor import add_sensor_noise
 from groundtrip.sim.render.shapes import Triangles
+from groundtrip.sim.render.skins import Skins
 from groundtrip.sim.render.views import CONTAINER, ENTITY, ITEM, MOUNT, PALETTE, RAW_BACKDROP, SCENERY, View, item_key
 from groundtrip.sim.robots.outlines import HULL_GROUP, subtree
 from groundtrip.sim.robots.robot import Robot
@@ -45,6 +46,7 @@ class SceneRenderer:
         self._poses = (self._batch.bind("geom_xpos")[0], self._batch.bind("geom_xmat")[0])
         self._body_poses = (self._batch.bind("xpos")[0], self._batch.bind("xmat")[0])
         self._batch.forward()
+        self._skins = Skins(model)
 
         self.names = [model.geom(geom).name for geom in range(model.ngeom)]
         items = (subtree(model, model.body(item.name).id) for item in with_defaults(task).item_bodies)
@@ -105,7 +107,7 @@ class SceneRenderer:
         """Every geom's position and rotation."""
         self.qpos[:] = qpos
         self._batch.forward()
-        return self._poses[0].copy(), self._poses[1]
+        return self._skins.draped(self._body_poses[0], *self._poses)
 
     def staged(self, view: View, qpos: Array) -> tuple[Camera, Array, Array]:
         """The camera in the base's frame, and every geom's position and rotation. What it does not see is far off."""

@@ -80,12 +80,14 @@ def stock_robot(
     *,
     command: Command = "position",
     gains: Sequence[float] | None = None,
+    base_offset: Sequence[float] | None = None,
 ) -> Robot:
     """The robot called `name`, or that of the file `model`, with a channel for each of its motors.
 
-    It needs no recording. With neither a name nor a file, it is the SO-101.
+    It needs no recording. With neither a name nor a file, it is the SO-101. `base_offset` makes it a pair.
     """
     source = _read_source(name, model)
+    source = _paired(source, base_offset) if base_offset else source
     joints = tuple(driven_joints(source.spec.compile()))
     if not joints:
         raise GroundtripError(f"The model {source.path} has no joint to drive. Pass --model with a robot's file.")

@@ -20,8 +20,7 @@ EXTRA_SECONDS = 4.0  # Added to a trial's time limit, to get back in.
 def disturbed(scenario: Scenario, rng: np.random.Generator, grippers: Sequence[int]) -> Scenario:
     """The scenario with one mishap of a random kind: shifts of 20 to 35 mm, pushes of about 6 degrees."""
     kind, heading = KINDS[rng.integers(len(KINDS))], rng.uniform(0, 2 * np.pi)
-    shiftable = scenario.items and not scenario.items[0].slides and not scenario.items[0].velocity.any()
-    if not shiftable:
+    if not any(not (item.slides or item.loose or item.velocity.any()) for item in scenario.items[:1]):
         kind = "push"
     if kind in ("miss", "slip"):  # The fingers are around it, so it can only leave sideways.
         heading = scenario.items[0].yaw + np.pi * rng.integers(2) + rng.uniform(-0.1, 0.1)

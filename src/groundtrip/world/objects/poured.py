@@ -11,13 +11,12 @@ from scipy.ndimage import gaussian_filter1d
 from groundtrip.arrays import Array
 from groundtrip.data.formats.tracks import Columns, Track
 from groundtrip.errors import GroundtripError
-from groundtrip.sim.grains import GrainMaterial, filled_cup
+from groundtrip.sim.grains import GRAINS, TIMESTEP, GrainMaterial, at_rest, filled_cup, settled
 from groundtrip.world.objects import requirements
 from groundtrip.world.objects.estimation import Prior, Search, Values
 
 TILT, POURED = "tilt", "poured"
-GRAINS = 40
-TIMESTEP, LOOK_S, SETTLING_S = 0.005, 0.05, 0.6
+LOOK_S = 0.05
 LUMPS_S = 0.15  # Grains leave in lumps, which are smoothed over this long.
 NOISE = 0.02
 LEAST_POURED = 0.1
@@ -86,16 +85,11 @@ class Poured:
         return filled_cup(self.diameter, self.height, values["depth"], GRAINS, material)
 
     def mjcf(self, values: Values) -> str:
-        spec = self.spec(values)
-        _, data = _settled(spec)
-        for body, place in zip(spec.bodies[2:], data.xpos[2:], strict=True):
-            body.pos = place
-        spec.compile()
-        return str(spec.to_xml())
+        return str(at_rest(self.spec(values)).to_xml())
 
     def predict(self, values: Values, tracks: Sequence[Track]) -> list[Columns]:
-        model, settled = _settled(self.spec(values))
-        return [{POURED: self._pour(model, settled.qpos, track, values["lead"])} for track in tracks]
+        model, start = settled(self.spec(values))
+        return [{POURED: self._pour(model, start.qpos, track, values["lead"])} for track in tracks]
 
     def _pour(self, model: mujoco.MjModel, qpos: Array, track: Track, lead: float) -> Array:
         """The cup stands still while gravity turns, which holds for a slow hand."""
@@ -120,13 +114,3 @@ class Poured:
 
     def summary(self, tracks: Sequence[Track]) -> dict[str, Any]:
         return {"notes": [CANNOT_SHOW]}
-
-
-def _settled(spec: mujoco.MjSpec) -> tuple[mujoco.MjModel, mujoco.MjData]:
-    option = spec.option
-    option.timestep, option.cone, option.solver = TIMESTEP, mujoco.mjtCone.mjCONE_ELLIPTIC, mujoco.mjtSolver.mjSOL_CG
-    option.iterations, option.tolerance = 20, 1e-5
-    model = spec.compile()
-    data = mujoco.MjData(model)
-    mujoco.mj_step(model, data, round(SETTLING_S / TIMESTEP))
-    return model, data
