@@ -7,7 +7,10 @@ from scipy.ndimage import gaussian_filter1d, maximum_filter1d
 
 from groundtrip.arrays import Array
 from groundtrip.errors import GroundtripError
+from groundtrip.sim.robots.apart import arms_touch
 from groundtrip.sim.robots.robot import Robot
+
+ARMS_COLLIDE = "the arms collide"
 
 
 def hand_points(robot: Robot, angles: Array) -> Array:
@@ -48,6 +51,8 @@ class Limits:
     def broken(self, robot: Robot, angles: Array, fps: float) -> str | None:
         if self.tool_speed is not None and tool_speeds(robot, angles, fps).max() > self.tool_speed:
             return "too fast"
+        if arms_touch(robot, angles[::2]):
+            return ARMS_COLLIDE
         return "entered a keep-out box" if self.enters_keep_out(robot, angles) else None
 
     def enters_keep_out(self, robot: Robot, angles: Array) -> bool:

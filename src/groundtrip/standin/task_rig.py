@@ -10,8 +10,9 @@ from groundtrip.arrays import Array, stream
 from groundtrip.data.units import SO_JOINTS
 from groundtrip.errors import GroundtripError
 from groundtrip.rig.scenario import Scenario
+from groundtrip.sim.robots.apart import let_arms_meet
 from groundtrip.sim.robots.models import SIDES, load_robot
-from groundtrip.sim.robots.robot import LINK, Robot
+from groundtrip.sim.robots.robot import Robot
 from groundtrip.standin.hidden import Hidden, draw_hidden
 from groundtrip.standin.rig import FPS, HOME, StandIn, so101
 from groundtrip.standin.things import really
@@ -22,7 +23,6 @@ from groundtrip.tasks.task_file import TaskDescription
 
 BASE_OFFSET = (0.0, -0.4, 0.0)  # Of the right arm, where there are two.
 CATCH_REACH = 0.004  # How far from shut a catch still pulls.
-_LEFT, _RIGHT = 8, 16  # Collision classes, so that two arms meet each other.
 
 
 @cache
@@ -66,9 +66,7 @@ class TaskStandIn(StandIn):
         for geom in spec.geoms:
             if geom.priority == 1:
                 geom.friction[0] = self._hidden.grip
-            if geom.contype == LINK and len(self.robot.arms) == 2:
-                own, other = (_LEFT, _RIGHT) if geom.parent.name.startswith(SIDES[0]) else (_RIGHT, _LEFT)
-                geom.contype, geom.conaffinity = geom.contype | own, geom.conaffinity | other
+        let_arms_meet(spec, self.robot)
         self._joints = [entity.prefix + joint for entity in things for joint in entity.joints]
         self._catch, self._rough, self._bumps = rng.uniform([0.5, 0.1, 0.01], [2.0, 0.4, 0.025])
 

@@ -9,6 +9,8 @@ import numpy as np
 from groundtrip.arrays import Array
 from groundtrip.sim.grains import GRAIN
 from groundtrip.sim.render.views import ENTITY
+from groundtrip.sim.robots.apart import bodies_of, let_arms_meet
+from groundtrip.sim.robots.kinematics import Arm
 from groundtrip.sim.robots.outlines import is_solid, joints_above, subtree
 from groundtrip.sim.robots.robot import ITEM, LINK, Robot
 from groundtrip.sim.task import Signals
@@ -16,7 +18,7 @@ from groundtrip.sim.trace_log import signal_columns
 from groundtrip.tasks.entities import ROOT, Entity, Part, quaternion_of, rotations_of
 
 SIGHT = 0.012  # Distances are measured up to this far.
-ROBOT, TABLE = "the robot", "the table"
+ROBOT, OTHER_ARM, TABLE = "the robot", "its other arm", "the table"
 
 
 def probe_model(spec: mujoco.MjSpec, robot: Robot) -> mujoco.MjModel:
@@ -31,6 +33,7 @@ def probe_model(spec: mujoco.MjSpec, robot: Robot) -> mujoco.MjModel:
             geom.contype = geom.conaffinity = 0
     for flex in spec.flexes:
         flex.contype = flex.conaffinity = 0
+    let_arms_meet(spec, robot, SIGHT)
     return spec.compile()
 
 
@@ -86,8 +89,16 @@ class SceneProbe:
         """`name` is such as `cabinet/slide`."""
         self._data.joint(ENTITY + name).qpos = value
 
-    def set_robot(self, angles: Array) -> None:
+    def set_robot(self, angles: Array, arm: Arm | None = None) -> None:
+        """With an `arm`, only that one counts as `ROBOT` from now on."""
         self._robot.set_pose(self._data.qpos, angles)
+        for own, geoms in zip(self._robot.arms, self._arm_geoms, strict=True):
+            self._owners[geoms] = ROBOT if arm is None or arm.prefix == own.prefix else OTHER_ARM
+
+    @cached_property
+    def _arm_geoms(self) -> list[Array]:
+        names = [self._model.body(body).name for body in self._model.geom_bodyid]
+        return [np.isin(names, list(bodies_of(self._robot, arm))) for arm in range(len(self._robot.arms))]
 
     def restore(self, signals: Signals) -> None:
         """Put every entity that has a pose as one row of signals shows it."""
@@ -142,7 +153,7 @@ class SceneProbe:
     def touching(self, name: str) -> list[str]:
         """The entities that touch the one of that name."""
         near = {other for pair, gap in self.gaps().items() if name in pair and gap < 0.001 for other in pair}
-        return sorted(near - {name, ROBOT, TABLE})
+        return sorted(near - {name, ROBOT, OTHER_ARM, TABLE})
 
     def clearance(self, movers: Collection[str] = (ROBOT,), ignored: Collection[str] = ()) -> float:
         """The least distance from any of `movers` to anything else that is not `ignored`, nor limp."""

@@ -14,7 +14,7 @@ from groundtrip.rig.scenario import Item, Outcome, Scenario
 from groundtrip.sim.robots.robot import Robot, add_table
 from groundtrip.sim.task import SIGNAL, FullTask, ItemBody, Signals, Trace
 from groundtrip.tasks.entities import ROOT, Entity, Part
-from groundtrip.tasks.goals import Inside, On, Velocity, heading, position, rotation
+from groundtrip.tasks.goals import Inside, On, To, Velocity, heading, position, rotation
 from groundtrip.tasks.probe import ROBOT, TABLE, SceneProbe, probe_model, set_entity_pose
 from groundtrip.tasks.stages import Stage, StageReader
 from groundtrip.tasks.task_file import TaskDescription
@@ -71,6 +71,13 @@ class StagedTask(FullTask):
     @property
     def item_bodies(self) -> Sequence[ItemBody]:
         return [ItemBody(stage.part.body, tuple(stage.part.centre)) for stage in self._item_stages]
+
+    def is_handed_on(self, number: int) -> bool:
+        """Whether that stage, counted from 0, leaves something in the air for another arm to take."""
+        stage, *following = self.stages[number : number + 2]
+        takers = [other.arm for other in following if other.entity is stage.entity and other.is_carry]
+        in_the_air = isinstance(stage.place, To) and len(stage.place.point) == 3
+        return in_the_air and stage.is_carry and any(arm not in (None, stage.arm) for arm in takers)
 
     def build(self, spec: mujoco.MjSpec) -> None:
         if spec.geom("table") is None:

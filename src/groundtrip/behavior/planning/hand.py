@@ -101,7 +101,7 @@ class Hand:
         """The least distance between the robot and the scene, over (K, J) poses."""
         least = np.inf
         for angles in np.atleast_2d(poses):
-            self.probe.set_robot(angles)
+            self.probe.set_robot(angles, self.arm)
             least = min(least, self.probe.clearance((ROBOT,), ignored))
         return least
 

@@ -10,7 +10,10 @@ from groundtrip.behavior.planning.feedforward import lean, next_heading
 from groundtrip.behavior.planning.hand import Hand, Motion, NoPlanError, Pace, SurpriseError
 from groundtrip.behavior.planning.skills.carry import carry
 from groundtrip.behavior.planning.skills.grasp import let_go
+from groundtrip.behavior.planning.skills.hand_over import by_its_end, take_over
 from groundtrip.behavior.planning.skills.joints import work_joint
+from groundtrip.behavior.planning.skills.lead import lead
+from groundtrip.behavior.planning.skills.pour import pour
 from groundtrip.behavior.planning.skills.push import push
 from groundtrip.data.episode import STATE
 from groundtrip.errors import GroundtripError
@@ -28,7 +31,7 @@ _UNENDED = 10**9
 
 
 class TaskPlanner:
-    """A policy that grasps, pushes and works joints. It needs a rig with the task's signals, so it only makes demos."""
+    """A policy that does each stage by its skill. It needs a rig with the task's signals, so it only makes demos."""
 
     def __init__(self, twin: Twin, task: StagedTask, speed: float = 1.0, limits: Limits | None = None) -> None:
         for number, stage in enumerate(task.stages):
@@ -96,22 +99,31 @@ class TaskPlanner:
 
     def _stages(self, hand: Hand, scenario: Scenario) -> Motion:
         yield from hand.wait()
-        for stage, item in zip(self._task.stages, scenario.items, strict=True):
+        stages, arms = self._task.stages, [self._twin.robot.arms[item.arm] for item in scenario.items]
+        for number, (stage, arm) in enumerate(zip(stages, arms, strict=True)):
             if hand.holding and (hand.holding.name != stage.part.name or _skill_for(stage) is not carry):
                 yield from let_go(hand, hand.holding)
             if not hand.holding:
-                hand.arm = self._twin.robot.arms[item.arm]
+                hand.arm = arm
+            elif stage.arm is not None and hand.arm is not arm:
+                yield from take_over(hand, stage, arm)
+            if self._task.is_handed_on(number):
+                stage = by_its_end(hand, stage, arm, arms[number + 1])
             yield from _until_met(hand, stage)
         yield from hand.wait()
 
 
 def _skill_for(stage: Stage) -> Callable[[Hand, Stage], Motion]:
+    if stage.lead or stage.pour:
+        return lead if stage.lead else pour
     return work_joint if stage.joint else push if stage.by == "push" else carry
 
 
 def _until_met(hand: Hand, stage: Stage) -> Motion:
     for _ in range(TRIES):
-        if stage.shortfall(hand.signals).max() <= 0.8:
+        if stage.shortfall(hand.signals).max() <= (
+            1 if stage.lead or stage.pour else 0.8
+        ):  # Those cannot be touched up.
             return
         try:
             yield from _skill_for(stage)(hand, stage)

@@ -45,7 +45,7 @@ def carry(hand: Hand, stage: Stage) -> Motion:
     part = stage.part
     resting = hand.pose_of(part)  # It is set down as level as this.
     if not (hand.holding and hand.holding.name == part.name):
-        yield from take(hand, part, _grasp_for(hand, stage))
+        yield from take(hand, part, grasp_for(hand, stage))
     dropped = _has_slipped(hand, stage)
     lift = hand.shifted(hand.angles, LIFT * UP, slack=0.015)
     if lift is not None:
@@ -66,7 +66,7 @@ def carry(hand: Hand, stage: Stage) -> Motion:
         yield from let_go(hand, part)
 
 
-def _grasp_for(hand: Hand, stage: Stage) -> Grasp:
+def grasp_for(hand: Hand, stage: Stage) -> Grasp:
     """The first grasp with which the arm can also set the part down."""
     pose = hand.pose_of(stage.part)
     failure = "no grasp within reach"
@@ -141,7 +141,7 @@ def _loaded_clearance(hand: Hand, stage: Stage, hold: _Hold, poses: Array) -> fl
     for angles in poses:
         centre, world_from_part = hold.pose(hand, angles)
         hand.probe.set_part_pose(stage.entity, stage.part, np.append(centre, quaternion_of(world_from_part)))
-        hand.probe.set_robot(hand.with_jaw(angles, float(hand.arm.angle(hold.width))))
+        hand.probe.set_robot(hand.with_jaw(angles, float(hand.arm.angle(hold.width))), hand.arm)
         least = min(least, hand.probe.clearance((ROBOT, stage.entity.name)))
     hand.look()
     return least

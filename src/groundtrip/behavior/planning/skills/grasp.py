@@ -44,11 +44,11 @@ def pointing(azimuth: float, pitch: float) -> Array:
     return about_z(azimuth) @ [np.cos(pitch), 0.0, -np.sin(pitch)]
 
 
-def grasps(hand: Hand, part: Part) -> Iterator[Grasp]:
+def grasps(hand: Hand, part: Part, pitches: Array = PITCHES) -> Iterator[Grasp]:
     """Pinches that the arm can reach without touching anything: steep ones first, and then the least turned."""
     hand.look()
     centre, world_from_part = hand.pose_of(part)
-    for pitch in PITCHES:
+    for pitch in pitches:
         for solid in part.solids[:MOST_SOLIDS]:
             placed = Solid(
                 centre + world_from_part @ solid.centre,
@@ -56,7 +56,7 @@ def grasps(hand: Hand, part: Part) -> Iterator[Grasp]:
                 solid.vertices @ world_from_part.T,
             )
             for world_from_tool in _orientations(hand, placed, pitch):
-                grasp = _grasp(hand, placed, world_from_tool)
+                grasp = pinch(hand, placed, world_from_tool)
                 if grasp:
                     yield grasp
 
@@ -87,7 +87,7 @@ def _is_square_on(solid: Solid, closing: Array) -> bool:
     return all(_width(solid, direction) > 0.95 * width - 0.0002 for direction in nearby)
 
 
-def _grasp(hand: Hand, solid: Solid, world_from_tool: Array) -> Grasp | None:
+def pinch(hand: Hand, solid: Solid, world_from_tool: Array) -> Grasp | None:
     """The deepest and roomiest pinch in that orientation. The hand is raised where the table is in its way."""
     arm = hand.arm
     width = _width(solid, world_from_tool[:, 2])
