@@ -26,7 +26,7 @@ from .evaluate.trials import Evaluation as Evaluation
 from .evaluate.trials import evaluate_policies as evaluate_policies
 from .policy.network import ChunkPolicy as ChunkPolicy
 from .policy.settings import Training as Training
-from .reconstruct.replay import reconstruct_scene as reconstruct_scene
+from .reconstruct.inference import reconstruct_scene as reconstruct_scene
 from .reconstruct.scene import Scene as Scene
 from .rig.protocols import Policy as Policy
 from .rig.protocols import Rig as Rig

@@ -7,6 +7,7 @@ import numpy as np
 
 from groundtrip.arrays import Array, arc_length, ease, stream
 from groundtrip.behavior.plan import Behavior, Plan
+from groundtrip.behavior.steering import Steering
 from groundtrip.data.episode import OBJECTS
 from groundtrip.rig.protocols import Observation
 from groundtrip.rig.scenario import Scenario
@@ -17,6 +18,7 @@ GLANCE_S = 0.1
 MAX_RECOVERIES = 2
 SLOWEST_S = 0.5
 MOVED = 0.008
+OFF_THE_FINGER = 0.025  # From the tool to the edge of what it has lost while pushing.
 
 
 class Follower:
@@ -32,6 +34,7 @@ class Follower:
         self._due: dict[int, float] = {}
         self.reacted: dict[int, int] = {}  # The frame of the first reaction, by trial.
         self._last = np.full((len(scenarios), 2), np.inf)
+        self._steering = {n: Steering(self._twin) for n, plan in enumerate(self._plans) if plan.pushing is not None}
 
     def lengths(self) -> Array:
         return np.array([len(plan.commands) for plan in self._plans])
@@ -40,9 +43,19 @@ class Follower:
         watched = [n for n, scenario in enumerate(self._scenarios) if scenario.disturbance]
         for n in watched:
             self._watch(n, observation[OBJECTS][n])
-        frames = self._frame + np.arange(max(1, round(GLANCE_S * self._twin.fps)) if watched else 100)
+        glance = max(2 if self._steering else 1, round(GLANCE_S * self._twin.fps))
+        frames = self._frame + np.arange(glance if watched or self._steering else 100)
+        commands = np.stack([plan.commands[np.minimum(frames, len(plan.commands) - 1)] for plan in self._plans])
+        for n, steering in self._steering.items():
+            slot, seen = self._pushed(n), observation[OBJECTS][n].reshape(-1, len(objects.FIELDS))
+            item = self._scenarios[n].items[slot]
+            commands[n] = steering.faded(commands[n]) if slot < 0 else steering.steered(commands[n], item, seen[slot])
         self._frame += len(frames)
-        return np.stack([plan.commands[np.minimum(frames, len(plan.commands) - 1)] for plan in self._plans])
+        return commands
+
+    def _pushed(self, n: int) -> int:
+        pushing = self._plans[n].pushing
+        return -1 if pushing is None or self._frame >= len(pushing) else int(pushing[self._frame])
 
     def _watch(self, n: int, seen: Array) -> None:
         plan, scenario, now = self._plans[n], self._scenarios[n], self._frame
@@ -51,10 +64,13 @@ class Follower:
         self._last[n] = place
         if not resting or now >= plan.release or item.velocity.any() or self._recoveries[n] == MAX_RECOVERIES:
             return
+        if now > plan.grasp and (item.slides or item.loose):  # It cannot be dropped, or not taken up as before.
+            return
         # Closing fingers push an item a little, and a lost one lies farther from its place than that.
         if np.linalg.norm(place - item.position[:2]) < MOVED * (2 if now > plan.grasp - 8 else 1):
             return
-        if now > plan.grasp and np.linalg.norm(seen[objects.FROM_TOOL]) < 0.008 + item.size[1] / 2:
+        slack = OFF_THE_FINGER if self._pushed(n) == 0 else MOVED
+        if now > plan.grasp and np.linalg.norm(seen[objects.FROM_TOOL]) < slack + item.size[1] / 2:
             return
         if n not in self._due:  # Reactions vary, so that the demos also show the way back from a closed, empty hand.
             self._due[n] = now + stream(scenario.seed, "reaction").uniform(0, SLOWEST_S) * self._twin.fps
@@ -84,4 +100,5 @@ def _rejoined(old: Plan, new: Plan, now: int, fps: float) -> Plan:
     bridge = bridge + (old.commands[now - 1] - bridge[0]) * (1 - ease(np.linspace(0, 1, len(bridge))))[:, None]
     commands = np.concatenate([old.commands[:now], bridge[:-1], new.commands[new.approach :]])
     shift = now + len(bridge) - 1 - new.approach
-    return Plan(commands, new.approach + shift, new.grasp + shift, new.release + shift, new.source)
+    pushing = None if new.pushing is None else np.append(np.full(new.approach + shift, -1), new.pushing[new.approach :])
+    return Plan(commands, new.approach + shift, new.grasp + shift, new.release + shift, new.source, pushing)

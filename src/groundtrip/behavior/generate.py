@@ -34,6 +34,7 @@ from groundtrip.tasks.carry.mishaps import disturbed
 BATCH = 48  # Attempts that are simulated together. It is fixed, so the number of workers changes nothing.
 HOPELESS = 4 * BATCH  # With no success in this many attempts, the rest of the budget is not spent.
 PREVIEW = "preview.html"
+DEMONSTRATED = "demonstrated_task"  # In a dataset's manifest, where its real demos are of a task file.
 
 Preview = Callable[[TwinRig, Sequence[Attempt], Mapping[str, Any]], str]  # From examples and the summary, to a page.
 
@@ -170,7 +171,8 @@ def generate(
         twin.save(staged / "meta" / "twin")
         tally.takes.save(staged / "meta" / "takes", rig.model)
         manifest |= origin
-        manifest["behavior"] = type(behavior).__name__.lower()
+        manifest["behavior"] = type(behavior).__name__.lower().removeprefix("staged")
+        manifest |= {DEMONSTRATED: scene.described} if scene and scene.described else {}
         manifest["videos"] = {key: getattr(videos, key) for key in ("codec", "variation", "masks", "opengl", "width")}
         manifest["settings"] = settings
         manifest["generate"] = tally.summary()

@@ -18,6 +18,7 @@ class Plan:
     grasp: int
     release: int
     source: int | None = None  # The real episode that it follows.
+    pushing: Array | None = None  # (T,) the item that is being pushed, or -1. Those frames are steered.
 
     def retimed(self, durations: Array) -> "Plan":
         """The same path, with frame t lasting `durations[t]` frames."""
@@ -25,7 +26,8 @@ class Plan:
         frames = np.arange(np.ceil(clock[-1]) + 1)
         commands = np.column_stack([np.interp(frames, clock, column) for column in self.commands.T])
         approach, grasp, release = (round(clock[frame]) for frame in (self.approach, self.grasp, self.release))
-        return replace(self, commands=commands, approach=approach, grasp=grasp, release=release)
+        pushing = None if self.pushing is None else self.pushing[np.searchsorted(clock, frames, "right") - 1]
+        return replace(self, commands=commands, approach=approach, grasp=grasp, release=release, pushing=pushing)
 
 
 @runtime_checkable

@@ -137,24 +137,28 @@ def reconstruct(
     /,
     *,
     twin: TwinFolder,
-    out: Annotated[Path | None, flag("A folder for the scene and its preview.html.")] = None,
+    out: Annotated[Path | None, flag("A folder for the scene, its task files and its preview.html.")] = None,
+    task: Annotated[Path | None, flag("A TOML task that the demos are of. By default it is inferred.")] = None,
     corrections: CorrectionsPath = None,
     workers: Workers = None,
     json: Json = False,
     reading: Reading = Reading(),
 ) -> None:
-    """Find each demo's objects and goals, and replay it in the twin."""
-    from groundtrip import Twin, correct, reconstruct_scene, save_scene
+    """Find which tasks the demos show and where their objects are, and replay each in the twin."""
+    from groundtrip import Twin, correct, save_scene
+    from groundtrip.workflows.tasks import TaskFile
 
     if out:
-        storage.check_output(out, "scene", dataset, corrections)
+        storage.check_output(out, "scene", dataset, corrections, task)
+    task_file = TaskFile.read(task)
     by_hand = Corrections.read(corrections)
     recording = by_hand.kept(reading.read(dataset))
     loaded = correct(Twin.load(twin), recording, by_hand)
+    task_file.check(loaded, "human")
     with working(workers) as executor, ViewCommand(corrections, reading).named(twin):
-        scene = reconstruct_scene(recording, loaded, executor=executor)
+        scene = task_file.scene(recording, loaded, executor)
     summary = save_scene(scene, recording, loaded, out) if out else scene.summary()
-    preview = f"Check it in {out / 'preview.html'}" if out else "Pass --out for a preview."
+    preview = f"Check it in {out / 'preview.html'}" if out else "Pass --out for a preview and the task files."
     show(
         with_corrections(summary, by_hand),
         json,

@@ -36,6 +36,7 @@ def demo(
     *,
     out: RunOut = Path("groundtrip-demo"),
     demos: Annotated[int, count_flag("--demos", "Demos that the synthetic operator records.")] = 15,
+    task: Annotated[Path | None, flag("A TOML task for the stand-in, in place of its cube.")] = None,
     pixels: Annotated[bool, flag("Record a camera too, and train camera policies. This takes much longer.")] = False,
     count: Annotated[int, count_flag("--count", "Demos to generate.")] = 300,
     steps: Steps = 4000,
@@ -50,6 +51,7 @@ def demo(
 
     settings = RunSettings(
         FitSettings(seed=seed),
+        task,
         generation=Generation(count, recovery=RECOVERY, seed=seed),
         training=Training(steps=steps, seed=seed),
         evaluation=Evaluation(trials, seed=seed),

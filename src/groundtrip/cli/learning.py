@@ -1,6 +1,7 @@
 """Commands that make demos, and train and examine policies."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -8,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 from groundtrip import storage
 from groundtrip.cli import text
 from groundtrip.cli.options import (
+    BaseOffset,
     CorrectionsPath,
     Format,
     Generating,
@@ -21,6 +23,7 @@ from groundtrip.cli.options import (
     Workers,
     count_flag,
     flag,
+    offset_in,
     working,
 )
 from groundtrip.cli.output import show
@@ -41,6 +44,7 @@ def generate(
     twin: Annotated[Path | None, flag("A twin's folder, or a run's.")] = None,
     robot: Annotated[str | None, flag("In place of --twin, the stock model of a robot such as so101 or panda.")] = None,
     model: Annotated[Path | None, flag("In place of --twin, an MJCF or URDF file as it stands.")] = None,
+    base_offset: BaseOffset = None,
     scene: Annotated[Path | None, flag("What reconstruct wrote, to save doing it again.")] = None,
     task: TaskPath = None,
     corrections: CorrectionsPath = None,
@@ -57,7 +61,7 @@ def generate(
     if by_hand and dataset is None:
         raise GroundtripError("--corrections apply to a dataset's demos. Name it, or change the --task file instead.")
     recording = by_hand.kept(reading.read(dataset)) if dataset else None
-    from groundtrip import Scene, correct, reconstruct_scene
+    from groundtrip import Scene, correct
     from groundtrip.behavior.generate import PREVIEW
     from groundtrip.workflows.generation import generate_demos
     from groundtrip.workflows.tasks import TaskFile
@@ -71,13 +75,13 @@ def generate(
             "Without a dataset, generate needs --behavior planner and a --task that describes the whole task, "
             "and takes no --scene. Pass those, or name the dataset."
         )
-    world = _twin_for_generating(twin, robot, model, recording, reading.fps)
+    world = _twin_for_generating(twin, robot, model, recording, reading.fps, offset_in(base_offset))
     world = correct(world, recording, by_hand) if recording else world
     task_file.check(world, behavior)
     demos = Scene.load(scene).of(recording, world) if scene and recording else None
     with working(workers, scheduler) as executor, ViewCommand(corrections, reading).named(twin or dataset):
         if recording and not demos and task_file.needs_demos(behavior):
-            demos = reconstruct_scene(recording, world, executor=executor)
+            demos = task_file.scene(recording, world, executor)
         chosen = task_file.task(world, demos)
         restyle = not generating.no_restyle
         summary = generate_demos(recording, world, chosen, demos, out, behavior, settings, videos, restyle, executor)
@@ -89,7 +93,12 @@ def generate(
 
 
 def _twin_for_generating(
-    twin: Path | None, robot: str | None, model: Path | None, recording: "Recording | None", fps: float | None
+    twin: Path | None,
+    robot: str | None,
+    model: Path | None,
+    recording: "Recording | None",
+    fps: float | None,
+    base_offset: Sequence[float] | None,
 ) -> "Twin":
     from groundtrip import Twin, stock_twin
     from groundtrip.sim.robots.models import robot_of, stock_robot
@@ -97,6 +106,8 @@ def _twin_for_generating(
 
     if sum(choice is not None for choice in (twin, robot, model)) != 1:
         raise GroundtripError("Pass one of --twin FOLDER, --robot NAME and --model FILE.")
+    if twin and base_offset:
+        raise GroundtripError("A twin knows where its arms stand. Leave out --base-offset, or fit it again with that.")
     if twin:
         loaded = Twin.load(twin)
         if recording is None and fps is not None and not math.isclose(fps, loaded.fps, rel_tol=1e-3):
@@ -106,8 +117,8 @@ def _twin_for_generating(
             )
         return loaded
     if recording:
-        return ungrounded(recording, robot_of(recording, model, name=robot))
-    return stock_twin(stock_robot(robot, model), 30.0 if fps is None else fps)
+        return ungrounded(recording, robot_of(recording, model, name=robot, base_offset=base_offset))
+    return stock_twin(stock_robot(robot, model, base_offset=base_offset), 30.0 if fps is None else fps)
 
 
 def mix(

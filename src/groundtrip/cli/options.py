@@ -49,6 +49,10 @@ def _check_size(kind: type, path: Path | None) -> None:
 
 Dataset = Annotated[Path, flag("A LeRobot dataset or its Hugging Face id; or logs, ROS bags or HDF5 files.")]
 TwinFolder = Annotated[Path, flag("A twin's folder, or a run's.")]
+BaseOffset = Annotated[
+    str | None,
+    flag("X,Y,Z[,YAW] of the right arm from the left, in meters and degrees.", allow_leading_hyphen=True),
+]
 TaskPath = Annotated[
     Path | None,
     flag("A TOML file that describes a task or overrides the inferred one, or a Python file.", validator=_check_task),
@@ -78,6 +82,10 @@ def working(
 ) -> Iterator[Executor | None]:
     with progress_shown(), cluster(scheduler) if scheduler else local(workers) as executor:
         yield executor
+
+
+def offset_in(typed: str | None) -> tuple[float, ...] | None:
+    return numbers(typed, "--base-offset", (3, 4), "0,-0.3,0") if typed else None
 
 
 def numbers(text: str, name: str, counts: tuple[int, ...], example: str) -> tuple[float, ...]:
@@ -151,17 +159,13 @@ class Hardware:
     camera_calibration: Annotated[Path | None, flag("A JSON file of cameras to use as given.")] = None
     refine_cameras: Annotated[bool, flag("Take those cameras as starting points, and fit them.")] = False
     gains: Annotated[str | None, flag("KP,KV of position control, where the model states none.")] = None
-    base_offset: Annotated[
-        str | None,
-        flag("X,Y,Z[,YAW] of the right arm from the left, in meters and degrees.", allow_leading_hyphen=True),
-    ] = None
+    base_offset: BaseOffset = None
 
     def robot(self, recording: "Recording") -> "Robot":
         from groundtrip.sim.robots.models import robot_of
 
         gains = numbers(self.gains, "--gains", (2,), "20,1.5") if self.gains else None
-        offset = numbers(self.base_offset, "--base-offset", (3, 4), "0,-0.3,0") if self.base_offset else None
-        return robot_of(recording, self.model, name=self.name, gains=gains, base_offset=offset)
+        return robot_of(recording, self.model, name=self.name, gains=gains, base_offset=offset_in(self.base_offset))
 
 
 @Parameter(name="*", group="Fitting")

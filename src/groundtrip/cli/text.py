@@ -169,14 +169,27 @@ def replay(result: Result) -> Lines:
 
 def reconstruct(result: Result) -> Lines:
     yield "Reconstructed {reconstructed} of {episodes} demos; {replay_successes} replay in the twin.".format(**result)
+    tasks = result.get("tasks", ())
+    if len(tasks) > 1 or not result.get("pick_and_place", True):
+        yield from map(_inferred_task, tasks)
     carries = result["carries"]
     replays = ", ".join(
         f"{carries[key]['successes']} {key.replace('_', ' ')}" for key in ("refined", "unrefined", "stock_unrefined")
     )
-    yield f"  of {carries['detected']} carries replayed one by one, these succeed: {replays}"
+    if result.get("pick_and_place", True):
+        yield f"  of {carries['detected']} carries replayed one by one, these succeed: {replays}"
     yield from (f"  skipped episode {row['episode']}: {row['reason']}" for row in result["skipped"])
     if result["replay_failures"]:
         yield "  replays that fail: " + ", ".join("{episode} ({reason})".format(**r) for r in result["replay_failures"])
+
+
+def _inferred_task(task: Result) -> str:
+    said = f"  {task['text']!r:.70}, {len(task['episodes'])} episodes:"
+    if task["doubt"]:
+        return f"{said} cannot tell, since {task['doubt']}"
+    used = ", in use" if task["chosen"] else ""
+    found = f"{task['kind']}, by its {', '.join(task['evidence'])}; {task['replay_successes']} replay{used}"
+    return f"{said} {found}" + (f"; the scene's {task['file']}" if task["file"] else "")
 
 
 def generate(result: Result) -> Lines:

@@ -55,18 +55,16 @@ def _find_demo(episode: Episode, twin: Twin, copied: bool) -> Demo | str:
     carries = []
     for number, arm in enumerate(twin.robot.arms):
         tools = arm.poses(episode.state)[0]
-        closings = [event for owner, event in events if owner == number]
-        if copied and arm.centring and not given:
-            closings = _with_misses(closings, tools, float(arm.gap(arm.open)))
+        closings = closings_of(twin, episode, number, copied)
         for k, event in enumerate(closings):
             if event.kind != "carry":
                 continue
             if not given and np.linalg.norm((tools[event.release] - tools[event.grasp])[:2]) < MIN_TRAVEL:
                 reason = f"the object is moved less than {100 * MIN_TRAVEL:.0f} cm"
                 continue
-            start = _widest(episode, arm, closings[k - 1].release, event.grasp) if k else 0
+            start = widest(episode, arm, closings[k - 1].release, event.grasp) if k else 0
             is_last = k + 1 == len(closings)
-            stop = len(episode) if is_last else _widest(episode, arm, event.release, closings[k + 1].grasp) + 5
+            stop = len(episode) if is_last else widest(episode, arm, event.release, closings[k + 1].grasp) + 5
             first = k
             while first and closings[first - 1].kind != "carry" and _same_spot(tools, closings[first - 1], event):
                 first -= 1
@@ -80,6 +78,15 @@ def _find_demo(episode: Episode, twin: Twin, copied: bool) -> Demo | str:
     if twin.belt and len(carries) > 1:
         return "the object is picked up more than once"
     return Demo(episode.index, episode.state[0], len(episode), tuple(carries)) if carries else reason
+
+
+def closings_of(twin: Twin, episode: Episode, number: int, copied: bool) -> list[Closing]:
+    """Of one arm: those that were set by hand, if the episode has any."""
+    given, arm = _given_closings(twin, episode), twin.robot.arms[number]
+    closings = [event for owner, event in given or events_of(twin.robot, episode, copied) if owner == number]
+    if copied and arm.centring and not given:
+        return _with_misses(closings, arm.poses(episode.state)[0], float(arm.gap(arm.open)))
+    return closings
 
 
 def _given_closings(twin: Twin, episode: Episode) -> list[tuple[int, Closing]]:
@@ -118,7 +125,7 @@ def _same_spot(tools: Array, first: Closing, second: Closing) -> bool:
     return bool(np.linalg.norm(tools[first.grasp] - tools[second.grasp]) < 0.04)
 
 
-def _widest(episode: Episode, arm: Arm, start: int, stop: int) -> int:
+def widest(episode: Episode, arm: Arm, start: int, stop: int) -> int:
     """The first frame in which the jaw has about opened."""
     jaw = episode.state[start : max(stop, start + 1), arm.gripper]
     return start + int(np.argmax(jaw > jaw.max() - 0.2 * np.ptp(jaw) - 1e-9))

@@ -1,6 +1,6 @@
-"""Reconstruct a recording's demos, and check each by replaying its commands in the twin."""
+"""Reconstruct demos of pick and place, and check each by replaying its commands in the twin."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
 from typing import TypeVar
@@ -41,10 +41,12 @@ Shift = tuple[float, float]
 T = TypeVar("T", Carry, Demo)
 
 
-def reconstruct_scene(recording: Recording, twin: Twin, *, executor: Executor | None = None) -> Scene:
-    """Find each demo's items and goals, and replay it in the twin's nominal world."""
+def reconstruct_carries(
+    recording: Recording, twin: Twin, *, executor: Executor | None = None, only: Container[int] | None = None
+) -> Scene:
+    """Find the items and goals of each episode, or of `only` those, and replay it in the twin's nominal world."""
     twin.check_leak(recording)
-    episodes = {episode.index: episode for episode in twin.performed(recording)}
+    episodes = {episode.index: episode for episode in twin.performed(recording) if not only or episode.index in only}
     demos, skipped = find_demos(twin, list(episodes.values()))
     skipped = dict(sorted({**recording.lost, **skipped}.items()))
     if twin.table is None:

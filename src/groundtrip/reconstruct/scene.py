@@ -1,5 +1,6 @@
 """What was reconstructed from a recording: each demo's carries, and the task that they define."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -16,14 +17,17 @@ from groundtrip.rig.scenario import Item, Outcome, Scenario
 from groundtrip.sim.twin import Twin
 from groundtrip.tasks.carry.conveyor import Conveyor
 from groundtrip.tasks.carry.pick_place import PickAndPlace
+from groundtrip.tasks.staged import StagedTask
+from groundtrip.tasks.task_file import TaskDescription
 
+CARRY, UNKNOWN = "carry", "unknown"  # Kinds of task. The others have a task file.
 RELIABLE = 0.8
 ENOUGH = 8  # Fewer sources than this would show too little of the operator's variety.
 
 
 @dataclass(frozen=True, eq=False)
 class Carry:
-    """One item's trip. Its replay runs from frame `start` to `stop`."""
+    """One item's trip, or in a task file one stage's contact. Its replay runs from frame `start` to `stop`."""
 
     item: Item
     start: int
@@ -48,10 +52,11 @@ class Demo:
     outcome: Outcome | None = None  # Of the whole episode, with all its items on the table.
     reliability: float = 0.0  # The share of such replays that succeed in drawn worlds, with the items nudged.
     text: str | None = None  # Its task, where the recording has several.
+    values: Mapping[str, Array] = field(default_factory=dict)  # Its entities' poses, in a task file.
 
     @property
     def scenario(self) -> Scenario:
-        return Scenario(self.start, tuple(carry.item for carry in self.carries))
+        return Scenario(self.start, tuple(carry.item for carry in self.carries), values=self.values)
 
     @property
     def verified(self) -> bool:
@@ -59,11 +64,48 @@ class Demo:
 
 
 @dataclass(frozen=True, eq=False)
+class Group:
+    """The episodes with one text, and the task that was inferred from them."""
+
+    text: str
+    kind: str  # Its steps, such as "slide, carry".
+    episodes: tuple[int, ...]
+    evidence: tuple[str, ...]  # Of joints, video and text.
+    demos: tuple[Demo, ...] = ()
+    toml: str = ""  # Its task file.
+    doubt: str = ""  # Why its kind is unknown.
+    chosen: bool = False  # Whether its demos are the scene's.
+
+    def file_name(self, number: int) -> str | None:
+        words = re.findall("[a-z0-9]+", self.text.lower())[:8]
+        return f"tasks/{'-'.join([str(number + 1), *words])[:60]}.toml" if self.toml else None
+
+    def summary(self, number: int) -> dict[str, Any]:
+        return {
+            **{key: getattr(self, key) for key in ("text", "kind", "episodes", "evidence", "chosen")},
+            "reconstructed": len(self.demos),
+            "replay_successes": sum(demo.verified for demo in self.demos),
+            "file": self.file_name(number),
+            "doubt": self.doubt or None,
+        }
+
+
+@dataclass(frozen=True, eq=False)
 class Scene:
+    """Its demos are of one task: pick and place, unless it is `described`."""
+
     demos: tuple[Demo, ...]
     skipped: Mapping[int, str]  # The reason, by episode.
     table: float
     record: Mapping[str, Any] = field(default_factory=dict)
+    described: TaskDescription | None = None
+    groups: tuple[Group, ...] = ()  # Every task that the recording shows, where they were inferred.
+
+    @property
+    def all_demos(self) -> list[Demo]:
+        """With those of the recording's other tasks."""
+        others = (demo for group in self.groups if not group.chosen for demo in group.demos)
+        return sorted([*self.demos, *others], key=lambda demo: demo.episode)
 
     def of(self, recording: Recording, twin: Twin) -> "Scene":
         """The part of this scene that lies in `recording`, having checked that it was made from it in `twin`."""
@@ -79,6 +121,8 @@ class Scene:
     def sources(self) -> list[Demo]:
         """The demos that define the task: they replay reliably, and none only picks up again what it dropped."""
         verified = [demo for demo in self.demos if demo.verified]
+        if self.described:  # Retargeting steers them to the goal, so it may mend those that just miss it.
+            return verified if len(verified) >= ENOUGH else list(self.demos)
         if not verified:
             raise CorrectableError(
                 "No demo succeeds when replayed in the twin, so there is no motion to carry over. "
@@ -92,8 +136,10 @@ class Scene:
         trips = [min(np.linalg.norm(c.item.goal - c.item.position) for c in demo.carries) for demo in verified]
         return [demo for demo, trip in zip(verified, trips, strict=True) if trip > 0.4 * np.median(trips)]
 
-    def task(self, twin: Twin) -> PickAndPlace | Conveyor:
-        """Pick and place as demonstrated. Grasp heights scatter, so all items get the typical one."""
+    def task(self, twin: Twin) -> PickAndPlace | Conveyor | StagedTask:
+        """As demonstrated. In pick and place, grasp heights scatter, so all items get the typical one."""
+        if self.described:
+            return StagedTask(self.described, twin)
         sources = self.sources()
         seconds = 1.5 * float(np.quantile([demo.carries[-1].release for demo in sources], 0.9)) / twin.fps + 2
         if twin.belt:
@@ -116,18 +162,22 @@ class Scene:
         return pick_and_place(twin, tuple(map(example, sources)), self.table, seconds)
 
     def summary(self) -> dict[str, Any]:
-        carries = [carry for demo in self.demos for carry in demo.carries]
-        failed = {d.episode: d.outcome.failure for d in self.demos if d.outcome and not d.outcome.success}
+        """The counts of episodes cover every task, and those of carries the scene's own."""
+        carries, demos = [carry for demo in self.demos for carry in demo.carries], self.all_demos
+        failed = {d.episode: d.outcome.failure for d in demos if d.outcome and not d.outcome.success}
         return {
-            "episodes": len(self.demos) + len(self.skipped),
-            "reconstructed": len(self.demos),
-            "replay_successes": sum(demo.verified for demo in self.demos),
+            "episodes": len(demos) + len(self.skipped),
+            "reconstructed": len(demos),
+            "replay_successes": sum(demo.verified for demo in demos),
+            "tasks": [group.summary(number) for number, group in enumerate(self.groups)],
+            "pick_and_place": self.described is None,
             "skipped": [{"episode": number, "reason": reason} for number, reason in self.skipped.items()],
             "replay_failures": [{"episode": number, "reason": reason} for number, reason in failed.items()],
             "carries": {
                 "detected": len(carries),
                 "refined": tally([carry.outcome for carry in carries]),
                 "unrefined": tally([carry.inferred for carry in carries]),
+                "stock_unrefined": tally([]),
                 **self.record.get("stock", {}),
             },
             "table_height_m": self.table,
@@ -139,7 +189,7 @@ class Scene:
         scene = storage.decode(stored, Scene)
         storage.require(abs(scene.table) < 10, f"its table lies at {scene.table} m")
         storage.require(isinstance(scene.record.get("stock", {}), dict), "its scores with stock servos are no table")
-        for demo in scene.demos:
+        for demo in scene.all_demos:
             _check_stored(demo)
         return scene
 

@@ -63,7 +63,7 @@ def _camera(geoms: Array, scenario: Scenario, floor: float, size: tuple[int, int
     points = np.vstack([*ends, geoms, [0.0, 0.0, floor]])
     low, high = points.min(axis=0), points.max(axis=0)
     target = (low + high) / 2
-    extent = max((high - low).max(), 0.25)
+    extent = max((high - low).max(), 0.3)
     return Camera.looking(target + extent * np.array([1.4, -2.2, 1.3]), target, 1.9 * size[1], size)
 
 

@@ -72,6 +72,11 @@ class StagedTask(FullTask):
     def item_bodies(self) -> Sequence[ItemBody]:
         return [ItemBody(stage.part.body, tuple(stage.part.centre)) for stage in self._item_stages]
 
+    @property
+    def only_carries(self) -> bool:
+        """Whether each stage picks something rigid up and puts it down."""
+        return all(stage.is_carry and not self.is_handed_on(number) for number, stage in enumerate(self.stages))
+
     def is_handed_on(self, number: int) -> bool:
         """Whether that stage, counted from 0, leaves something in the air for another arm to take."""
         stage, *following = self.stages[number : number + 2]

@@ -184,7 +184,7 @@ def _replays(scene: Scene | None) -> dict[int, str]:
     """How each demo fared when it was replayed in the twin."""
     if scene is None:
         return {}
-    replayed = {demo.episode: demo.outcome.failure or "replays" for demo in scene.demos if demo.outcome}
+    replayed = {demo.episode: demo.outcome.failure or "replays" for demo in scene.all_demos if demo.outcome}
     return {**replayed, **scene.skipped}
 
 

@@ -12,14 +12,17 @@ from groundtrip.behavior.plan import Behavior
 from groundtrip.behavior.planning.planner import Planner
 from groundtrip.behavior.planning.task_planner import TaskPlanner
 from groundtrip.behavior.retarget.human import Human
+from groundtrip.behavior.retarget.stages import StagedHuman
 from groundtrip.behavior.videos import Videos
 from groundtrip.data.checks.footage import check_videos
 from groundtrip.data.episode import Recording
+from groundtrip.errors import GroundtripError
 from groundtrip.reconstruct.scene import Scene
 from groundtrip.rig.protocols import Policy
 from groundtrip.sim.task import Task, unwrapped
 from groundtrip.sim.twin import Twin
 from groundtrip.tasks.staged import StagedTask
+from groundtrip.tasks.task_file import TaskDescription
 from groundtrip.workflows.footage import learn_restyling
 
 
@@ -42,15 +45,30 @@ def generate_demos(
         check_videos(recording)
         restylers, scores = learn_restyling(recording, twin.narrowed(videos.width), settings.seed)
         videos = replace(videos, restyle={**restylers, **videos.restyle})
-    behavior: Behavior | Policy = _planner(twin, task, settings.limits)
+    behavior: Behavior | Policy
     if name == "human" and recording and scene:
-        behavior = Human(recording, twin, scene)
+        behavior = _human(recording, twin, scene, task)
+    else:
+        behavior = _planner(twin, task, settings.limits)
     summary = generate(
         recording, twin, task, behavior, out, settings,
         scene=scene, videos=videos, executor=executor, preview=generation_preview,
     )  # fmt: skip
     cameras = list(twin.cameras) if recording is None or recording.filmed else []
     return {**summary, "cameras": cameras, "restyling": scores}
+
+
+def _human(recording: Recording, twin: Twin, scene: Scene, task: Task) -> Behavior:
+    inner = unwrapped(task)
+    if scene.described is None and not (isinstance(inner, StagedTask) and not inner.only_carries):
+        return Human(recording, twin, scene)
+    if not (scene.described and isinstance(inner, StagedTask) and _names(scene.described) == _names(inner.description)):
+        raise GroundtripError("The scene's demos are of another task than this one. Leave out --scene, or --task.")
+    return StagedHuman(recording, twin, scene, inner)
+
+
+def _names(task: TaskDescription) -> list[Any]:
+    return [*(entity.name for entity in task.entities), *((stage.move, stage.by) for stage in task.stages)]
 
 
 def _planner(twin: Twin, task: Task, limits: Limits) -> Planner | TaskPlanner:

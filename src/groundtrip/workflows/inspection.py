@@ -1,6 +1,7 @@
 """What a dataset holds, what is wrong with it, and whether `run` can use it."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,9 @@ from groundtrip.data.proposal import propose_mapping
 from groundtrip.data.units import SO_JOINTS, grippers, infer_joint_map, refusals, unit_findings
 from groundtrip.errors import GroundtripError
 from groundtrip.reconstruct.carries import MIN_WIDTH, find_demos
-from groundtrip.reconstruct.scene import Demo
+from groundtrip.reconstruct.inference import DESCRIBE_IT, check_some_are_known
+from groundtrip.reconstruct.scene import CARRY, UNKNOWN, Demo
+from groundtrip.reconstruct.staged.reading import TextGroup, read_groups
 from groundtrip.sim.robots.catalog import name_of_type
 from groundtrip.sim.robots.models import model_findings, robot_of
 from groundtrip.sim.robots.robot import Robot
@@ -30,9 +33,11 @@ from groundtrip.world.fit import ungrounded
 from groundtrip.world.plausibility import geometry_findings
 
 HOW_TO_RECORD = (
-    "Without --task, run needs demos of pick and place: open the gripper, squeeze a rigid object on the table past "
-    "the point of contact, carry it at least 3 cm, and let go before the episode ends. 10 to 50 are enough."
+    "For pick and place: open the gripper, squeeze a rigid object on the table past the point of contact, carry it "
+    "at least 3 cm, and let go before the episode ends. 10 to 50 demos are enough. For another task, have the "
+    "dataset's text say what is done, or pass --task."
 )
+CHECK_TASK = "Run reconstruct with --out first, and check the sizes in the task files that it writes."
 INSPECT_AGAIN = "Inspect it again as the error says, to see what run makes of it."
 CHECK_ORDER = "Check the order of the joints first, since the grasps that are found depend on it."
 NO_GRIPPER = (
@@ -53,6 +58,12 @@ class _Verdict:
     demos: list[Demo] = field(default_factory=list)
     obstacle: str | None = None  # What `run` would refuse the recording with.
     has_twin: bool = False  # Whether the joints could be put on a robot.
+    groups: list[TextGroup] = field(default_factory=list)
+
+    @property
+    def staged(self) -> bool:
+        """Whether some demos show a task other than pick and place."""
+        return any(group.kind not in (CARRY, UNKNOWN) for group in self.groups)
 
 
 def inspect(recording: Recording, robot: Robot | None = None, calibration: Path | None = None) -> dict[str, Any]:
@@ -97,18 +108,34 @@ def _check_as_run_does(
     verdict.has_twin = True
     episodes = twin.episodes_of(recording)
     verdict.findings += geometry_findings(twin, episodes) if not recording.filmed else []  # Videos correct the signs.
-    verdict.demos, skipped = find_demos(twin, episodes)
-    for index, reason in skipped.items():
-        message = f"Episode {index} has no carry: {reason}."
-        verdict.findings.append(EpisodeFinding("episode_skipped", "warning", message, (index,)))
+    _find_tasks(recording, twin, episodes, verdict)
     for finding in about_videos:
         if finding.severity == "error":
             raise GroundtripError(finding.message)
     fitted = long_enough(recording)
     verdict.findings += fitted.findings[len(recording.findings) :]
     examine(fitted, robot, joint_map)
-    if all(len(demo.carries) > MAX_SLOTS for demo in verdict.demos):
+    if verdict.demos and not verdict.staged and all(len(demo.carries) > MAX_SLOTS for demo in verdict.demos):
         raise GroundtripError(f"Every demo carries more than {MAX_SLOTS} objects. Cut them into shorter episodes.")
+
+
+def _find_tasks(recording: Recording, twin: Twin, episodes: Sequence[Episode], verdict: _Verdict) -> None:
+    groups = verdict.groups = read_groups(twin, episodes, recording.task)
+    with suppress(GroundtripError):
+        verdict.demos = find_demos(twin, episodes)[0]
+    check_some_are_known(twin, groups)
+    for group in groups:
+        indices = tuple(reading.episode.index for reading in group.readings)
+        if group.kind == UNKNOWN:
+            message = f"Cannot tell what the demos of {group.text!r:.80} do: {group.doubt}."
+            verdict.findings.append(EpisodeFinding("task_unknown", "warning", message, indices))
+        elif group.kind != CARRY:
+            message = f"The demos of {group.text!r:.80} are not pick and place. They show: {group.kind}."
+            verdict.findings.append(EpisodeFinding("task_inferred", "info", message, indices))
+    carrying = [reading.episode for group in groups if group.kind == CARRY for reading in group.readings]
+    for index, reason in find_demos(twin, carrying)[1].items() if carrying else ():
+        message = f"Episode {index} has no carry: {reason}."
+        verdict.findings.append(EpisodeFinding("episode_skipped", "warning", message, (index,)))
 
 
 def _units_in_the_way(verdict: _Verdict) -> str | None:
@@ -158,6 +185,10 @@ def _result(recording: Recording, verdict: _Verdict) -> dict[str, Any]:
         findings.append(Finding("run_unsupported", "warning", verdict.obstacle))
     if verdict.has_twin and any(map(_doubts_units, findings)):
         advice = [CHECK_UNITS]
+    elif verdict.staged:
+        advice = [CHECK_TASK]
+    elif verdict.demos and not any(group.kind == CARRY for group in verdict.groups):
+        advice = [DESCRIBE_IT]
     elif verdict.demos:
         advice = _advice(recording, verdict.demos)
     else:
@@ -173,6 +204,7 @@ def _result(recording: Recording, verdict: _Verdict) -> dict[str, Any]:
             "findings": findings,
             "run_supported": verdict.obstacle is None,
             "demos_with_carries": len(verdict.demos),
+            "tasks": [{"text": group.text, "kind": group.kind} for group in verdict.groups],
             "advice": advice,
             "proposed_mapping": proposal,
         }

@@ -15,13 +15,18 @@ from groundtrip.sim.twin_rig import TwinRig
 from groundtrip.standin.belt import BeltStandIn, draw_belt
 from groundtrip.standin.hidden import draw_hidden
 from groundtrip.standin.rig import StandIn
+from groundtrip.standin.task_rig import TaskStandIn
 from groundtrip.standin.workshop import Workshop, draw_scene
 from groundtrip.workflows.tasks import TaskFile
 
 
-def stand_in(seed: int = 0) -> StandIn:
-    """The stand-in arm whose hidden values `seed` draws."""
-    return StandIn(draw_hidden(seed))
+def stand_in(seed: int = 0, task: Path | str | None = None) -> StandIn:
+    """The stand-in arm whose hidden values `seed` draws: with its cube, or with the entities of a `task` file."""
+    if task is None:
+        return StandIn(draw_hidden(seed))
+    if not (description := TaskFile.read(Path(task)).description):
+        raise GroundtripError(f"The stand-in takes a TOML task with entities and stages, and {task} is none.")
+    return TaskStandIn(draw_hidden(seed), description)
 
 
 def conveyor_stand_in(seed: int = 0) -> BeltStandIn:
@@ -44,9 +49,10 @@ STAND_INS: dict[str, Callable[[int], StandIn]] = {
 def rig_named(name: str, task_file: Path | None = None) -> tuple[Callable[[], Rig], Task]:
     """`standin[:SEED]`, `conveyor[:SEED]`, `workshop[:SEED]`, or a folder for `twin_and_task`."""
     if match := re.fullmatch(rf"({'|'.join(STAND_INS)})(?::(\d{{1,9}}))?", name):
-        if task_file:
-            raise GroundtripError("The stand-in has its own task. Leave out --task.")
-        make_rig = partial(STAND_INS[match[1]], int(match[2] or 0))
+        if task_file and match[1] != "standin":
+            raise GroundtripError(f"The {match[1]} has its own task. Leave out --task.")
+        seed = int(match[2] or 0)
+        make_rig = partial(stand_in, seed, task_file) if task_file else partial(STAND_INS[match[1]], seed)
         return make_rig, make_rig().task
     if storage.kind_of(Path(name)) not in ("run", "twin"):
         raise GroundtripError(

@@ -1,6 +1,7 @@
 """Put together the task and the behavior from demos, a user's file, or both."""
 
 from collections.abc import Mapping
+from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -8,8 +9,11 @@ from typing import Any
 from groundtrip.behavior import BehaviorName
 from groundtrip.behavior.planning.task_planner import TaskPlanner
 from groundtrip.corrections.file import Corrections
+from groundtrip.data.episode import Recording
 from groundtrip.errors import GroundtripError
-from groundtrip.reconstruct.scene import Scene
+from groundtrip.reconstruct.inference import reconstruct_scene
+from groundtrip.reconstruct.replay import reconstruct_carries
+from groundtrip.reconstruct.scene import CARRY, Scene
 from groundtrip.sim.task import Task
 from groundtrip.sim.twin import Twin
 from groundtrip.tasks.carry.conveyor import Conveyor
@@ -83,23 +87,42 @@ class TaskFile:
         check_task(task)
         if behavior == "planner":
             TaskPlanner(twin, task)
-        elif any(stage.by != "grasp" or not stage.entity or not stage.place for stage in task.stages):
+        elif not all(
+            stage.entity and (stage.place or stage.joint or stage.lead or stage.pour) for stage in task.stages
+        ):
             raise GroundtripError(
-                "Recorded demos can only be carried over to stages that pick something up and put it down. "
-                "Use --behavior planner for this task."
+                "Recorded demos can only be carried over to stages that take something somewhere, work a joint or "
+                "pour. Use --behavior planner for this task."
             )
+
+    def scene_inputs(self) -> Any:
+        """What of this file the scene depends on."""
+        return self.description or (CARRY if self.overrides or self.program else None)
+
+    def scene(self, recording: Recording, twin: Twin, executor: Executor | None) -> Scene:
+        """The demos, as demos of this task. Overrides and programs change pick and place, so they vouch for that."""
+        if self.overrides or self.program:
+            return reconstruct_carries(recording, twin, executor=executor)
+        return reconstruct_scene(recording, twin, executor=executor, task=self.description)
 
     def task(self, twin: Twin, scene: Scene | None) -> Task:
         if self.program:
             return run_task_file(self.program, twin)
         if self.description:
-            task = StagedTask(self.description, twin)
+            table = scene.table if scene and scene.described else None
+            is_given = self.description.table is not None
+            task = StagedTask(self.description if is_given else replace(self.description, table=table), twin)
             check_task(task)
             return task
         if scene:
             inferred = scene.task(twin)
             if not self.overrides:
                 return inferred
+            if isinstance(inferred, StagedTask):
+                raise GroundtripError(
+                    "The scene is not of pick and place, so that cannot be overridden. "
+                    "Edit the task file in the scene's folder, and pass that as --task."
+                )
             if isinstance(inferred, Conveyor):
                 raise GroundtripError(
                     "The recording shows a conveyor, which no TOML task or region can change. Use a Python task."

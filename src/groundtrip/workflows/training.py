@@ -4,8 +4,11 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
+from groundtrip import storage
+from groundtrip.behavior.generate import DEMONSTRATED
 from groundtrip.data.checks.footage import check_videos
 from groundtrip.data.episode import OBJECTS, Episode, Recording
 from groundtrip.errors import GroundtripError
@@ -17,15 +20,19 @@ from groundtrip.policy.shape import ExtraChannel
 from groundtrip.policy.survey import Survey
 from groundtrip.policy.train import action_error, train_network
 from groundtrip.reconstruct.carries import find_demos, with_objects
+from groundtrip.reconstruct.inference import demos_of, reconstruct_scene
 from groundtrip.reconstruct.posing import view_of
-from groundtrip.reconstruct.replay import reconstruct_scene
-from groundtrip.reconstruct.scene import Demo, Scene
+from groundtrip.reconstruct.scene import CARRY, UNKNOWN, Demo, Scene
+from groundtrip.reconstruct.staged.paths import with_parts
+from groundtrip.reconstruct.staged.reading import read_groups
 from groundtrip.sim.sensors.objects import FIELDS, WIDTH
 from groundtrip.sim.sensors.spots import spots_in, spots_key, untracked
 from groundtrip.sim.task import Task, with_defaults
 from groundtrip.sim.twin import Twin
 from groundtrip.sim.twin_rig import TwinRig
 from groundtrip.tasks.carry.pick_place import MAX_SLOTS
+from groundtrip.tasks.staged import StagedTask
+from groundtrip.tasks.task_file import TaskDescription
 from groundtrip.workflows.inspection import twin_of
 from groundtrip.world.fit import split
 
@@ -59,7 +66,7 @@ def train(
         for generated in sim:
             twin_of([generated]).check_leak(real, generated.ancestors)
         real = twin.converted(real)
-        scene = scene.of(real, twin) if scene else None
+        scene = scene.of(real, twin) if scene else _staged_scene(real, sim, twin)
     return co_train(
         real,
         [twin.converted(generated) for generated in sim],
@@ -69,6 +76,21 @@ def train(
         task=task,
         scene=scene,
     )
+
+
+def _staged_scene(real: Recording, sim: Sequence[Recording], twin: Twin) -> Scene | None:
+    """Of the task file that `sim` followed these demos in or, with no `sim`, that they show. Else they are carries."""
+    if OBJECTS in real.extra_names:
+        return None
+    for folder in (Path(generated.path) for generated in sim):
+        if storage.kind_of(folder) == "dataset":
+            with storage.opened(folder, "dataset") as manifest:
+                task = storage.decode(manifest[DEMONSTRATED], TaskDescription) if DEMONSTRATED in manifest else None
+            if task:
+                return reconstruct_scene(real, twin, task=task)
+    if sim or all(group.kind in (CARRY, UNKNOWN) for group in read_groups(twin, twin.performed(real), real.task)):
+        return None
+    return reconstruct_scene(real, twin)
 
 
 def co_train(
@@ -109,7 +131,7 @@ def co_train(
 
     if real and real.held_out:
         slots = real_episodes[0].extras[OBJECTS].shape[1] // len(FIELDS)
-        error = action_error(policy, with_objects_of(real.only_held_out(), twin, slots))
+        error = action_error(policy, with_objects_of(real.only_held_out(), twin, slots, scene))
         report["held_out"] = {"by": real.held_by, "episodes": len(real.held_out), "action_error_deg": error}
     if cameras and (not twin.measured.cameras_sought or {*cameras} & {*twin.measured.untrusted_cameras}):
         report["note"] = UNCHECKED_PIXELS
@@ -200,6 +222,10 @@ def with_objects_of(recording: Recording, twin: Twin, slots: int | None, scene: 
         return episodes if recording.origin == "twin" else [_with_spots(twin, episode) for episode in episodes]
     by_index = {episode.index: episode for episode in episodes}
     demos = [demo for demo in scene.demos if demo.episode in by_index] if scene else []
+    if scene and scene.described:
+        task = StagedTask(scene.described, twin)
+        demos = demos or demos_of(task, twin, episodes)
+        return [_with_spots(twin, with_parts(task, by_index[demo.episode], demo), demo) for demo in demos]
     demos = demos or find_demos(twin, episodes)[0]
     slots = slots or min(MAX_SLOTS, max(len(demo.carries) for demo in demos))
     usable = [demo for demo in demos if len(demo.carries) <= slots]

@@ -9,11 +9,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.interpolate import PchipInterpolator
 
 from groundtrip.arrays import Array, about_z, arc_length, wrap
 from groundtrip.behavior.plan import Plan
 from groundtrip.behavior.pursuit import pursuit
+from groundtrip.behavior.retarget.offsets import MAX_MISS, between, by_likeness
 from groundtrip.data.episode import Episode, Recording
 from groundtrip.data.units import on_grid
 from groundtrip.reconstruct.scene import Carry, Demo, Scene
@@ -22,9 +22,7 @@ from groundtrip.sim.robots.kinematics import Arm
 from groundtrip.sim.twin import Twin
 
 NEAR = 0.03  # Within this distance of an item or its goal, the hand's path moves rigidly with it.
-MAX_MISS = 0.003
 LEAD_S = 0.1  # About how far an arm trails its commands.
-CHOICES = 3  # A scenario follows one of this many most similar demos.
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,12 +63,9 @@ class Human:
             sources = [source for source in sources if source.demo.episode == like.source]
         if not sources:
             return "no demo has these carries"
-        sources.sort(key=lambda source: _unlikeness(source.demo, scenario))
-        for source in [
-            *(sources[k] for k in rng.permutation(min(CHOICES, len(sources)))),
-            *sources[CHOICES:][:CHOICES],
-        ]:
-            if plan := self._retarget(source, scenario):
+        by_episode = {source.demo.episode: source for source in sources}
+        for demo in by_likeness([source.demo for source in sources], scenario, rng):
+            if plan := self._retarget(by_episode[demo.episode], scenario):
                 return plan
         return "out of reach"
 
@@ -94,7 +89,7 @@ class Human:
                     begins, at_grasp = source.leaves(carry, carry.first_try, 0), episode.state[carry.grasp]
                     limits, at_grasp = self._range[arm.joints], at_grasp + found[carry.grasp]
                     offsets += pursuit(arm, at_grasp, item.velocity, seconds, seconds[begins], LEAD_S, limits)
-            offsets[:, columns] += _between(anchors, arc_length(episode.action[:, arm.joints]))[:, columns]
+            offsets[:, columns] += between(anchors, arc_length(episode.action[:, arm.joints]))[:, columns]
         commands = episode.action + on_grid(offsets, self._step)
         first = source.demo.carries[0]
         approach = source.leaves(first, first.first_try, 0)
@@ -146,22 +141,3 @@ class Human:
         near = [source.leaves(carry, carry.release, middle), source.leaves(carry, carry.release, latest)]
         reached = follow(carry.release, near, old.goal + old.grip_offset, item.goal + item.grip_offset, turn)
         return None if reached is None else anchors
-
-
-def _between(anchors: dict[int, Array], travel: Array) -> Array:
-    """Offsets for every frame, smooth in the distance that the commands have travelled."""
-    frames = np.array(sorted(anchors))
-    frames = frames[np.append(True, np.diff(travel[frames]) > 1e-3)]
-    if len(frames) == 1:
-        return np.tile(anchors[0], (len(travel), 1))
-    return PchipInterpolator(travel[frames], [anchors[frame] for frame in frames])(travel)
-
-
-def _unlikeness(demo: Demo, scenario: Scenario) -> float:
-    """In meters, counting a radian as 3 cm."""
-    total = 0.03 * np.abs(demo.start - scenario.start).max()
-    for carry, item in zip(demo.carries, scenario.items, strict=True):
-        old = carry.item
-        total += np.linalg.norm(old.position - item.position) + np.linalg.norm(old.goal - item.goal)
-        total += 0.03 * abs(wrap(old.yaw - item.yaw, np.pi))
-    return float(total)

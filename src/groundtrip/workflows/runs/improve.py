@@ -40,6 +40,7 @@ from groundtrip.workflows.runs.stages import (
     run_stages,
     training_summary,
 )
+from groundtrip.workflows.scenes import write_task_files
 from groundtrip.workflows.training import co_train
 from groundtrip.world.cameras.refitting import is_refitted, with_cameras_refitted
 from groundtrip.world.fit import FitSettings, split
@@ -167,6 +168,7 @@ class Round:
         self.training = settings.training
         self.evaluation = settings.evaluation
         self.fit_inputs = self._seed
+        self.scene_inputs = None
         self.generation_inputs = [self._generation, before.given_task and storage.digest(before.given_task)]
 
     def fit(self) -> Twin:
@@ -192,6 +194,8 @@ class Round:
         with storage.new_folder(out, "scene") as (staged, manifest):
             shutil.copy(self._before.path / "scene" / "preview.html", staged)
             manifest["scene"] = self._before.scene
+            if self._before.scene:
+                write_task_files(self._before.scene, staged)
         return self._before.stages["reconstruct"].summary
 
     def generate(self, grounding: Grounding, out: Path) -> Summary:

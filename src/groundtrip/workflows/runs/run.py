@@ -21,7 +21,6 @@ from groundtrip.errors import CorrectableError, GroundtripError
 from groundtrip.evaluate.trials import Evaluation
 from groundtrip.parallel import ordered
 from groundtrip.policy.settings import Training
-from groundtrip.reconstruct.replay import reconstruct_scene
 from groundtrip.rig.protocols import FINE_WIDTH
 from groundtrip.sim.robots.models import robot_of
 from groundtrip.sim.robots.robot import Robot
@@ -92,7 +91,8 @@ def first_run(
     folder.note(corrections=settings.fit.corrections.tables())
     # Before any long work, and in `inspect`'s own words. It knows nothing of the joints and carries that were set.
     inspected_as_it_is = not (settings.fit.corrections.carries or settings.fit.corrections.joints)
-    if recipe.has_scene and inspected_as_it_is and not inspection["run_supported"]:
+    vouched_for = recipe.task_file.description or (settings.task and inspection["demos_with_carries"])
+    if recipe.has_scene and inspected_as_it_is and not vouched_for and not inspection["run_supported"]:
         obstacles = [finding for finding in inspection["findings"] if finding["code"] == "run_unsupported"]
         refusal = CorrectableError if HOW_TO_RECORD in inspection["advice"] else GroundtripError
         raise refusal(obstacles[0]["message"])
@@ -117,6 +117,7 @@ class FirstRun:
         self.evaluation = settings.evaluation
         cameras = read_calibrations(settings.fit.camera_calibration, real, len(robot.arms))
         self.fit_inputs = [self._fit_settings, real.filmed, cameras]
+        self.scene_inputs = self.task_file.scene_inputs()
         self.generation_inputs = [
             self.task_file.overrides,
             self.task_file.program.read_bytes().hex() if self.task_file.program else None,
@@ -135,7 +136,7 @@ class FirstRun:
         return fit(self.real, self._robot, self._fit_settings)
 
     def reconstruct(self, real: Recording, twin: Twin, out: Path) -> Summary:
-        return save_scene(reconstruct_scene(real, twin, executor=self._executor), real, twin, out)
+        return save_scene(self.task_file.scene(real, twin, self._executor), real, twin, out)
 
     def generate(self, grounding: Grounding, out: Path) -> Summary:
         return generate_demos(

@@ -65,6 +65,7 @@ class Recipe(Protocol):
     training: Training
     evaluation: Evaluation
     fit_inputs: Any  # What the stage's key covers.
+    scene_inputs: Any
     generation_inputs: Any
     corrections: Corrections  # Those that the fitted twin still lacks.
 
@@ -119,7 +120,9 @@ def _correct(folder: RunFolder, recipe: Recipe, twin: Twin) -> Twin:
 
 
 def _reconstruct(folder: RunFolder, recipe: Recipe, real: Recording, twin: Twin) -> Scene:
-    folder.stage("reconstruct", None, ["scene"], lambda: recipe.reconstruct(real, twin, folder.path / "scene"))
+    folder.stage(
+        "reconstruct", recipe.scene_inputs, ["scene"], lambda: recipe.reconstruct(real, twin, folder.path / "scene")
+    )
     return Scene.load(folder.path / "scene")
 
 

@@ -14,7 +14,7 @@ from groundtrip.diagnose.style import describe
 from groundtrip.diagnose.two_sample import auc
 from groundtrip.errors import GroundtripError
 from groundtrip.evaluate.trials import Evaluation, evaluate_policies
-from groundtrip.reconstruct.replay import reconstruct_scene
+from groundtrip.reconstruct.replay import reconstruct_carries
 from groundtrip.reconstruct.scene import Scene
 from groundtrip.rig.protocols import FINE_WIDTH
 from groundtrip.sim.render.views import View
@@ -79,7 +79,7 @@ class StudyCache:
                 )
             with storage.new_folder(path, "study") as (staged, manifest):
                 twin.save(staged / "twin")
-                manifest["scene"] = reconstruct_scene(real, twin)
+                manifest["scene"] = reconstruct_carries(real, twin)
         return path
 
     def _first_attempt(self, real: Recording) -> Twin:

@@ -11,10 +11,7 @@ from scipy.ndimage import gaussian_filter1d
 
 from groundtrip.arrays import Array
 from groundtrip.data.formats.tracks import CLOCK, Columns, Track
-from groundtrip.errors import GroundtripError
-from groundtrip.world.objects import requirements
-from groundtrip.world.objects.estimation import Prior, Search, Values
-from groundtrip.world.objects.handle_paths import (
+from groundtrip.data.handle_paths import (
     LEAST_SWEEP,
     HandlePath,
     arc_through,
@@ -22,6 +19,9 @@ from groundtrip.world.objects.handle_paths import (
     line_through,
     path_of,
 )
+from groundtrip.errors import GroundtripError
+from groundtrip.world.objects import requirements
+from groundtrip.world.objects.estimation import Prior, Search, Values
 
 PLACE, FORCE = ("x", "y", "z"), ("force.x", "force.y", "force.z")
 LEAST_TRAVEL = 0.02

@@ -46,6 +46,8 @@ def _paths(hand: Hand, goal: PouredInto, closed: Array, way: int) -> tuple[Array
     centre, (tool, axes) = hand.pose_of(cup)[0], hand.arm.poses(closed)
     held, upright = axes.T @ (centre - tool), axes.T @ UP
     level = bowl[2] + goal.container.half_size[2] + np.linalg.norm(cup.half_size[1:]) + ABOVE_RIM
+    if held[0] > cup.half_size[0] / 2:  # The fingertips would slip off it.
+        return None
     lift = hand.shifted(closed, max(level - centre[2], 0.01) * UP)
     if lift is None:
         return None

@@ -1,0 +1,118 @@
+"""Check demos of a task file by replaying their commands in the twin."""
+
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Executor
+from dataclasses import replace
+
+import numpy as np
+
+from groundtrip import progress
+from groundtrip.arrays import Array, thinned
+from groundtrip.data.episode import Episode
+from groundtrip.data.grasps import copies_state
+from groundtrip.parallel import batches, ordered
+from groundtrip.reconstruct.scene import Demo
+from groundtrip.reconstruct.staged.contacts import Contact
+from groundtrip.reconstruct.staged.layouts import Layouts
+from groundtrip.rig.playback import play_back
+from groundtrip.rig.scenario import Outcome, Scenario
+from groundtrip.sim.twin import Twin
+from groundtrip.sim.twin_rig import TwinRig
+from groundtrip.tasks.staged import StagedTask
+from groundtrip.tasks.task_file import TaskDescription
+
+AFTER_RELEASE_S = 1.5
+SAME_TABLE = 0.004
+MOST_TRIED = 6  # Demos that choose between the heights of the table.
+# Places that are tried for the first thing touched, where a replay fails, in widths of the jaw's opening.
+SHIFTS = [[(0.04, 0), (-0.04, 0), (0, 0.04), (0, -0.04)], [(0.1, 0), (-0.1, 0), (0, 0.1), (0, -0.1)]]
+
+Touched = Sequence[tuple[Episode, Sequence[Contact]]]
+
+
+def touched_in(task: StagedTask, twin: Twin, episodes: Sequence[Episode]) -> tuple[Touched, dict[int, str]]:
+    """The episodes that have a contact for each stage, and for each of the others the reason why not."""
+    layouts, copied = Layouts(task, twin), copies_state(episodes)
+    found = [(episode, layouts.contacts_in(episode, copied)) for episode in episodes]
+    skipped = {episode.index: reason for episode, reason in found if isinstance(reason, str)}
+    return [(episode, contacts) for episode, contacts in found if not isinstance(contacts, str)], skipped
+
+
+def laid_out(task: StagedTask, twin: Twin, touched: Touched) -> list[Demo]:
+    layouts = Layouts(task, twin)
+    return [layouts.demo(episode, contacts, layouts.poses(episode, contacts)) for episode, contacts in touched]
+
+
+def with_table(
+    description: TaskDescription, twin: Twin, touched: Touched, executor: Executor | None
+) -> TaskDescription:
+    """A fit finds the table under grasps. Where the contacts imply another, the one that replays better is taken."""
+    if description.table is not None or "table" in twin.measured.set_by_hand:
+        return description
+    layouts = Layouts(StagedTask(description, twin), twin)
+    implied = round(float(np.median([layouts.table_under(contacts) for _, contacts in touched])), 4)
+    if twin.table is None:
+        return replace(description, table=implied)
+    if abs(implied - twin.table) < SAME_TABLE:
+        return description
+
+    def successes(candidate: TaskDescription) -> int:
+        task, some = StagedTask(candidate, twin), thinned(touched, MOST_TRIED)
+        jobs = [
+            job(episode, demo, twin.fps) for (episode, _), demo in zip(some, laid_out(task, twin, some), strict=True)
+        ]
+        return sum(outcome.success for outcome in _replay_all(task, twin, jobs, executor))
+
+    return max([replace(description, table=implied), description], key=successes)
+
+
+def replayed(task: StagedTask, twin: Twin, touched: Touched, executor: Executor | None) -> list[Demo]:
+    """Each demo with its outcome: in the first layout that succeeds, or else in the one that its contacts imply."""
+    layouts, arm, first = Layouts(task, twin), twin.robot.arms[0], task.stages[0].entity
+    assert first is not None
+    implied = [layouts.poses(episode, contacts) for episode, contacts in touched]
+    demos: dict[int, Demo] = {}
+    for shifts in ([(0, 0)], *SHIFTS):
+        tries = [
+            (k, layouts.demo(*touched[k], _shifted(poses, first.name, np.multiply(shift, arm.gap(arm.open)))))
+            for k, poses in enumerate(implied)
+            if not (k in demos and demos[k].verified)
+            for shift in shifts
+        ]
+        outcomes = _replay_all(task, twin, [job(touched[k][0], demo, twin.fps) for k, demo in tries], executor)
+        for (k, demo), outcome in zip(tries, outcomes, strict=True):
+            if k not in demos or (outcome.success and not demos[k].verified):
+                inferred = demos[k].carries[0].inferred if k in demos else outcome
+                carries = tuple(replace(carry, inferred=inferred, outcome=outcome) for carry in demo.carries)
+                demos[k] = replace(demo, carries=carries, outcome=outcome)
+    return list(demos.values())
+
+
+def _shifted(poses: Mapping[str, Array], name: str, shift: Array) -> dict[str, Array]:
+    return {**poses, name: poses[name] + np.pad(shift, (0, 5))}
+
+
+def job(episode: Episode, demo: Demo, fps: float) -> tuple[Scenario, Array]:
+    """From after any fumble at the first thing, until shortly after the last."""
+    start, stop = demo.carries[0].start, max(carry.release for carry in demo.carries) + round(AFTER_RELEASE_S * fps)
+    return replace(demo.scenario, start=episode.state[start]), episode.action[start:stop]
+
+
+def nominal_rig(twin: Twin, task: StagedTask) -> TwinRig:
+    return TwinRig(twin, task, world_of=lambda _: twin.nominal)
+
+
+def _replay_all(
+    task: StagedTask, twin: Twin, jobs: Sequence[tuple[Scenario, Array]], executor: Executor | None
+) -> list[Outcome]:
+    outcomes: list[Outcome] = []
+    for batch in ordered(_replay, [(twin, task, part) for part in batches(jobs, 5)], executor):
+        outcomes += batch
+        progress.advance("Replaying demos", len(outcomes), len(jobs))
+    return outcomes
+
+
+def _replay(work: tuple[Twin, StagedTask, Sequence[tuple[Scenario, Array]]]) -> list[Outcome]:
+    twin, task, jobs = work
+    scenarios, commands = zip(*jobs, strict=True)
+    return [done.outcome for done in play_back(nominal_rig(twin, task), scenarios, commands)]
