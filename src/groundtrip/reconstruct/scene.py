@@ -37,6 +37,7 @@ class Carry:
     first_try: int  # The frame of the first attempt at this grasp, missed ones included.
     inferred: Outcome | None = None  # Of the replay with the item where the gripper's pose alone puts it.
     outcome: Outcome | None = None  # Of the replay after refining that place by simulation.
+    miss: Array | None = None  # In a task file, from its goal to where replays typically leave it.
 
     def met(self, fps: float) -> Array:
         """Where the item is at the grasp."""
@@ -122,7 +123,8 @@ class Scene:
         """The demos that define the task: they replay reliably, and none only picks up again what it dropped."""
         verified = [demo for demo in self.demos if demo.verified]
         if self.described:  # Retargeting steers them to the goal, so it may mend those that just miss it.
-            return verified if len(verified) >= ENOUGH else list(self.demos)
+            enough = min(RELIABLE, float(np.median([demo.reliability for demo in self.demos])))
+            return [demo for demo in self.demos if demo.reliability >= enough]
         if not verified:
             raise CorrectableError(
                 "No demo succeeds when replayed in the twin, so there is no motion to carry over. "

@@ -43,10 +43,14 @@ class Along:
         """(N, 3) where the part should be."""
         return np.tile([*self.line[-1], self.table + self.part.half_size[2]], (len(position(signals, self.part)), 1))
 
+    def offsets(self, signals: Signals) -> Array:
+        """(N, vertices, 3) from where each belongs."""
+        travel = arc_length(self.line)
+        x, y = (np.interp(self.shares * travel[-1], travel, column) for column in self.line.T)
+        return points_of(signals, self.entity) - np.column_stack([x, y, 0 * x + self.table + self.part.half_size[2]])
+
     def distance(self, signals: Signals) -> Array:
-        points, travel = points_of(signals, self.entity), arc_length(self.line)
-        beside = _flat(points) - np.interp(self.shares * travel[-1], travel, _flat(self.line))
-        return _root_mean_square(np.hypot(np.abs(beside), points[..., 2] - self.table - self.part.half_size[2]))
+        return _root_mean_square(np.linalg.norm(self.offsets(signals), axis=2))
 
 
 @dataclass(frozen=True, eq=False)

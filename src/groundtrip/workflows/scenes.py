@@ -9,7 +9,7 @@ from groundtrip.data.episode import Episode, Recording
 from groundtrip.reconstruct.replay import demo_job, replay_rig
 from groundtrip.reconstruct.scene import CARRY, Demo, Scene
 from groundtrip.reconstruct.staged.drafts import description_in
-from groundtrip.reconstruct.staged.replay import job, nominal_rig
+from groundtrip.reconstruct.staged.jobs import job, nominal_rig
 from groundtrip.report.animation import Animation, animate
 from groundtrip.rig.playback import Playback
 from groundtrip.sim.twin import Twin

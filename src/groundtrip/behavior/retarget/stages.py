@@ -18,14 +18,17 @@ from groundtrip.reconstruct.staged.paths import part_paths
 from groundtrip.rig.scenario import Scenario
 from groundtrip.sim.robots.apart import arms_touch
 from groundtrip.sim.twin import Twin
-from groundtrip.tasks.entities import Part
+from groundtrip.tasks.entities import Part, rotations_of
 from groundtrip.tasks.loose_goals import Along
 from groundtrip.tasks.staged import StagedTask
+from groundtrip.tasks.stages import Stage
 
 NEAR = 0.045  # Within this distance of a contact's ends, the hand's path moves rigidly with them.
 ANCHOR_STEP = 0.012  # Of the hand's travel, between the frames that inverse kinematics fixes.
+FINGER = 0.03  # The lever by which a turn of the hand counts as travel.
 LEAD_IN_S = 2.0  # To reach the pose that a demo is taken from, where it begins with a fumble.
 TIPPING = np.radians(25)
+COUNTERSTEER = 0.6
 ARMS_APART = 0.004
 
 
@@ -46,6 +49,8 @@ class _Segment:
     """One contact with its approach and its retreat, at the frames that are fixed."""
 
     frames: Array
+    angles: Array
+    progress: Array  # Through the contact, from 0 to 1.
     shares: Array  # How far the goal's frame has taken over from the part's.
     touching: Array
     points: Array  # Between the fingers.
@@ -81,7 +86,9 @@ class StagedHuman:
         stage, carry = self._task.stages[number], demo.carries[number]
         arm, first, last = self._twin.robot.arms[carry.item.arm], carry.grasp, carry.release
         held = arm.grip_point(0.0 if stage.by == "push" else float(arm.gap(episode.state[first, arm.gripper])))
-        tools, axes = arm.poses(episode.state)
+        slides = stage.by == "push" and not stage.joint
+        angles = episode.action if slides else episode.state  # Its steering is taken out of the commands themselves.
+        tools, axes = arm.poses(angles)
         points, every = tools + axes @ held, np.arange(len(episode))
         own = [other for other in demo.carries if other.item.arm == carry.item.arm]
         earliest = max(((other.release + first) // 2 for other in own if other.release < first), default=0) + 1
@@ -90,7 +97,8 @@ class StagedHuman:
         begins = every[away[0] & (every < first)].max(initial=min(earliest, first))
         ends = every[away[1] & (every > last)].min(initial=latest)
         span = every[max(begins, min(earliest, first)) : max(ends, last) + 1]
-        steps = np.unique(arc_length(points[span]) // ANCHOR_STEP + 1000 * (axes[span, 2, 1] // 0.2), return_index=True)
+        motion = arc_length(np.hstack([points[span], FINGER * axes[span].reshape(-1, 9)]))
+        steps = np.unique(motion // (ANCHOR_STEP / (1 + 2 * slides)), return_index=True)
         frames = np.unique([*span[steps[1]], first, last, span[-1]])
 
         travel = arc_length(points)[np.clip(every, first, last)]
@@ -100,10 +108,21 @@ class StagedHuman:
             tipped = every[first:last][(axes[first:last] @ axes[first].T)[:, 2, 2] < np.cos(TIPPING)]
             marks = progress[tipped[[0, -1]]] if len(tipped) else np.array([0.5, 0.5])
             shares = ease(np.interp(progress, [0.05, 0.9 * marks[0], marks[1], 0.95], [0, 1, 1, 0]))
-        if stage.by == "push" and not stage.joint:
+        if slides:
             points, axes, shares = _straightened(points, axes, first, last)
+        ended = paths[last, number] if carry.miss is None else carry.item.goal + carry.miss
         touching = (frames >= first) & (frames <= last)
-        return _Segment(frames, shares[frames], touching, points[frames], axes[frames], held, paths[last, number])
+        return _Segment(
+            frames,
+            angles[frames],
+            progress[frames],
+            shares[frames],
+            touching,
+            points[frames],
+            axes[frames],
+            held,
+            ended,
+        )
 
     def plan(self, scenario: Scenario, rng: np.random.Generator, like: Plan | None = None) -> Plan | str:
         demos = [source.demo for source in self._sources.values() if not like or source.demo.episode == like.source]
@@ -125,7 +144,7 @@ class StagedHuman:
         for number, (stage, carry) in enumerate(zip(stages, source.demo.carries, strict=True)):
             first = moved.get(stage.part.name) or self._at_start(source, scenario, number)
             moved[stage.part.name] = last = self._at_goal(source, scenario, number, first)
-            if not (found := self._anchors(source, number, first, last)):
+            if not (found := self._anchors(source, scenario, number, first, last)):
                 return None
             anchors[carry.item.arm] |= found
             if stage.pour:
@@ -170,15 +189,20 @@ class StagedHuman:
             turn = _turn_of(reference, source.demo, scenario) if isinstance(reference, Part) else 0.0
         return _Shift(ended, new.goal, turn)
 
-    def _anchors(self, source: _Source, number: int, first: _Shift, last: _Shift) -> dict[int, Array] | None:
+    def _anchors(
+        self, source: _Source, scenario: Scenario, number: int, first: _Shift, last: _Shift
+    ) -> dict[int, Array] | None:
         """Joint offsets at a segment's frames."""
         segment, arm = source.segments[number], self._twin.robot.arms[source.demo.carries[number].item.arm]
         shares, limits = segment.shares, self._range[arm.joints]
         points = first.of(segment.points) * (1 - shares[:, None]) + last.of(segment.points) * shares[:, None]
+        stage = self._task.stages[number]
+        if isinstance(stage.lead, Along):
+            points += _countersteer(stage, scenario, segment.progress)
         turns = first.turn + shares * wrap(last.turn - first.turn)
         anchors, offset = {}, np.zeros(len(self._range))
         for k, frame in enumerate(segment.frames.tolist()):
-            state = source.episode.state[frame]
+            state = segment.angles[k]
             angles, miss = arm.solve(
                 state + offset, points[k], about_z(turns[k]) @ segment.axes[k], segment.held, limits
             )
@@ -192,6 +216,17 @@ def _turn_of(part: Part, demo: Demo, scenario: Scenario) -> float:
     """How much its entity's heading differs from the demo's."""
     old, new = (values[f"{part.name.partition('/')[0]}.pose"] for values in (demo.values, scenario.values))
     return float(wrap(2 * (np.arctan2(new[6], new[3]) - np.arctan2(old[6], old[3]))))
+
+
+def _countersteer(stage: Stage, scenario: Scenario, progress: Array) -> Array:
+    """A rope's tail stays on the side of its line that it began on, unless its end is first led to the other side."""
+    assert stage.entity is not None
+    assert isinstance(stage.lead, Along)
+    pose, (corner, following, *_) = scenario.values[f"{stage.entity.name}.pose"], stage.lead.line
+    tail = pose[:3] + rotations_of(pose[3:]) @ stage.entity.loose_points[np.argmin(stage.lead.shares)]
+    across = np.cross([*(following - corner), 0], [0, 0, 1]) / np.linalg.norm(following - corner)
+    aside = across * (across[:2] @ (tail[:2] - corner))
+    return -COUNTERSTEER * np.outer(ease(progress / 0.25) - ease((progress - 0.4) / 0.25), aside)
 
 
 def _straightened(points: Array, axes: Array, first: int, last: int) -> tuple[Array, Array, Array]:

@@ -105,7 +105,7 @@ def press_of(twin: Twin, episode: Episode, frames: range) -> Contact | None:
         heights = arm.poses(episode.state[frames])[0][:, 2]
         bottom = int(np.argmin(heights))
         highest_since = np.maximum.accumulate(heights[bottom::-1])
-        dips = np.flatnonzero(heights[bottom::-1] < highest_since - LOW)
+        dips = np.flatnonzero(heights[bottom::-1] < highest_since - LEAST_PUSH)
         peak = highest_since[dips[0] if len(dips) else -1]
         top = bottom - int(np.argmax(heights[bottom::-1] > peak - LOW))
         presses.append(replace(_contact(twin, episode, number, frames[top], frames[bottom]), start=frames[top]))

@@ -8,6 +8,7 @@ import numpy as np
 
 from groundtrip.arrays import Array, about_z, wrap
 from groundtrip.data.episode import Episode
+from groundtrip.reconstruct.carries import STAND_OFF
 from groundtrip.reconstruct.scene import Carry, Demo
 from groundtrip.reconstruct.staged.contacts import UP, Contact, holds_of, press_of, push_of
 from groundtrip.rig.scenario import Item
@@ -69,7 +70,8 @@ class Layouts:
             assert stage.entity is not None
             yaw = self._heading(number, contact)
             centre = self._centre(number, episode, contacts, yaw)
-            placed.setdefault(stage.entity.name, (centre - about_z(yaw) @ self._items[number].position, yaw))
+            standing = centre + (0 if stage.joint or stage.by == "push" else self._stand_off(episode, contact))
+            placed.setdefault(stage.entity.name, (standing - about_z(yaw) @ self._items[number].position, yaw))
             for other in stage.others:
                 entity = self._entity(other.name)
                 if entity.name not in placed and (stage.place or stage.pour):
@@ -120,6 +122,14 @@ class Layouts:
             between = (contacts[number + 1].points[0] - contact.points[meeting]) / 2
             return np.asarray(contact.points[0] + between @ contact.turns[meeting])
         return np.asarray(contact.points[0])
+
+    def _stand_off(self, episode: Episode, contact: Contact) -> Array:
+        """A thing stands between open fingers, and a single jaw then pushes it against the fixed one."""
+        arm = self._twin.robot.arms[contact.arm]
+        spare = max(
+            float(arm.gap(episode.state[contact.start : contact.first + 1, arm.gripper].max())) - contact.gap, 0
+        )
+        return np.asarray(contact.rotations[0, :, 2] * min(STAND_OFF * spare, 0.01) * (not arm.centring))
 
     def _ahead_of_finger(self, number: int, episode: Episode, contact: Contact, yaw: float) -> Array:
         stage, item, probe = self._task.stages[number], self._items[number], self._task.probe()

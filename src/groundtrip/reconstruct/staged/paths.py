@@ -23,6 +23,8 @@ def part_paths(task: StagedTask, episode: Episode, demo: Demo) -> tuple[Array, A
         offset = positions[carry.grasp, number] - tools[0]
         if stage.by == "push":
             turns = np.broadcast_to(np.eye(3), turns.shape)
+        elif not (stage.joint or arm.centring):  # The jaw has pushed it against the fixed finger.
+            offset -= axes[0, :, 2] * np.clip(offset @ axes[0, :, 2] - carry.item.size[1] / 2, 0, 0.01)
         for slot, other in enumerate(task.stages):
             if other.part.name == stage.part.name:
                 positions[carry.grasp :, slot] = tools + turns @ offset

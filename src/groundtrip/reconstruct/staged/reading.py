@@ -125,6 +125,10 @@ class _Reader:
     folds_seen: bool
     stacks: bool
 
+    @property
+    def _drags(self) -> str:
+        return f"it drags a {self.wording.limp}, whose shape the joints do not show"
+
     def read(self, episode: Episode, holds: list[Contact], video: BeforeAndAfter) -> Reading:
         try:
             steps = self._held_steps(holds)
@@ -146,6 +150,8 @@ class _Reader:
             steps[len(steps) - bool(fumbled) :] = [Step(kind, hold, kind == "fold" and self.folds_seen)]
         if holds and not steps:
             raise _DoubtError("the episode ends before the object is released")
+        if self.wording.limp and any(s.kind == CARRY and np.ptp(s.contact.points[:, 2]) < RAISED for s in steps):
+            raise _DoubtError(self._drags)
         pinched = [step.contact for step in steps if step.kind == CARRY and step.contact.gap < THIN]
         if not self.wording.verbs and any(self.twin.robot.arms[hold.arm].centring for hold in pinched):
             raise _DoubtError("it pinches something as thin as cloth, and neither its text nor its video says why")
@@ -171,11 +177,11 @@ class _Reader:
         frames = range(max((step.contact.last for step in steps), default=0), len(episode))
         push, press = push_of(self.twin, episode, frames), press_of(self.twin, episode, frames)
         if press and (wording.joint == "lid" if wants_joint else not push and not wording.verbs):
-            seen = video.changed(press.points[: 1 + len(press.points) // 2] * 0.8 + 0.2 * press.points[-1])
+            seen = video.shows_a_lid(press)
             if seen or wants_joint:
                 return [Step("lid", press, bool(seen))]
         if push and wording.limp:
-            raise _DoubtError(f"it drags a {wording.limp}, whose shape the joints do not show")
+            raise _DoubtError(self._drags)
         if push and (wants_joint or wording.allows("push") or wording.verbs == {CARRY}):
             seen = video.changed(push.points[0] + np.outer(np.linspace(0.01, 0.05, 5), push.chord / push.travel))
             if "push" in wording.verbs or wants_joint or seen:

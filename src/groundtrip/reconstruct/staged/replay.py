@@ -10,18 +10,16 @@ from groundtrip import progress
 from groundtrip.arrays import Array, thinned
 from groundtrip.data.episode import Episode
 from groundtrip.data.grasps import copies_state
-from groundtrip.parallel import batches, ordered
+from groundtrip.parallel import ordered
 from groundtrip.reconstruct.scene import Demo
 from groundtrip.reconstruct.staged.contacts import Contact
+from groundtrip.reconstruct.staged.jobs import job, replay_all
 from groundtrip.reconstruct.staged.layouts import Layouts
-from groundtrip.rig.playback import play_back
-from groundtrip.rig.scenario import Outcome, Scenario
+from groundtrip.reconstruct.staged.rehearsal import rehearsed
 from groundtrip.sim.twin import Twin
-from groundtrip.sim.twin_rig import TwinRig
 from groundtrip.tasks.staged import StagedTask
 from groundtrip.tasks.task_file import TaskDescription
 
-AFTER_RELEASE_S = 1.5
 SAME_TABLE = 0.004
 MOST_TRIED = 6  # Demos that choose between the heights of the table.
 # Places that are tried for the first thing touched, where a replay fails, in widths of the jaw's opening.
@@ -61,9 +59,10 @@ def with_table(
         jobs = [
             job(episode, demo, twin.fps) for (episode, _), demo in zip(some, laid_out(task, twin, some), strict=True)
         ]
-        return sum(outcome.success for outcome in _replay_all(task, twin, jobs, executor))
+        return sum(outcome.success for outcome in replay_all(task, twin, jobs, executor))
 
-    return max([replace(description, table=implied), description], key=successes)
+    lower_first = [replace(description, table=implied), description][:: 1 if implied < twin.table else -1]
+    return max(lower_first, key=successes)
 
 
 def replayed(task: StagedTask, twin: Twin, touched: Touched, executor: Executor | None) -> list[Demo]:
@@ -79,40 +78,18 @@ def replayed(task: StagedTask, twin: Twin, touched: Touched, executor: Executor 
             if not (k in demos and demos[k].verified)
             for shift in shifts
         ]
-        outcomes = _replay_all(task, twin, [job(touched[k][0], demo, twin.fps) for k, demo in tries], executor)
+        outcomes = replay_all(task, twin, [job(touched[k][0], demo, twin.fps) for k, demo in tries], executor)
         for (k, demo), outcome in zip(tries, outcomes, strict=True):
             if k not in demos or (outcome.success and not demos[k].verified):
                 inferred = demos[k].carries[0].inferred if k in demos else outcome
                 carries = tuple(replace(carry, inferred=inferred, outcome=outcome) for carry in demo.carries)
                 demos[k] = replace(demo, carries=carries, outcome=outcome)
+    work = [(twin, task, touched[k][0], demo) for k, demo in demos.items()]
+    for k, demo in enumerate(ordered(rehearsed, work, executor)):
+        demos[k] = demo
+        progress.advance("Rehearsing demos", k + 1, len(demos))
     return list(demos.values())
 
 
 def _shifted(poses: Mapping[str, Array], name: str, shift: Array) -> dict[str, Array]:
     return {**poses, name: poses[name] + np.pad(shift, (0, 5))}
-
-
-def job(episode: Episode, demo: Demo, fps: float) -> tuple[Scenario, Array]:
-    """From after any fumble at the first thing, until shortly after the last."""
-    start, stop = demo.carries[0].start, max(carry.release for carry in demo.carries) + round(AFTER_RELEASE_S * fps)
-    return replace(demo.scenario, start=episode.state[start]), episode.action[start:stop]
-
-
-def nominal_rig(twin: Twin, task: StagedTask) -> TwinRig:
-    return TwinRig(twin, task, world_of=lambda _: twin.nominal)
-
-
-def _replay_all(
-    task: StagedTask, twin: Twin, jobs: Sequence[tuple[Scenario, Array]], executor: Executor | None
-) -> list[Outcome]:
-    outcomes: list[Outcome] = []
-    for batch in ordered(_replay, [(twin, task, part) for part in batches(jobs, 5)], executor):
-        outcomes += batch
-        progress.advance("Replaying demos", len(outcomes), len(jobs))
-    return outcomes
-
-
-def _replay(work: tuple[Twin, StagedTask, Sequence[tuple[Scenario, Array]]]) -> list[Outcome]:
-    twin, task, jobs = work
-    scenarios, commands = zip(*jobs, strict=True)
-    return [done.outcome for done in play_back(nominal_rig(twin, task), scenarios, commands)]

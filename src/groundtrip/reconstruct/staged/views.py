@@ -5,12 +5,13 @@ from functools import cached_property
 import numpy as np
 from scipy.ndimage import binary_dilation, uniform_filter
 
-from groundtrip.arrays import Array
+from groundtrip.arrays import Array, about_z
 from groundtrip.data.episode import Episode
 from groundtrip.data.formats.video import read_frames
 from groundtrip.reconstruct.posing import PosedEpisode
 from groundtrip.reconstruct.staged.contacts import UP, Contact
 from groundtrip.sim.render.camera import Camera
+from groundtrip.sim.render.scene_renderer import LABELS
 from groundtrip.sim.twin import Twin
 
 UNLIKE = 0.45  # Between the logarithms of two colors. A shadow changes them less.
@@ -40,7 +41,8 @@ class BeforeAndAfter:
                 uniform_filter(read_frames(episode, view.name, view.camera.size, ends) + 20.0, (0, 3, 3, 0))
             )
             for shot, picture in zip(colors, posed.pictures(view, ends), strict=True):
-                shot[binary_dilation(picture.geoms >= 0, iterations=1 + int(AROUND_THE_ARM * shot.shape[1]))] = np.nan
+                is_arm = posed.renderer.labels[picture.geoms] == LABELS.index("arm")
+                shot[binary_dilation(is_arm, iterations=1 + int(AROUND_THE_ARM * shot.shape[1]))] = np.nan
             shots.append((view.camera, colors))
         return shots
 
@@ -58,6 +60,13 @@ class BeforeAndAfter:
         """Whether a third of the points look different in the end."""
         shares = [_share_unlike(*colors) for colors in self._colors(points)]
         return None if np.isnan(shares).all() else bool(np.nanmax(shares) > 1 / 3)
+
+    def shows_a_lid(self, press: Contact) -> bool | None:
+        """Whether something has gone that stood beside the hand's way down, on any one side."""
+        heights = press.points[0] + np.outer(np.linspace(0.2, 0.6, 5), press.chord)
+        sides = [np.outer(np.linspace(0.06, 0.12, 4), about_z(turn)[:, 0]) for turn in np.arange(8) * np.pi / 4]
+        answers = [self.changed((heights[:, None] + side).reshape(-1, 3)) for side in sides]
+        return None if set(answers) == {None} else answers.count(True) >= 2
 
     def color_of(self, point: Array) -> str | None:
         """Of what lay there, and has left."""
