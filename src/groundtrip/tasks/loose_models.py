@@ -17,7 +17,7 @@ from groundtrip.tasks.entities import ROOT
 from groundtrip.tasks.entity_models import under_root
 
 CORD = deformables.RopeMaterial(bending=2e-6)
-RAG = deformables.ClothMaterial(bending=1e-6)
+STANDING_OUT = 1 / 12  # The share of a cloth's length that can stand out over an edge.
 ROPE_VERTICES, ROPE_SPACING = (7, 21), 0.02
 CLOTH_VERTICES = 5
 ROPE_DENSITY, CLOTH_DENSITY = 600.0, 0.4  # Kilograms a cubic meter, and a square meter.
@@ -37,7 +37,8 @@ def rope(size: Sequence[float]) -> mujoco.MjSpec:
 
 def cloth(size: Sequence[float]) -> mujoco.MjSpec:
     x, y = np.meshgrid(*(np.linspace(0, side, CLOTH_VERTICES) for side in size[:2]))
-    return deformables.cloth(np.dstack([x, y, 0 * x]), CLOTH_DENSITY * size[0] * size[1], RAG)
+    material = deformables.ClothMaterial(bending=(STANDING_OUT * max(size[:2])) ** 3)
+    return deformables.cloth(np.dstack([x, y, 0 * x]), CLOTH_DENSITY * size[0] * size[1], material)
 
 
 def cup(size: Sequence[float]) -> mujoco.MjSpec:

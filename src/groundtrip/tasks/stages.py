@@ -50,6 +50,10 @@ class Stage:
         return bool(self.by == "grasp" and self.entity and self.entity.matter == "rigid" and self.place)
 
     @property
+    def is_free_push(self) -> bool:
+        return self.by == "push" and not self.joint
+
+    @property
     def joint(self) -> JointAt | None:
         return next((goal for goal in self.goals if isinstance(goal, JointAt)), None)
 

@@ -3,7 +3,7 @@
 A contact begins in the frame of its part, and ends in that of its goal. All arms stay on the demo's one clock.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from groundtrip.arrays import Array, about_z, arc_length, ease, wrap
 from groundtrip.behavior.limits import ARMS_COLLIDE
 from groundtrip.behavior.plan import Plan
 from groundtrip.behavior.retarget.offsets import MAX_MISS, between, by_likeness
+from groundtrip.behavior.retarget.tidying import straightened, without_fumble
 from groundtrip.data.episode import Episode, Recording
 from groundtrip.data.units import on_grid
 from groundtrip.reconstruct.scene import Demo, Scene
@@ -26,9 +27,8 @@ from groundtrip.tasks.stages import Stage
 NEAR = 0.045  # Within this distance of a contact's ends, the hand's path moves rigidly with them.
 ANCHOR_STEP = 0.012  # Of the hand's travel, between the frames that inverse kinematics fixes.
 FINGER = 0.03  # The lever by which a turn of the hand counts as travel.
-LEAD_IN_S = 2.0  # To reach the pose that a demo is taken from, where it begins with a fumble.
 TIPPING = np.radians(25)
-COUNTERSTEER = 0.6
+COUNTERSTEER = 0.6  # Of the distance from a rope's tail to its line.
 ARMS_APART = 0.004
 
 
@@ -49,7 +49,6 @@ class _Segment:
     """One contact with its approach and its retreat, at the frames that are fixed."""
 
     frames: Array
-    angles: Array
     progress: Array  # Through the contact, from 0 to 1.
     shares: Array  # How far the goal's frame has taken over from the part's.
     touching: Array
@@ -78,7 +77,11 @@ class StagedHuman:
         self._sources = {demo.episode: self._source(episodes[demo.episode], demo) for demo in demos}
 
     def _source(self, episode: Episode, demo: Demo) -> _Source:
-        episode, demo = _without_fumble(episode, demo, self._twin.fps)
+        episode, demo = without_fumble(episode, demo, self._twin.fps)
+        for number, stage in enumerate(self._task.stages):
+            if stage.is_free_push:
+                arm = self._twin.robot.arms[demo.carries[number].item.arm]
+                episode, demo = straightened(episode, demo, number, arm, self._twin.fps)
         paths = part_paths(self._task, episode, demo)[0]
         return _Source(demo, episode, [self._segment(episode, demo, k, paths) for k in range(len(demo.carries))])
 
@@ -86,9 +89,7 @@ class StagedHuman:
         stage, carry = self._task.stages[number], demo.carries[number]
         arm, first, last = self._twin.robot.arms[carry.item.arm], carry.grasp, carry.release
         held = arm.grip_point(0.0 if stage.by == "push" else float(arm.gap(episode.state[first, arm.gripper])))
-        slides = stage.by == "push" and not stage.joint
-        angles = episode.action if slides else episode.state  # Its steering is taken out of the commands themselves.
-        tools, axes = arm.poses(angles)
+        tools, axes = arm.poses(episode.state)
         points, every = tools + axes @ held, np.arange(len(episode))
         own = [other for other in demo.carries if other.item.arm == carry.item.arm]
         earliest = max(((other.release + first) // 2 for other in own if other.release < first), default=0) + 1
@@ -98,7 +99,7 @@ class StagedHuman:
         ends = every[away[1] & (every > last)].min(initial=latest)
         span = every[max(begins, min(earliest, first)) : max(ends, last) + 1]
         motion = arc_length(np.hstack([points[span], FINGER * axes[span].reshape(-1, 9)]))
-        steps = np.unique(motion // (ANCHOR_STEP / (1 + 2 * slides)), return_index=True)
+        steps = np.unique(motion // ANCHOR_STEP, return_index=True)
         frames = np.unique([*span[steps[1]], first, last, span[-1]])
 
         travel = arc_length(points)[np.clip(every, first, last)]
@@ -108,13 +109,12 @@ class StagedHuman:
             tipped = every[first:last][(axes[first:last] @ axes[first].T)[:, 2, 2] < np.cos(TIPPING)]
             marks = progress[tipped[[0, -1]]] if len(tipped) else np.array([0.5, 0.5])
             shares = ease(np.interp(progress, [0.05, 0.9 * marks[0], marks[1], 0.95], [0, 1, 1, 0]))
-        if slides:
-            points, axes, shares = _straightened(points, axes, first, last)
+        if stage.is_free_push:
+            shares = progress
         ended = paths[last, number] if carry.miss is None else carry.item.goal + carry.miss
         touching = (frames >= first) & (frames <= last)
         return _Segment(
             frames,
-            angles[frames],
             progress[frames],
             shares[frames],
             touching,
@@ -149,7 +149,7 @@ class StagedHuman:
             anchors[carry.item.arm] |= found
             if stage.pour:
                 moved[stage.part.name] = first
-            if stage.by == "push" and not stage.joint:
+            if stage.is_free_push:
                 pushing[carry.grasp : carry.release] = number
         offsets = np.zeros_like(episode.action)
         for arm, own in zip(self._twin.robot.arms, anchors, strict=True):
@@ -202,7 +202,7 @@ class StagedHuman:
         turns = first.turn + shares * wrap(last.turn - first.turn)
         anchors, offset = {}, np.zeros(len(self._range))
         for k, frame in enumerate(segment.frames.tolist()):
-            state = segment.angles[k]
+            state = source.episode.state[frame]
             angles, miss = arm.solve(
                 state + offset, points[k], about_z(turns[k]) @ segment.axes[k], segment.held, limits
             )
@@ -227,26 +227,3 @@ def _countersteer(stage: Stage, scenario: Scenario, progress: Array) -> Array:
     across = np.cross([*(following - corner), 0], [0, 0, 1]) / np.linalg.norm(following - corner)
     aside = across * (across[:2] @ (tail[:2] - corner))
     return -COUNTERSTEER * np.outer(ease(progress / 0.25) - ease((progress - 0.4) / 0.25), aside)
-
-
-def _straightened(points: Array, axes: Array, first: int, last: int) -> tuple[Array, Array, Array]:
-    """A push without its steering, which answered where the demo's own object went; and its progress."""
-    chord = (points[last] - points[first]) * [1, 1, 0]
-    progress = (points - points[first]) @ chord / (chord @ chord)
-    points, axes = points.copy(), axes.copy()
-    points[first:last, :2] = (points[first] + np.outer(progress[first:last], chord))[:, :2]
-    axes[first:] = axes[first]
-    return points, axes, np.clip(progress[np.clip(range(len(points)), first, last)], 0, 1)
-
-
-def _without_fumble(episode: Episode, demo: Demo, fps: float) -> tuple[Episode, Demo]:
-    start = demo.carries[0].start
-    if not start:
-        return episode, demo
-    way = ease(np.linspace(0, 1, round(LEAD_IN_S * fps)))[:, None]
-    action, state = (
-        np.vstack([rows[0] + way * (rows[start] - rows[0]), rows[start:]]) for rows in (episode.action, episode.state)
-    )
-    early = start - len(way)
-    carries = tuple(replace(c, start=0, grasp=c.grasp - early, release=c.release - early) for c in demo.carries)
-    return Episode(episode.index, action, state), replace(demo, carries=carries)

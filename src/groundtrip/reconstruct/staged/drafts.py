@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import tomlkit
 
-from groundtrip.arrays import Array
+from groundtrip.arrays import Array, wrap
 from groundtrip.data.handle_paths import arc_through
 from groundtrip.reconstruct.carries import DEPTH, MIN_WIDTH, UNSEEN_WIDTH
 from groundtrip.reconstruct.scene import Demo
@@ -26,7 +26,7 @@ Table = dict[str, Any]
 PUCK = (0.045, 0.02)  # The diameter and the least height of something that is pushed.
 CLOTH_ASPECT = 0.65
 MOST_WITHIN = 0.05
-HEADER = "Inferred from demos. Sizes that the fingers did not measure are guesses: check them with a ruler."
+HEADER = "Inferred from demos. Colors, and sizes that the fingers did not measure, are guesses: check them."
 
 
 @dataclass(eq=False)
@@ -49,7 +49,7 @@ class Draft:
         for entity in self.described().entities:
             poses = np.array([demo.values[f"{entity.name}.pose"] for demo in demos])
             yaws = 2 * np.arctan2(poses[:, 6], poses[:, 3])
-            yaws = yaws[0] + np.angle(np.exp(1j * (yaws - yaws[0])))
+            yaws = yaws[0] + wrap(yaws - yaws[0], 2 * np.pi / max(entity.symmetry, 1))
             points = poses[:, :2] - (complex(*entity.origin[:2]) * np.exp(1j * yaws))[:, None].view(float)
             corners = np.array(list(dict.fromkeys(map(tuple, Region(points).corners.round(3)))))
             corners = corners[np.linalg.norm(corners - np.roll(corners, 1, axis=0), axis=1) > 0.002]

@@ -56,7 +56,7 @@ class Layouts:
         """Its height, as the first contact implies it. No fingertip goes through it."""
         stage, item, contact = self._task.stages[0], self._items[0], contacts[0]
         highest = min(one.lowest for one in contacts) - CLEARANCE / 2
-        if stage.lead or (stage.by == "push" and not stage.joint):
+        if stage.lead or stage.is_free_push:
             return highest - CLEARANCE * (stage.by == "push")
         if _goes_down(stage, item):
             return self._task.table + contact.lowest - item.goal[2]

@@ -10,6 +10,7 @@ from groundtrip.arrays import Array, thinned
 from groundtrip.data.episode import Episode
 from groundtrip.data.grasps import copies_state
 from groundtrip.data.handle_paths import path_of
+from groundtrip.reconstruct.carries import MIN_WIDTH
 from groundtrip.reconstruct.scene import CARRY, UNKNOWN, container_of
 from groundtrip.reconstruct.staged.contacts import Contact, holds_of, press_of, push_of
 from groundtrip.reconstruct.staged.views import BeforeAndAfter
@@ -20,6 +21,7 @@ POURING_TILT = np.radians(70)
 LEVEL = 0.008  # A handle's path keeps its height to within this.
 RAISED, STEADY = 0.012, 0.006  # The least rise onto another object, and its greatest spread between episodes.
 THIN = 0.003
+OFF_ITS_PATH = 0.03  # Of its travel, by which a handle may miss its line or arc on average.
 MOST_WATCHED = 5  # Episodes of one text whose carries are looked at.
 
 
@@ -163,10 +165,17 @@ class _Reader:
             return "pour"
         names_joint = bool(wording.verbs & {"joint", "push"})
         if (names_joint or not wording.verbs) and np.ptp(hold.points[:, 2]) < LEVEL * (1 + names_joint):
-            return wording.joint if wording.joint in ("slide", "hinge") else path_of(level(hold.points)).type
+            path = path_of(level(hold.points))
+            if path.error(level(hold.points)) > max(OFF_ITS_PATH * hold.travel, 0.002):
+                raise _DoubtError("it drags something along the table, on no line or arc that a joint would allow")
+            return wording.joint if wording.joint in ("slide", "hinge") else path.type
         if hold.released and (self.folds_seen or "fold" in wording.verbs):
             return "fold"
-        return "stack" if self.stacks and hold.released and _is_raised(hold) else CARRY
+        if not (self.stacks and hold.released and _is_raised(hold)):
+            return CARRY
+        if not wording.verbs and hold.width is not None and hold.width <= 1.25 * MIN_WIDTH:
+            raise _DoubtError("it lets something thin go above the table, which may be a stack or a fold")
+        return "stack"
 
     def _unheld_step(self, episode: Episode, steps: list[Step], video: BeforeAndAfter) -> list[Step]:
         """A push or a press, after all that is held. Beside grasps, only the text can vouch for one."""

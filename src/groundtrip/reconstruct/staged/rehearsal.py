@@ -28,7 +28,7 @@ LETTING_GO_S = 0.7
 def rehearsed(work: tuple[Twin, StagedTask, Episode, Demo]) -> Demo:
     """With its reliability and its misses. A push is steered when it is carried over, so any will do."""
     twin, task, episode, demo = work
-    if any(stage.by == "push" and not stage.joint for stage in task.stages):
+    if any(stage.is_free_push for stage in task.stages):
         return replace(demo, reliability=1.0)
     (scenario, commands), rng = job(episode, demo, twin.fps), stream(0, "rehearse", demo.episode)
     scenarios = []
