@@ -46,12 +46,17 @@ class Follower:
         glance = max(2 if self._steering else 1, round(GLANCE_S * self._twin.fps))
         frames = self._frame + np.arange(glance if watched or self._steering else 100)
         commands = np.stack([plan.commands[np.minimum(frames, len(plan.commands) - 1)] for plan in self._plans])
-        for n, steering in self._steering.items():
-            slot, seen = self._pushed(n), observation[OBJECTS][n].reshape(-1, len(objects.FIELDS))
-            item = self._scenarios[n].items[slot]
-            commands[n] = steering.faded(commands[n]) if slot < 0 else steering.steered(commands[n], item, seen[slot])
+        for n in self._steering:
+            commands[n] = self._steered(n, commands[n], observation[OBJECTS][n])
         self._frame += len(frames)
         return commands
+
+    def _steered(self, n: int, commands: Array, seen: Array) -> Array:
+        plan, slot = self._plans[n], self._pushed(n)
+        if slot < 0:
+            return self._steering[n].faded(commands)
+        last, item = plan.commands[plan.pushing == slot][-1], self._scenarios[n].items[slot]
+        return self._steering[n].steered(commands, last, item, seen.reshape(-1, len(objects.FIELDS))[slot])
 
     def _pushed(self, n: int) -> int:
         pushing = self._plans[n].pushing

@@ -7,42 +7,38 @@ from groundtrip.rig.scenario import Item
 from groundtrip.sim.sensors import objects
 from groundtrip.sim.twin import Twin
 
-AIM_BEYOND = 0.008  # Aiming at the goal itself would swing the push around as it arrives.
-GAIN = 0.1  # The share of its offset from the line of the push that the finger makes up at each glance,
-SIDESTEP = 1.0  # and the most that it goes sideways for each meter forward.
-TURNING = 0.25  # The share of the angle by which the item veers that the hand turns against it,
-STRIDE = 0.004  # each time that it has gone this far.
-MOST_TURN = 0.9
+AIM_BEYOND = 0.015  # Aiming at the goal itself would swing the push around as it arrives.
+GAIN = 0.4  # The share of its offset from the line of the push that the finger makes up at each glance.
+LEAD, MOST_TURN = 1.5, 0.9  # The hand turns this many times as far as that line has, up to these radians.
 FADE_S = 1.0
 
 
 class Steering:
-    """For one trial. It moves the hand aside and turns it, so that the finger stays behind the item."""
+    """For one trial. It moves the hand aside and turns it, so that the finger stays behind the item.
+
+    It goes by what is seen now, and not by what went before, so that a policy can learn it.
+    """
 
     def __init__(self, twin: Twin) -> None:
         self._twin, self._range = twin, twin.command_range([])
         self._shift, self._turn, self._offset = np.zeros(3), 0.0, np.zeros(len(self._range))
-        self._last: Array | None = None  # Where the item was when its course was last judged.
 
-    def steered(self, commands: Array, item: Item, seen: Array) -> Array:
-        """The next few `commands`, given the item's fields of the object channel."""
+    def steered(self, commands: Array, last: Array, item: Item, seen: Array) -> Array:
+        """The next few `commands`, given the `last` of the push and the item's fields of the object channel."""
         arm = self._twin.robot.arms[item.arm]
-        (before, *_, planned), rotations = arm.poses(commands[[0, -1]])
+        (before, planned, end), rotations = arm.poses(np.array([commands[0], commands[-1], last]))
         course = _unit((item.goal - item.position)[:2])
-        way = _unit(item.goal[:2] + AIM_BEYOND * course - seen[objects.XY])
+        to_go = item.goal[:2] - seen[objects.XY]
+        way = _unit(to_go + AIM_BEYOND * course)
+        forward = max((planned - before)[:2] @ course, 0.0) * len(commands) / (len(commands) - 1)
+        stride = np.clip(to_go @ course / max((end - before)[:2] @ course + AIM_BEYOND / 5, 1e-3), 0, 2)
         aside = seen[objects.FROM_TOOL] - way * (seen[objects.FROM_TOOL] @ way)
-        forward = max((planned - before)[:2] @ course, 0.0) * len(commands) / max(len(commands) - 1, 1)
-        self._shift[:2] += aside * min(GAIN, SIDESTEP * forward / (np.linalg.norm(aside) + 1e-9))
-        self._shift[:2] += forward * (way - course * (way @ course))
-        if self._last is None:
-            self._last = seen[objects.XY]
-        elif np.linalg.norm(went := seen[objects.XY] - self._last) > STRIDE:
-            veer = np.angle(complex(*way) / complex(*went))
-            self._turn, self._last = (
-                float(np.clip(self._turn + TURNING * veer, -MOST_TURN, MOST_TURN)),
-                seen[objects.XY],
-            )
-        axes, limits = about_z(self._turn) @ rotations[-1], self._range[arm.joints]
+        self._shift[:2] += aside * min(GAIN, forward / (np.linalg.norm(aside) + 1e-9))
+        self._shift[:2] += forward * (stride * way - course)
+        self._turn += (
+            np.clip(LEAD * np.angle(complex(*way) / complex(*course)), -MOST_TURN, MOST_TURN) - self._turn
+        ) / 2
+        axes, limits = about_z(self._turn) @ rotations[1], self._range[arm.joints]
         angles, _ = arm.solve(commands[-1] + self._offset, planned + self._shift, axes, np.zeros(3), limits)
         return self._toward(commands, angles - commands[-1])
 

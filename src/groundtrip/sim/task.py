@@ -42,6 +42,7 @@ class ItemBody:
 
     name: str
     centre: tuple[float, ...] = (0.0, 0.0, 0.0)
+    off_balance: float = 0.0  # How far its weight may rest from where its model says. Each world has its own.
 
 
 class Task(Protocol):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from groundtrip.arrays import Array
+from groundtrip.arrays import Array, stream
 from groundtrip.data.channel import Channel
 from groundtrip.errors import GroundtripError
 from groundtrip.rig.protocols import Observation
@@ -18,7 +18,7 @@ from groundtrip.sim.sensors.builtin import Encoders, ModelPositions, ModelSensor
 from groundtrip.sim.sensors.cameras import TwinCameras
 from groundtrip.sim.sensors.labels import item_labels, signal_labels
 from groundtrip.sim.sensors.protocol import Sensor
-from groundtrip.sim.task import Task, with_defaults
+from groundtrip.sim.task import ItemBody, Task, with_defaults
 from groundtrip.sim.trace_log import TraceLog
 from groundtrip.sim.twin import Twin, World
 
@@ -63,6 +63,9 @@ class TwinRig:
         for item in self._items:
             if spec.body(item.name) is None:
                 raise GroundtripError(f"The task's build() adds no body named {item.name!r}. Name its item so.")
+        self._off_balance = {i.name: i.off_balance for i in self._items if isinstance(i, ItemBody) and i.off_balance}
+        for name in self._off_balance:
+            spec.body(name).simple = False
         self._sensors = [*self._own_sensors(), *map(copy.copy, sensors)]
         if labels:
             self._sensors += item_labels(twin.robot, self._items)
@@ -94,6 +97,9 @@ class TwinRig:
         self.task.place(self.simulator.batch, scenarios)
         for name in dict.fromkeys(item.name for item in self._items):
             self._vary_item(name, worlds)
+        for name, most in self._off_balance.items():  # The nominal world has no seed, and stays as it is.
+            shifts = [stream(world.seed, "balance").uniform(-most, most, 2) * (world.seed != 0) for world in worlds]
+            self.simulator.batch.expand("body_ipos")[:, self.model.body(name).id, :2] += shifts
         self.watch = TraceLog(self.simulator.batch, self.model, self.twin.robot, self.task, scenarios, self.fps)
         self._cameras = TwinCameras(self.twin, scenarios, self.studio)
         for sensor in self._sensors:

@@ -23,6 +23,7 @@ APART = 0.005  # Between entities as they start.
 SUNK = 0.001  # How deep a start may lie in the base or in a fixed entity.
 AT_REST = 0.01  # Meters a second.
 STEADY_S = 1.0  # A velocity is judged by its mean over this long.
+OFF_BALANCE = 0.2  # Of a pushed thing's half width.
 _KIND, _OBJECT = mujoco.mjtSensor, mujoco.mjtObj
 
 
@@ -70,7 +71,7 @@ class StagedTask(FullTask):
 
     @property
     def item_bodies(self) -> Sequence[ItemBody]:
-        return [ItemBody(stage.part.body, tuple(stage.part.centre)) for stage in self._item_stages]
+        return [ItemBody(stage.part.body, tuple(stage.part.centre), _off_balance(stage)) for stage in self._item_stages]
 
     @property
     def only_carries(self) -> bool:
@@ -246,6 +247,12 @@ def carry_out(stage: Stage, probe: SceneProbe) -> None:
         pose = np.append(now[f"{stage.entity.name}.position"], now[f"{stage.entity.name}.orientation"])
         pose[:3] += (stage.place.target(now) - position(now, stage.part))[0]
         probe.set_pose(stage.entity, pose)
+
+
+def _off_balance(stage: Stage) -> float:
+    """It decides how a pushed thing veers, and only a fit can tell it."""
+    is_unknown = stage.is_free_push and stage.entity and not stage.entity.fit
+    return OFF_BALANCE * float(stage.part.half_size[:2].min()) if is_unknown else 0.0
 
 
 def _steadied(trace: Trace) -> Signals:

@@ -3,7 +3,7 @@
 A contact begins in the frame of its part, and ends in that of its goal. All arms stay on the demo's one clock.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from groundtrip.data.episode import Episode, Recording
 from groundtrip.data.units import on_grid
 from groundtrip.reconstruct.scene import Demo, Scene
 from groundtrip.reconstruct.staged.paths import part_paths
-from groundtrip.rig.scenario import Scenario
+from groundtrip.rig.scenario import Item, Scenario
 from groundtrip.sim.robots.apart import arms_touch
 from groundtrip.sim.twin import Twin
 from groundtrip.tasks.entities import Part, rotations_of
@@ -29,6 +29,7 @@ ANCHOR_STEP = 0.012  # Of the hand's travel, between the frames that inverse kin
 FINGER = 0.03  # The lever by which a turn of the hand counts as travel.
 TIPPING = np.radians(25)
 COUNTERSTEER = 0.6  # Of the distance from a rope's tail to its line.
+OFF_CENTRE = 0.1  # Of a pushed thing's width.
 ARMS_APART = 0.004
 
 
@@ -128,6 +129,10 @@ class StagedHuman:
         demos = [source.demo for source in self._sources.values() if not like or source.demo.episode == like.source]
         demos = [demo for demo in demos if [c.item.arm for c in demo.carries] == [i.arm for i in scenario.items]]
         failure = "out of reach" if demos else "no demo uses these arms"
+        stages = zip(self._task.stages, scenario.items, strict=True)
+        scenario = replace(
+            scenario, items=tuple(_misjudged(item, rng) if s.is_free_push else item for s, item in stages)
+        )
         for demo in by_likeness(demos, scenario, rng):
             if plan := self._retarget(self._sources[demo.episode], scenario):
                 if not arms_touch(self._twin.robot, plan.commands[::3], ARMS_APART):
@@ -210,6 +215,14 @@ class StagedHuman:
                 return None
             anchors[frame] = offset = angles - state
         return anchors
+
+
+def _misjudged(item: Item, rng: np.random.Generator) -> Item:
+    """A push that begins a little off centre shows how to steer."""
+    across = np.cross(item.goal - item.position, [0, 0, 1])
+    return replace(
+        item, position=item.position + rng.normal(0, OFF_CENTRE) * item.size[1] * across / np.linalg.norm(across)
+    )
 
 
 def _turn_of(part: Part, demo: Demo, scenario: Scenario) -> float:

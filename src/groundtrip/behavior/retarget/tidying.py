@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from groundtrip.arrays import Array, ease
+from groundtrip.arrays import Array, about_z, ease, wrap
 from groundtrip.data.episode import Episode
 from groundtrip.reconstruct.scene import Demo
 from groundtrip.sim.robots.kinematics import Arm
@@ -27,7 +27,7 @@ def without_fumble(episode: Episode, demo: Demo, fps: float) -> tuple[Episode, D
 
 
 def straightened(episode: Episode, demo: Demo, number: int, arm: Arm, fps: float) -> tuple[Episode, Demo]:
-    """That stage's push with only its strokes forward, on one line and with the hand turned as at their start."""
+    """That stage's push with only its strokes forward: on one line, as low as it went, with the fingers square on."""
     first, last = demo.carries[number].grasp, demo.carries[number].release
     points, axes = arm.poses(episode.action[first : last + 1])
     chord = (points[-1] - points[0]) * [1, 1, 0]
@@ -37,12 +37,14 @@ def straightened(episode: Episode, demo: Demo, number: int, arm: Arm, fps: float
 
     action, limits = episode.action.copy(), np.column_stack([episode.action.min(0), episode.action.max(0)])[arm.joints]
     limits = np.column_stack([np.minimum(limits[:, 0], arm.limits[:, 0]), np.maximum(limits[:, 1], arm.limits[:, 1])])
+    askew = np.angle(complex(*chord[:2]) / complex(*axes[0, :2, np.argmax(np.abs(axes[0, :2, 1:].T @ chord[:2])) + 1]))
+    squared = about_z(float(wrap(askew, np.pi))) @ axes[0]
     for frame in np.flatnonzero(kept[first : last + 1]):
-        point = np.append((points[0] + reached[frame] * chord / np.linalg.norm(chord))[:2], np.median(points[:, 2]))
-        point[2] += (points[0, 2] - point[2]) * (1 - ease(reached[frame] / 0.01))
-        action[first + frame] = arm.solve(action[first + frame], point, axes[0], np.zeros(3), limits)[0]
-    fading = 1 - ease(np.arange(1, len(episode) - last) / (UNWINDING_S * fps))
-    action[last + 1 :] += np.outer(fading, action[last] - episode.action[last])
+        point = np.append((points[0] + reached[frame] * chord / np.linalg.norm(chord))[:2], points[:, 2].min())
+        action[first + frame] = arm.solve(action[first + frame], point, squared, np.zeros(3), limits)[0]
+    for end, beyond in ((first, np.arange(first)), (last, np.arange(last + 1, len(episode)))):
+        fading = 1 - ease(np.abs(beyond - end) / (UNWINDING_S * fps))
+        action[beyond] += np.outer(fading, action[end] - episode.action[end])
     state = episode.state + action - episode.action
     state[first:last] = action[first:last] + np.linspace(*(state - action)[[first, last]], last - first)
     return Episode(episode.index, action[kept], state[kept]), _renumbered(demo, np.cumsum(kept) - 1)

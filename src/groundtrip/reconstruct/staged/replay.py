@@ -20,7 +20,7 @@ from groundtrip.sim.twin import Twin
 from groundtrip.tasks.staged import StagedTask
 from groundtrip.tasks.task_file import TaskDescription
 
-SAME_TABLE = 0.004
+SAME_TABLE = 0.002
 MOST_TRIED = 6  # Demos that choose between the heights of the table.
 # Places that are tried for the first thing touched, where a replay fails, in widths of the jaw's opening.
 SHIFTS = [[(0.04, 0), (-0.04, 0), (0, 0.04), (0, -0.04)], [(0.1, 0), (-0.1, 0), (0, 0.1), (0, -0.1)]]
@@ -49,7 +49,7 @@ def with_table(
         return description
     layouts = Layouts(StagedTask(description, twin), twin)
     implied = round(float(np.median([layouts.table_under(contacts) for _, contacts in touched])), 4)
-    if twin.table is None:
+    if twin.table is None or all(stage.by == "push" for stage in description.stages):
         return replace(description, table=implied)
     if abs(implied - twin.table) < SAME_TABLE:
         return description

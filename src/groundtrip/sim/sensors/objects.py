@@ -27,11 +27,13 @@ class ObjectChannel:
         self._fixed = np.zeros((len(items), slots, len(FIELDS)))
         self._rest = np.zeros((len(items), slots))
         self._arm = np.zeros((len(items), slots), int)
+        self._loose = np.zeros((len(items), slots), bool)
         for n, row in enumerate(items):
             for slot, item in enumerate(row):
                 self._fixed[n, slot, 0] = 1
                 self._fixed[n, slot, 6:10] = item.size[1], *item.goal[:2], item.goal[2] - item.position[2]
                 self._rest[n, slot], self._arm[n, slot] = item.position[2], item.arm
+                self._loose[n, slot] = item.loose
 
     def __call__(self, positions: Array, rotations: Array, tools: Array) -> Array:
         """(N, slots * fields) from (N, slots, 3) centres, their rotations and (N, arms, 3) tool points."""
@@ -39,6 +41,7 @@ class ObjectChannel:
         across = np.arctan2(rotations[..., 1, 1], rotations[..., 0, 1])  # Its y axis stays level in the fingers.
         values[..., XY], values[..., RISE] = positions[..., :2], positions[..., 2] - self._rest
         values[..., 4], values[..., 5] = -np.cos(2 * across), -np.sin(2 * across)
+        values[self._loose, HEADING] = 0  # It has none.
         values[..., FROM_TOOL] = positions[..., :2] - tools[np.arange(len(tools))[:, None], self._arm, :2]
         values[..., 12:14] = values[..., GOAL] - positions[..., :2]
         return (values * values[..., :1]).reshape(len(values), -1)
