@@ -7,14 +7,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from groundtrip import storage
 from groundtrip.data.episode import Episode, Recording
 from groundtrip.errors import CorrectableError, GroundtripError
 from groundtrip.reconstruct.carries import find_demos
 from groundtrip.reconstruct.replay import reconstruct_carries
 from groundtrip.reconstruct.scene import CARRY, UNKNOWN, Demo, Group, Scene
+from groundtrip.reconstruct.staged.adjusting import adjusted
 from groundtrip.reconstruct.staged.drafts import Draft, draft_of, overrides_of
 from groundtrip.reconstruct.staged.reading import TextGroup, read_groups
-from groundtrip.reconstruct.staged.replay import laid_out, replayed, touched_in, with_table
+from groundtrip.reconstruct.staged.replay import laid_out, replayed, touched_in
 from groundtrip.reconstruct.staged.wording import Wording
 from groundtrip.sim.twin import Twin
 from groundtrip.tasks.checks import check_task
@@ -111,11 +113,12 @@ def _scene_in(
             f"No episode does what the --task says: mostly {max(reasons, key=reasons.count)}. "
             "Give the task the demos' own stages, or use --behavior planner."
         )
-    task = with_table(task, twin, touched, executor)
+    given, task = storage.key_of(task), adjusted(task, twin, touched, executor)
     demos = replayed(StagedTask(task, twin), twin, touched, executor)
     others = {episode.index: "its text is another task's" for episode in recording.episodes}
     others = {index: why for index, why in others.items() if index not in {episode.index for episode in episodes}}
-    return _scene(task, demos, dict(sorted({**recording.lost, **others, **skipped}.items())), recording, twin)
+    scene = _scene(task, demos, dict(sorted({**recording.lost, **others, **skipped}.items())), recording, twin)
+    return replace(scene, record={**scene.record, "task": given})
 
 
 def _scene(

@@ -119,6 +119,12 @@ class Scene:
             raise GroundtripError("The scene was made with other --corrections. Pass the same, or leave out --scene.")
         return replace(self, demos=demos)
 
+    def grounding(self, task: TaskDescription) -> TaskDescription:
+        """The task with what these demos showed of it. One that was changed since takes only their table."""
+        if self.described and self.record.get("task") == storage.key_of(task):
+            return self.described
+        return replace(task, table=self.table) if self.described and task.table is None else task
+
     def sources(self) -> list[Demo]:
         """The demos that define the task: they replay reliably, and none only picks up again what it dropped."""
         verified = [demo for demo in self.demos if demo.verified]

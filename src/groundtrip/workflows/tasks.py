@@ -109,9 +109,7 @@ class TaskFile:
         if self.program:
             return run_task_file(self.program, twin)
         if self.description:
-            table = scene.table if scene and scene.described else None
-            is_given = self.description.table is not None
-            task = StagedTask(self.description if is_given else replace(self.description, table=table), twin)
+            task = StagedTask(scene.grounding(self.description) if scene else self.description, twin)
             check_task(task)
             return task
         if scene:

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from groundtrip import progress
-from groundtrip.arrays import Array, thinned
+from groundtrip.arrays import Array
 from groundtrip.data.episode import Episode
 from groundtrip.data.grasps import copies_state
 from groundtrip.parallel import ordered
@@ -18,10 +18,7 @@ from groundtrip.reconstruct.staged.layouts import Layouts
 from groundtrip.reconstruct.staged.rehearsal import rehearsed
 from groundtrip.sim.twin import Twin
 from groundtrip.tasks.staged import StagedTask
-from groundtrip.tasks.task_file import TaskDescription
 
-SAME_TABLE = 0.002
-MOST_TRIED = 6  # Demos that choose between the heights of the table.
 # Places that are tried for the first thing touched, where a replay fails, in widths of the jaw's opening.
 SHIFTS = [[(0.04, 0), (-0.04, 0), (0, 0.04), (0, -0.04)], [(0.1, 0), (-0.1, 0), (0, 0.1), (0, -0.1)]]
 
@@ -39,30 +36,6 @@ def touched_in(task: StagedTask, twin: Twin, episodes: Sequence[Episode]) -> tup
 def laid_out(task: StagedTask, twin: Twin, touched: Touched) -> list[Demo]:
     layouts = Layouts(task, twin)
     return [layouts.demo(episode, contacts, layouts.poses(episode, contacts)) for episode, contacts in touched]
-
-
-def with_table(
-    description: TaskDescription, twin: Twin, touched: Touched, executor: Executor | None
-) -> TaskDescription:
-    """A fit finds the table under grasps. Where the contacts imply another, the one that replays better is taken."""
-    if description.table is not None or "table" in twin.measured.set_by_hand:
-        return description
-    layouts = Layouts(StagedTask(description, twin), twin)
-    implied = round(float(np.median([layouts.table_under(contacts) for _, contacts in touched])), 4)
-    if twin.table is None or all(stage.by == "push" for stage in description.stages):
-        return replace(description, table=implied)
-    if abs(implied - twin.table) < SAME_TABLE:
-        return description
-
-    def successes(candidate: TaskDescription) -> int:
-        task, some = StagedTask(candidate, twin), thinned(touched, MOST_TRIED)
-        jobs = [
-            job(episode, demo, twin.fps) for (episode, _), demo in zip(some, laid_out(task, twin, some), strict=True)
-        ]
-        return sum(outcome.success for outcome in replay_all(task, twin, jobs, executor))
-
-    lower_first = [replace(description, table=implied), description][:: 1 if implied < twin.table else -1]
-    return max(lower_first, key=successes)
 
 
 def replayed(task: StagedTask, twin: Twin, touched: Touched, executor: Executor | None) -> list[Demo]:
