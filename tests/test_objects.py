@@ -14,10 +14,11 @@ import groundtrip as gt
 from groundtrip.data.formats.poses import POSE, VELOCITY
 from groundtrip.data.formats.tracks import Track, marker_names
 from groundtrip.diagnose.object_errors import object_parameters
+from groundtrip.rig.playback import play_back
 from groundtrip.standin.materials import CUP, HiddenCloth, HiddenPour
 from groundtrip.world.objects.cloth import Cloth
 from groundtrip.world.objects.estimation import Estimate
-from groundtrip.world.objects.poured import CANNOT_SHOW
+from groundtrip.world.objects.poured import CANNOT_SHOW, Poured
 from groundtrip.world.objects.rope import Rope
 
 BOX = """<mujoco><worldbody><geom type="plane" size="1 1 1" friction="0.45"/>
@@ -159,6 +160,7 @@ def test_real_pushes_are_predicted_without_their_ends_or_forces(cli, data, tmp_p
     [plate] = gt.load_task(task, gt.stock_twin("so101")).entities
     fitted = gt.FittedObject.load(out).estimate.values
     frictions = plate.model.geom_friction[plate.model.geom_contype > 0, 0]
+    assert "pusher_friction" in (out / "report.html").read_text()
     assert set(frictions.round(3)) == {round(fitted[name], 3) for name in ("friction", "pusher_friction")}
 
 
@@ -185,11 +187,37 @@ def test_a_stand_in_cloth_has_its_grid_found_and_is_predicted_better():
     assert record["error"] < record["errors"]["stock"]["marker_mm"]
 
 
-def test_a_task_cannot_hold_a_rope(refusal, tmp_path):
-    physics = Rope.of([rope()], None, None)
+@pytest.mark.parametrize(
+    ("kind", "stage", "wrong"),
+    [
+        ("rope", '{ move = "it/end", to = [0.2, -0.1] }', "bending"),
+        ("cloth", '{ move = "it/near", on = "it/far" }', "stretching"),
+        ("poured", '{ move = "it/contents", inside = "tray" }', "friction"),
+    ],
+)
+def test_a_loose_fitted_object_is_an_entity_whose_parameters_can_be_wrong(kind, stage, wrong, tmp_path):
+    line, (x, y) = np.outer(np.arange(7) * 0.02, [1, 0, 0]), np.meshgrid(np.arange(4) * 0.03, np.arange(3) * 0.03)
+    physics = {
+        "rope": Rope(line, (0, 6), 0.01, None),
+        "cloth": Cloth(np.dstack([x, y, 0 * x]).reshape(-1, 3), (0, 3), 0.01, None, 4),
+        "poured": Poured(0.034, 0.05, 0.02),
+    }[kind]
     gt.FittedObject(physics, Estimate.unfitted(physics.priors)).save(tmp_path / "fitted")
-    task = shutil.copy(EXAMPLE / "task.toml", tmp_path)
-    assert "cannot hold yet" in refusal("generate", "--robot", "so101", "--task", task, "--out", tmp_path / "sim")
+    (tmp_path / "task.toml").write_text(
+        'version = 2\nentities.it = { model = "fitted", start = [0.24, 0.1] }\n'
+        f"entities.tray = {{ bin = [0.08, 0.08, 0.02], start = [0.33, -0.1] }}\nstages = [{stage}]"
+    )
+    twin = gt.stock_twin("so101")
+    task = gt.load_task(tmp_path / "task.toml", twin)
+    [parameter] = [one for one in object_parameters(task) if one.name == wrong]
+    assert parameter.task_with(0, 1, task, twin).entities[0].model.nbody == task.entities[0].model.nbody
+    changed = parameter.task_with(100, 1, task, twin)
+    assert changed.entities[0].xml != parameter.task_with(0, 1, task, twin).entities[0].xml
+    scenario = changed.draw(np.random.default_rng(0), 0)
+    [still] = play_back(gt.TwinRig(twin, changed, signals=True), [scenario], [np.tile(scenario.start, (5, 1))])
+    points = still.episode.extras["label.it.points"][-1].reshape(-1, 3)
+    assert len(points) == {"rope": 7, "cloth": 12, "poured": 40}[kind]
+    assert points.mean(axis=0) == pytest.approx([0.24, 0.1, 0.005], abs=0.012)
 
 
 def test_stand_in_water_pours_sooner_than_beans_and_the_limits_are_said():

@@ -171,7 +171,7 @@ def generate(
         twin.save(staged / "meta" / "twin")
         tally.takes.save(staged / "meta" / "takes", rig.model)
         manifest |= origin
-        manifest["behavior"] = type(behavior).__name__.lower().removeprefix("staged")
+        manifest["behavior"] = type(behavior).__name__.lower()
         manifest |= {DEMONSTRATED: scene.described} if scene and scene.described else {}
         manifest["videos"] = {key: getattr(videos, key) for key in ("codec", "variation", "masks", "opengl", "width")}
         manifest["settings"] = settings

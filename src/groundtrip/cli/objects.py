@@ -53,8 +53,11 @@ def fit_object(
     settings = ObjectSettings(kind, model, mass, _markers(held) if held else None, sizes, hold_out, seed)
     with working(workers) as executor:
         fitted = fit_tracks(table.tracks, settings, executor=executor)
-    fitted.save(out)
-    show({key: value for key, value in fitted.record.items() if key != "saw"}, json, _fit_text)
+    from groundtrip.report.objects import object_report
+
+    fitted.save(out, object_report(fitted, table.tracks, list(_score_text(fitted.record))))
+    record = {key: value for key, value in fitted.record.items() if key != "saw"}
+    show(record, json, lambda result: [*_fit_text(result), f"Report: {out / 'report.html'}"])
 
 
 def _markers(text: str) -> tuple[int, ...]:
@@ -80,7 +83,7 @@ def _errors(errors: Mapping[str, float]) -> str:
     return ", ".join(ERRORS[name].format(value) for name, value in errors.items())
 
 
-def _fit_text(result: Result) -> Lines:
+def _score_text(result: Result) -> Lines:
     if joint := result.get("joint"):
         low, high = joint["range"]
         what = f"A hinge, {joint['radius_m']:.3f} m from the handle" if joint["type"] == "hinge" else "A slide"
@@ -93,6 +96,10 @@ def _fit_text(result: Result) -> Lines:
         yield "No track was held out. Error on what was fitted:"
     for name, errors in result["errors"].items():
         yield f"  {MODELS[name]}: {_errors(errors)}"
+
+
+def _fit_text(result: Result) -> Lines:
+    yield from _score_text(result)
     yield "Parameters, with their 90% ranges:"
     for row in result["parameters"]:
         span = "{low:.3g} to {high:.3g}".format(**row)

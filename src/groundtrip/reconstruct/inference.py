@@ -16,7 +16,7 @@ from groundtrip.reconstruct.scene import CARRY, UNKNOWN, Demo, Group, Scene
 from groundtrip.reconstruct.staged.adjusting import adjusted
 from groundtrip.reconstruct.staged.drafts import Draft, draft_of, overrides_of
 from groundtrip.reconstruct.staged.reading import TextGroup, read_groups
-from groundtrip.reconstruct.staged.replay import laid_out, replayed, touched_in
+from groundtrip.reconstruct.staged.replay import Touched, laid_out, replayed, touched_in
 from groundtrip.reconstruct.staged.wording import Wording
 from groundtrip.sim.twin import Twin
 from groundtrip.tasks.checks import check_task
@@ -106,6 +106,16 @@ def _place(draft: Draft, demos: Sequence[Demo], twin: Twin) -> None:
 def _scene_in(
     task: TaskDescription, recording: Recording, twin: Twin, episodes: Sequence[Episode], executor: Executor | None
 ) -> Scene:
+    touched, skipped = _touched(task, twin, episodes)
+    given, task = storage.key_of(task), adjusted(task, twin, touched, executor)
+    demos = replayed(StagedTask(task, twin), twin, touched, executor)
+    others = {episode.index: "its text is another task's" for episode in recording.episodes}
+    others = {index: why for index, why in others.items() if index not in {episode.index for episode in episodes}}
+    scene = _scene(task, demos, dict(sorted({**recording.lost, **others, **skipped}.items())), recording, twin)
+    return replace(scene, record={**scene.record, "task": given})
+
+
+def _touched(task: TaskDescription, twin: Twin, episodes: Sequence[Episode]) -> tuple[Touched, dict[int, str]]:
     touched, skipped = touched_in(StagedTask(task, twin), twin, episodes)
     if not touched:
         reasons = list(skipped.values())
@@ -113,12 +123,13 @@ def _scene_in(
             f"No episode does what the --task says: mostly {max(reasons, key=reasons.count)}. "
             "Give the task the demos' own stages, or use --behavior planner."
         )
-    given, task = storage.key_of(task), adjusted(task, twin, touched, executor)
-    demos = replayed(StagedTask(task, twin), twin, touched, executor)
-    others = {episode.index: "its text is another task's" for episode in recording.episodes}
-    others = {index: why for index, why in others.items() if index not in {episode.index for episode in episodes}}
-    scene = _scene(task, demos, dict(sorted({**recording.lost, **others, **skipped}.items())), recording, twin)
-    return replace(scene, record={**scene.record, "task": given})
+    return touched, skipped
+
+
+def check_demos_of(task: TaskDescription, recording: Recording, twin: Twin) -> None:
+    """Refuse a task whose stages no episode has the contacts for."""
+    if not StagedTask(task, twin).only_carries:
+        _touched(task, twin, twin.performed(recording))
 
 
 def _scene(

@@ -83,7 +83,7 @@ class Group:
 
     def summary(self, number: int) -> dict[str, Any]:
         return {
-            **{key: getattr(self, key) for key in ("text", "kind", "episodes", "evidence", "chosen")},
+            **{key: storage.plain(getattr(self, key)) for key in ("text", "kind", "episodes", "evidence", "chosen")},
             "reconstructed": len(self.demos),
             "replay_successes": sum(demo.verified for demo in self.demos),
             "file": self.file_name(number),

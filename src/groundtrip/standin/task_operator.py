@@ -54,7 +54,7 @@ class _TaskHands(Hand):
 
     @property
     def _seen(self) -> Signals:
-        return self._sights[0][0]  # type: ignore[no-any-return]
+        return self._sights[0][0]
 
     def _place(self, part: Part) -> Array:
         return position(self._seen, part)[0]
@@ -116,7 +116,7 @@ class _TaskHands(Hand):
         yield from self._stroke(0.02 * UP - 0.04 * self._arm.poses(self._aim)[1][:, 0], 0.7)
 
     def _carry(self, stage: Stage, item: Item, giver: int | None, taker: int | None) -> Steps:
-        part, shared = stage.part, {giver, taker} - {None, item.arm}
+        part, shared = stage.part, [arm for arm in (giver, taker) if arm is not None and arm != item.arm]
         if giver != item.arm:
             own_yaw = item.yaw if giver is None else item.yaw + self._turned(part)
             period = 2 * np.pi / part.symmetry if part.symmetry > 2 else np.pi if part.symmetry else 1e-9

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, fields, replace
 from functools import cache
+from typing import Any
 
 import mujoco
 import numpy as np
@@ -92,4 +93,5 @@ class TaskStandIn(StandIn):
 def _with_second_arm(hidden: Hidden) -> Hidden:
     other = draw_hidden(int(stream(hidden.seed, "second arm").integers(2**31)))
     names = [part.name for part in fields(hidden) if np.ndim(getattr(hidden, part.name))]
-    return replace(hidden, **{name: np.append(getattr(hidden, name), getattr(other, name)) for name in names})
+    both: dict[str, Any] = {name: np.append(getattr(hidden, name), getattr(other, name)) for name in names}
+    return replace(hidden, **both)

@@ -12,7 +12,6 @@ from groundtrip.behavior.plan import Behavior
 from groundtrip.behavior.planning.planner import Planner
 from groundtrip.behavior.planning.task_planner import TaskPlanner
 from groundtrip.behavior.retarget.human import Human
-from groundtrip.behavior.retarget.stages import StagedHuman
 from groundtrip.behavior.videos import Videos
 from groundtrip.data.checks.footage import check_videos
 from groundtrip.data.episode import Recording
@@ -41,7 +40,7 @@ def generate_demos(
     from groundtrip.report.preview import generation_preview  # It loads matplotlib.
 
     scores: dict[str, Any] = {}
-    if restyle and scene and recording and recording.filmed and twin.views:
+    if restyle and scene and not scene.described and recording and recording.filmed and twin.views:
         check_videos(recording)
         restylers, scores = learn_restyling(recording, twin.narrowed(videos.width), settings.seed)
         videos = replace(videos, restyle={**restylers, **videos.restyle})
@@ -64,7 +63,7 @@ def _human(recording: Recording, twin: Twin, scene: Scene, task: Task) -> Behavi
         return Human(recording, twin, scene)
     if not (scene.described and isinstance(inner, StagedTask) and _names(scene.described) == _names(inner.description)):
         raise GroundtripError("The scene's demos are of another task than this one. Leave out --scene, or --task.")
-    return StagedHuman(recording, twin, scene, inner)
+    return Human(recording, twin, scene, inner)
 
 
 def _names(task: TaskDescription) -> list[Any]:

@@ -13,7 +13,7 @@ from groundtrip.data.episode import Recording
 from groundtrip.errors import GroundtripError
 from groundtrip.reconstruct.inference import reconstruct_scene
 from groundtrip.reconstruct.replay import reconstruct_carries
-from groundtrip.reconstruct.scene import CARRY, Scene
+from groundtrip.reconstruct.scene import Scene
 from groundtrip.sim.task import Task
 from groundtrip.sim.twin import Twin
 from groundtrip.tasks.carry.conveyor import Conveyor
@@ -95,13 +95,14 @@ class TaskFile:
                 "pour. Use --behavior planner for this task."
             )
 
-    def scene_inputs(self) -> Any:
-        """What of this file the scene depends on."""
-        return self.description or (CARRY if self.overrides or self.program else None)
+    @property
+    def says_pick_and_place(self) -> bool:
+        """Whether the demos are to be taken for that, whatever they seem to be. Regions alone do not say so."""
+        return bool(self.program) or any(not key.endswith(".region") for key in self.overrides or {})
 
     def scene(self, recording: Recording, twin: Twin, executor: Executor | None) -> Scene:
-        """The demos, as demos of this task. Overrides and programs change pick and place, so they vouch for that."""
-        if self.overrides or self.program:
+        """The demos, as demos of this task."""
+        if self.says_pick_and_place:
             return reconstruct_carries(recording, twin, executor=executor)
         return reconstruct_scene(recording, twin, executor=executor, task=self.description)
 
@@ -118,7 +119,7 @@ class TaskFile:
                 return inferred
             if isinstance(inferred, StagedTask):
                 raise GroundtripError(
-                    "The scene is not of pick and place, so that cannot be overridden. "
+                    "The demos are not of pick and place, so they take no regions or other overrides of that. "
                     "Edit the task file in the scene's folder, and pass that as --task."
                 )
             if isinstance(inferred, Conveyor):

@@ -103,7 +103,7 @@ class Planner:
             if not go(grasp.away, self._boxes(others), arm):
                 return "no collision-free path"
         rows.append(np.tile(rows[-1][-1], (round(0.3 * self._twin.fps), 1)))
-        return Plan(np.concatenate(rows), *marks[:3])
+        return Plan(np.concatenate(rows), marks[0], marks[1], marks[2])
 
     def _grasps(self, arm: Arm, item: Item, now: Array) -> Iterator[_Grasp]:
         """Pinches across the item's width that the arm can also bring to the goal: steep ones first."""

@@ -11,15 +11,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from groundtrip.arrays import Array, about_z, arc_length, wrap
-from groundtrip.behavior.plan import Plan
+from groundtrip.behavior.plan import Behavior, Plan
 from groundtrip.behavior.pursuit import pursuit
 from groundtrip.behavior.retarget.offsets import MAX_MISS, between, by_likeness
+from groundtrip.behavior.retarget.stages import StagedHuman
 from groundtrip.data.episode import Episode, Recording
 from groundtrip.data.units import on_grid
 from groundtrip.reconstruct.scene import Carry, Demo, Scene
 from groundtrip.rig.scenario import Item, Scenario
 from groundtrip.sim.robots.kinematics import Arm
 from groundtrip.sim.twin import Twin
+from groundtrip.tasks.staged import StagedTask
 
 NEAR = 0.03  # Within this distance of an item or its goal, the hand's path moves rigidly with it.
 LEAD_S = 0.1  # About how far an arm trails its commands.
@@ -43,8 +45,20 @@ class _Source:
 
 
 class Human:
-    """Retargets the demos that `scene` verified."""
+    """Retargets the demos that `scene` verified. Those of a task file follow `task`, if that has been changed since."""
 
+    def __init__(self, recording: Recording, twin: Twin, scene: Scene, task: StagedTask | None = None) -> None:
+        self._behavior: Behavior
+        if scene.described:
+            self._behavior = StagedHuman(recording, twin, scene, task or StagedTask(scene.described, twin))
+        else:
+            self._behavior = _Carrier(recording, twin, scene)
+
+    def plan(self, scenario: Scenario, rng: np.random.Generator, like: Plan | None = None) -> Plan | str:
+        return self._behavior.plan(scenario, rng, like)
+
+
+class _Carrier:
     def __init__(self, recording: Recording, twin: Twin, scene: Scene) -> None:
         self._twin, self._arms = twin, twin.robot.need_arms()
         episodes = {episode.index: episode for episode in twin.performed(recording)}

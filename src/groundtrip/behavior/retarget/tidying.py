@@ -46,7 +46,8 @@ def straightened(episode: Episode, demo: Demo, number: int, arm: Arm, fps: float
         fading = 1 - ease(np.abs(beyond - end) / (UNWINDING_S * fps))
         action[beyond] += np.outer(fading, action[end] - episode.action[end])
     state = episode.state + action - episode.action
-    state[first:last] = action[first:last] + np.linspace(*(state - action)[[first, last]], last - first)
+    trailing = state - action
+    state[first:last] = action[first:last] + np.linspace(trailing[first], trailing[last], last - first)
     return Episode(episode.index, action[kept], state[kept]), _renumbered(demo, np.cumsum(kept) - 1)
 
 

@@ -64,7 +64,7 @@ class Contact:
     def retries(self, other: "Contact") -> bool:
         """Whether it takes up again what the same hand has just let go, or dropped."""
         scatter = 2 * max(self.width or 0.0, 0.015) + max(other.points[-1, 2] - self.points[0, 2], 0.0)
-        return self.arm == other.arm and np.linalg.norm((self.points[0] - other.points[-1])[:2]) < scatter
+        return self.arm == other.arm and bool(np.linalg.norm((self.points[0] - other.points[-1])[:2]) < scatter)
 
 
 def holds_of(twin: Twin, episode: Episode, copied: bool) -> list[Contact]:

@@ -10,7 +10,7 @@ from groundtrip.arrays import Array, about_z, wrap
 from groundtrip.data.episode import Episode
 from groundtrip.reconstruct.carries import STAND_OFF
 from groundtrip.reconstruct.scene import Carry, Demo
-from groundtrip.reconstruct.staged.contacts import UP, Contact, holds_of, press_of, push_of
+from groundtrip.reconstruct.staged.contacts import LEAST_PUSH, UP, Contact, holds_of, press_of, push_of
 from groundtrip.rig.scenario import Item
 from groundtrip.sim.robots.fingertip_heights import CLEARANCE
 from groundtrip.sim.twin import Twin
@@ -34,7 +34,10 @@ class Layouts:
         """One for each stage, or why there is not."""
         stages = self._task.stages
         wanted = sum(stage.by == "grasp" for stage in stages)
-        holds = holds_of(self._twin, episode, copied) if wanted else []
+        holds = holds_of(self._twin, episode, copied)
+        lifts = (np.ptp(hold.points[:, 2]) > LEAST_PUSH and hold.released for hold in holds)
+        if not wanted and not copied and any(lifts):
+            return "it lifts something, where the task only pushes"
         while len(holds) > wanted:
             fumbles = [hold for hold, following in pairwise(holds) if following.retries(hold)]
             holds.remove(fumbles[0] if fumbles else min(holds, key=lambda hold: np.ptp(hold.points, axis=0).max()))

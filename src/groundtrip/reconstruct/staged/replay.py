@@ -19,8 +19,8 @@ from groundtrip.reconstruct.staged.rehearsal import rehearsed
 from groundtrip.sim.twin import Twin
 from groundtrip.tasks.staged import StagedTask
 
-# Places that are tried for the first thing touched, where a replay fails, in widths of the jaw's opening.
-SHIFTS = [[(0.04, 0), (-0.04, 0), (0, 0.04), (0, -0.04)], [(0.1, 0), (-0.1, 0), (0, 0.1), (0, -0.1)]]
+# Places that are tried for the first thing touched until a replay succeeds, in widths of the jaw's opening.
+SHIFTS = [[(0.0, 0.0)], [(0.04, 0), (-0.04, 0), (0, 0.04), (0, -0.04)], [(0.1, 0), (-0.1, 0), (0, 0.1), (0, -0.1)]]
 
 Touched = Sequence[tuple[Episode, Sequence[Contact]]]
 
@@ -44,7 +44,7 @@ def replayed(task: StagedTask, twin: Twin, touched: Touched, executor: Executor 
     assert first is not None
     implied = [layouts.poses(episode, contacts) for episode, contacts in touched]
     demos: dict[int, Demo] = {}
-    for shifts in ([(0, 0)], *SHIFTS):
+    for shifts in SHIFTS:
         tries = [
             (k, layouts.demo(*touched[k], _shifted(poses, first.name, np.multiply(shift, arm.gap(arm.open)))))
             for k, poses in enumerate(implied)

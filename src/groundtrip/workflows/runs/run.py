@@ -21,6 +21,8 @@ from groundtrip.errors import CorrectableError, GroundtripError
 from groundtrip.evaluate.trials import Evaluation
 from groundtrip.parallel import ordered
 from groundtrip.policy.settings import Training
+from groundtrip.reconstruct.inference import check_demos_of
+from groundtrip.reconstruct.scene import CARRY
 from groundtrip.rig.protocols import FINE_WIDTH
 from groundtrip.sim.robots.models import robot_of
 from groundtrip.sim.robots.robot import Robot
@@ -91,7 +93,9 @@ def first_run(
     folder.note(corrections=settings.fit.corrections.tables())
     # Before any long work, and in `inspect`'s own words. It knows nothing of the joints and carries that were set.
     inspected_as_it_is = not (settings.fit.corrections.carries or settings.fit.corrections.joints)
-    vouched_for = recipe.task_file.description or (settings.task and inspection["demos_with_carries"])
+    overrules = recipe.task_file.says_pick_and_place and any(t["kind"] != CARRY for t in inspection.get("tasks", ()))
+    recipe.scene_inputs = CARRY if overrules else recipe.scene_inputs
+    vouched_for = recipe.task_file.description or (overrules and inspection["demos_with_carries"])
     if recipe.has_scene and inspected_as_it_is and not vouched_for and not inspection["run_supported"]:
         obstacles = [finding for finding in inspection["findings"] if finding["code"] == "run_unsupported"]
         refusal = CorrectableError if HOW_TO_RECORD in inspection["advice"] else GroundtripError
@@ -99,7 +103,10 @@ def first_run(
     if recipe.corrections and "fit" not in folder.stages:
         check_corrections(ungrounded(recording, robot, settings.fit.calibration), recording, recipe.corrections)
     if recipe.task_file.description:
-        recipe.task_file.check(ungrounded(recording, robot, settings.fit.calibration), settings.behavior)
+        rough = ungrounded(recording, robot, settings.fit.calibration)
+        recipe.task_file.check(rough, settings.behavior)
+        if recipe.has_scene and inspected_as_it_is and not recording.filmed:  # Videos may yet correct the joints.
+            check_demos_of(recipe.task_file.description, recording, rough)
     return run_stages(folder, recipe, executor)
 
 
@@ -117,7 +124,7 @@ class FirstRun:
         self.evaluation = settings.evaluation
         cameras = read_calibrations(settings.fit.camera_calibration, real, len(robot.arms))
         self.fit_inputs = [self._fit_settings, real.filmed, cameras]
-        self.scene_inputs = self.task_file.scene_inputs()
+        self.scene_inputs: Any = self.task_file.description
         self.generation_inputs = [
             self.task_file.overrides,
             self.task_file.program.read_bytes().hex() if self.task_file.program else None,

@@ -27,7 +27,7 @@ KINDS: Mapping[str, type[Physics]] = {
     "cloth": Cloth,
     "poured": Poured,
 }
-MODEL, RESIDUAL = "object.xml", "residual.safetensors"
+MODEL, RESIDUAL, REPORT = "object.xml", "residual.safetensors", "report.html"
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,11 +60,13 @@ class FittedObject:
     def unfitted(self) -> "FittedObject":
         return replace(self, estimate=Estimate.unfitted(self.physics.priors), residual=None)
 
-    def save(self, folder: Path | str) -> None:
+    def save(self, folder: Path | str, report: str | None = None) -> None:
         from safetensors.numpy import save_file
 
         with storage.new_folder(Path(folder), "object") as (staged, manifest):
             (staged / MODEL).write_text(self.physics.mjcf(self.estimate.values), encoding="utf-8")
+            if report:
+                (staged / REPORT).write_text(report, encoding="utf-8")
             manifest["record"] = self.record
             if self.estimate.priors:
                 spread = {"scores": self.estimate.scores, "covariance": self.estimate.covariance}
