@@ -135,6 +135,7 @@ def test_a_mixed_dataset_gets_a_task_file_for_each_text_that_can_be_told(cli, re
 @pytest.mark.parametrize("name", ["push", "rope", "hand-over"])
 def test_demos_are_carried_over_to_new_places_within_the_limits(name, tmp_path):
     (demos, twin), file = recorded(name), TaskFile.read(EXAMPLES / f"{name}.toml")
+    twin = gt.fit(demos, settings=gt.FitSettings(0)) if name == "rope" else twin  # Stock servos miss so thin a thing.
     scene = file.scene(demos, twin, None)
     task, limits = file.task(twin, scene), gt.Limits(tool_speed=0.25)
     settings = gt.Generation(6, 0.01, budget=6, limits=limits)

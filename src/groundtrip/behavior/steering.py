@@ -43,7 +43,9 @@ class Steering:
         return self._toward(commands, angles - commands[-1])
 
     def faded(self, commands: Array) -> Array:
-        """Once the push is over."""
+        """Before the push, and once it is over."""
+        if not self._offset.any():
+            return commands
         kept = np.exp(-len(commands) / (FADE_S * self._twin.fps))
         self._shift, self._turn = kept * self._shift, kept * self._turn
         return self._toward(commands, kept * self._offset)

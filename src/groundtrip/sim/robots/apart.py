@@ -3,6 +3,7 @@
 from functools import lru_cache
 
 import mujoco
+import numpy as np
 
 from groundtrip.arrays import Array
 from groundtrip.sim.robots.outlines import subtree
@@ -39,8 +40,10 @@ def arms_touch(robot: Robot, angles: Array, margin: float = 0.0) -> bool:
         return False
     model = _arms_alone(robot, margin)
     data = mujoco.MjData(model)
-    for pose in angles:
-        robot.set_pose(data.qpos, pose)
+    poses = np.tile(data.qpos, (len(angles), 1))
+    robot.set_pose(poses, angles)
+    for pose in poses:
+        data.qpos = pose
         mujoco.mj_kinematics(model, data)
         mujoco.mj_collision(model, data)
         if data.ncon:
