@@ -10,6 +10,7 @@ import pytest
 import groundtrip as gt
 from groundtrip.behavior.generate import Generator
 from groundtrip.behavior.limits import tool_speeds
+from groundtrip.cli import execute
 from groundtrip.data.episode import OBJECTS
 from groundtrip.data.formats.lerobot.writer import write_lerobot
 from groundtrip.reconstruct.staged.drafts import description_in, draft_of
@@ -76,13 +77,52 @@ def test_a_text_alone_makes_no_task(recording, twin):
     [
         ("Put the cube in the open box", {"carry"}),
         ("Grab it, close the gripper and lift", {"carry"}),
-        ("place the red block on the blue block", {"carry", "stack"}),
+        ("place the red block on the blue block", {"carry"}),
+        ("Grasp the knob to open the drawer", {"carry", "joint"}),
+        ("Pull the piece out and lay it in the box", {"carry"}),
+        ("Lay the rope down", {"carry", "other"}),
         ("open_the_drawer, then put the pen inside", {"joint", "carry"}),
         ("Plie la serviette", set()),
     ],
 )
 def test_only_a_clauses_own_verb_counts(text, verbs):
     assert Wording.of(text).verbs == verbs
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "kind"),
+    [
+        ("drawer", "Move the drawer out", "slide"),
+        ("pour", "Transfer the beans into the bowl", "pour"),
+        ("fold", "Grab the edge of the towel to fold it", "fold"),
+        ("stack", "Place the red block on the blue block", "stack"),
+    ],
+)
+def test_a_verb_of_carrying_hides_no_other_task(name, text, kind):
+    assert group_of(name, text).kind == kind
+
+
+def test_what_has_no_task_file_is_doubted():
+    demos, twin = recorded("drawer")
+    whole, [step] = twin.performed(demos)[0], group_of("drawer").readings[0].steps
+    frames = np.r_[: step.contact.last - 8, step.contact.last - 8 : -1 : -1]
+    there_and_back = replace(whole, action=whole.action[frames], state=whole.state[frames])
+    assert "there and back" in read_groups(twin, [there_and_back], "Open and close the drawer")[0].doubt
+
+    (demos, twin), taker = recorded("hand-over"), group_of("hand-over").readings[0].steps[1].contact
+    assert (
+        "before the object is released"
+        in read_groups(twin, [twin.performed(demos)[0].cut(0, taker.last - 15)], "X")[0].doubt
+    )
+
+
+def test_overrides_and_carrying_files_take_only_the_demos_that_carry(recording, twin, tmp_path):
+    wiping = (replace(episode, task="Wipe the table") for episode in recording.episodes[2:3])
+    mixed = replace(recording, episodes=(*recording.episodes[:2], *wiping))
+    (tmp_path / "size.toml").write_text("object.size = [0.02, 0.02, 0.02]")
+    for file in (tmp_path / "size.toml", EXAMPLES / "stack.toml"):
+        scene = TaskFile.read(file).scene(mixed, twin, None)
+        assert ([demo.episode for demo in scene.demos], list(scene.skipped), scene.described) == ([0, 1], [2], None)
 
 
 def test_a_doors_hinge_and_swing_are_recovered():
@@ -130,6 +170,7 @@ def test_a_mixed_dataset_gets_a_task_file_for_each_text_that_can_be_told(cli, re
     assert {*cli("generate", *common, *own, "--out", tmp_path / "sim")["by_source"]} <= {"4", "5"}
     assert "Cannot tell" in refusal("reconstruct", *common, "--episodes", "2:4")
     assert {"task_unknown", "task_inferred"} <= {row["code"] for row in cli("inspect", dataset)["findings"]}
+    assert execute(["inspect", str(dataset)]) == 0
 
 
 @pytest.mark.parametrize("name", ["push", "rope", "hand-over"])

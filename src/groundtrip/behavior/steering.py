@@ -22,12 +22,15 @@ class Steering:
     def __init__(self, twin: Twin) -> None:
         self._twin, self._range = twin, twin.command_range([])
         self._shift, self._turn, self._offset = np.zeros(3), 0.0, np.zeros(len(self._range))
+        self._course: Array | None = None  # As it was planned.
 
     def steered(self, commands: Array, last: Array, item: Item, seen: Array) -> Array:
         """The next few `commands`, given the `last` of the push and the item's fields of the object channel."""
         arm = self._twin.robot.arms[item.arm]
         (before, planned, end), rotations = arm.poses(np.array([commands[0], commands[-1], last]))
-        course = _unit((item.goal - item.position)[:2])
+        if self._course is None:
+            self._course = _unit((end - before)[:2])
+        course = self._course
         to_go = item.goal[:2] - seen[objects.XY]
         way = _unit(to_go + AIM_BEYOND * course)
         forward = max((planned - before)[:2] @ course, 0.0) * len(commands) / (len(commands) - 1)
@@ -44,6 +47,7 @@ class Steering:
 
     def faded(self, commands: Array) -> Array:
         """Before the push, and once it is over."""
+        self._course = None
         if not self._offset.any():
             return commands
         kept = np.exp(-len(commands) / (FADE_S * self._twin.fps))

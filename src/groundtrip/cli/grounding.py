@@ -162,7 +162,7 @@ def reconstruct(
     show(
         with_corrections(summary, by_hand),
         json,
-        lambda result: [*text.reconstruct(result), *text.by_hand(result), preview],
+        lambda result: [*text.reconstruct(result, out), *text.by_hand(result), preview],
     )
 
 

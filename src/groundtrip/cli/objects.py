@@ -91,7 +91,7 @@ def _score_text(result: Result) -> Lines:
         axis = ", ".join(f"{x:z.2f}" for x in joint["axis"])
         yield f"{what}, along ({axis}), seen from {low:z.3f} to {high:.3f} {unit}."
     if result["held_out"]:
-        yield f"Error on {len(result['held_out'])} of {result['tracks']} tracks, by a fit that did not see them:"
+        yield f"Mean error on the tracks that were held out ({len(result['held_out'])} of {result['tracks']}):"
     else:
         yield "No track was held out. Error on what was fitted:"
     for name, errors in result["errors"].items():

@@ -167,11 +167,11 @@ def replay(result: Result) -> Lines:
             yield f"  not grounded, and so not filmed: {', '.join(videos['ungrounded'])}"
 
 
-def reconstruct(result: Result) -> Lines:
+def reconstruct(result: Result, folder: Path | None = None) -> Lines:
     yield "Reconstructed {reconstructed} of {episodes} demos; {replay_successes} replay in the twin.".format(**result)
     tasks = result.get("tasks", ())
     if len(tasks) > 1 or not result.get("pick_and_place", True):
-        yield from map(_inferred_task, tasks)
+        yield from (_inferred_task(task, folder) for task in tasks)
     carries = result["carries"]
     replays = ", ".join(
         f"{carries[key]['successes']} {key.replace('_', ' ')}" for key in ("refined", "unrefined", "stock_unrefined")
@@ -183,13 +183,15 @@ def reconstruct(result: Result) -> Lines:
         yield "  replays that fail: " + ", ".join("{episode} ({reason})".format(**r) for r in result["replay_failures"])
 
 
-def _inferred_task(task: Result) -> str:
+def _inferred_task(task: Result, folder: Path | None) -> str:
     said = f"  {task['text']!r:.70}, {len(task['episodes'])} episodes:"
     if task["doubt"]:
         return f"{said} cannot tell, since {task['doubt']}"
-    used = ", in use" if task["chosen"] else ""
-    found = f"{task['kind']}, by its {', '.join(task['evidence'])}; {task['replay_successes']} replay{used}"
-    return f"{said} {found}" + (f"; the scene's {task['file']}" if task["file"] else "")
+    found = (
+        f"{said} {task['kind']} (from the {', '.join(task['evidence'])}). {task['replay_successes']} of them replay."
+    )
+    used = " This is the task that is learned." if task["chosen"] else ""
+    return found + used + (f" See {folder / task['file']}" if folder and task["file"] else "")
 
 
 def generate(result: Result) -> Lines:

@@ -1,6 +1,6 @@
 """Reconstruct a recording: find which tasks its demos show, and replay each in the twin."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from concurrent.futures import Executor
 from contextlib import suppress
 from dataclasses import replace
@@ -23,7 +23,10 @@ from groundtrip.tasks.checks import check_task
 from groundtrip.tasks.staged import StagedTask
 from groundtrip.tasks.task_file import TaskDescription
 
-DESCRIBE_IT = "Describe the task in a file, as docs/tasks.md shows, and pass it as --task with --behavior human."
+DESCRIBE_IT = (
+    "Describe the task in a file, as docs/tasks.md shows, and pass it as --task with --behavior human. "
+    "If it is pick and place after all, a --task file with only the line object.size = [x, y, z] says so."
+)
 
 
 def reconstruct_scene(
@@ -38,11 +41,11 @@ def reconstruct_scene(
     episodes = twin.performed(recording)
     groups = read_groups(twin, episodes, recording.task)
     if task:
-        staged = StagedTask(task, twin)
-        if any(group.kind != CARRY for group in groups) or not staged.only_carries:
-            own = [reading.episode for group in groups if group.text == task.text for reading in group.readings]
-            return _scene_in(task, recording, twin, own or episodes, executor)
-        return reconstruct_carries(recording, twin, executor=executor)
+        groups = [group for group in groups if group.text == task.text] or groups
+        kinds = {group.kind for group in groups}
+        if StagedTask(task, twin).only_carries and (CARRY in kinds or kinds == {UNKNOWN}):
+            return _as_carries(groups, recording, twin, executor)
+        return _scene_in(task, recording, twin, [one.episode for group in groups for one in group.readings], executor)
 
     check_some_are_known(twin, groups)
     scenes = [_inferred(group, recording, twin, executor) for group in groups if group.kind not in (CARRY, UNKNOWN)]
@@ -58,6 +61,22 @@ def reconstruct_scene(
         elif group.text in [own.text for own in chosen.groups]:
             found[group.text] = replace(found[group.text], chosen=True)
     return replace(chosen, skipped=dict(sorted(skipped.items())), groups=tuple(found[group.text] for group in groups))
+
+
+def reconstruct_as_carries(recording: Recording, twin: Twin, executor: Executor | None) -> Scene:
+    """Pick and place, from the groups that show it. If none seems to, all are taken for it."""
+    return _as_carries(read_groups(twin, twin.performed(recording), recording.task), recording, twin, executor)
+
+
+def _as_carries(groups: Sequence[TextGroup], recording: Recording, twin: Twin, executor: Executor | None) -> Scene:
+    carrying = [group for group in groups if group.kind == CARRY] or groups
+    indices = {reading.episode.index for group in carrying for reading in group.readings}
+    scene = reconstruct_carries(recording, twin, executor=executor, only=indices)
+    return replace(scene, skipped=dict(sorted({**_others(recording, indices), **scene.skipped}.items())))
+
+
+def _others(recording: Recording, used: Container[int]) -> dict[int, str]:
+    return {episode.index: "it shows another task" for episode in recording.episodes if episode.index not in used}
 
 
 def check_some_are_known(twin: Twin, groups: Sequence[TextGroup]) -> None:
@@ -100,7 +119,9 @@ def _place(draft: Draft, demos: Sequence[Demo], twin: Twin) -> None:
     with suppress(GroundtripError):
         return check_task(StagedTask(draft.described(), twin))
     starts = np.array([demo.carries[0].item.position for demo in demos])
-    return draft.place([demos[int(np.argmin(np.linalg.norm(starts - np.median(starts, axis=0), axis=1)))]])
+    usual = demos[int(np.argmin(np.linalg.norm(starts - np.median(starts, axis=0), axis=1)))]
+    draft.notes.append(f"The starts are only episode {usual.episode}'s: those of all would overlap or be out of reach.")
+    return draft.place([usual])
 
 
 def _scene_in(
@@ -109,8 +130,7 @@ def _scene_in(
     touched, skipped = _touched(task, twin, episodes)
     given, task = storage.key_of(task), adjusted(task, twin, touched, executor)
     demos = replayed(StagedTask(task, twin), twin, touched, executor)
-    others = {episode.index: "its text is another task's" for episode in recording.episodes}
-    others = {index: why for index, why in others.items() if index not in {episode.index for episode in episodes}}
+    others = _others(recording, {episode.index for episode in episodes})
     scene = _scene(task, demos, dict(sorted({**recording.lost, **others, **skipped}.items())), recording, twin)
     return replace(scene, record={**scene.record, "task": given})
 

@@ -128,9 +128,10 @@ class Scene:
     def sources(self) -> list[Demo]:
         """The demos that define the task: they replay reliably, and none only picks up again what it dropped."""
         verified = [demo for demo in self.demos if demo.verified]
-        if self.described:  # Retargeting steers them to the goal, so it may mend those that just miss it.
-            enough = min(RELIABLE, float(np.median([demo.reliability for demo in self.demos])))
-            return [demo for demo in self.demos if demo.reliability >= enough]
+        holding = [demo for demo in self.demos if demo.verified or demo.reliability]
+        if self.described and holding:  # Retargeting steers them to the goal, so it may mend those that just miss it.
+            enough = min(RELIABLE, float(np.median([demo.reliability for demo in holding])))
+            return [demo for demo in holding if demo.reliability >= enough]
         if not verified:
             raise CorrectableError(
                 "No demo succeeds when replayed in the twin, so there is no motion to carry over. "

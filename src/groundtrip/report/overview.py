@@ -13,8 +13,11 @@ from groundtrip.sim.render.shapes import Triangles
 from groundtrip.sim.render.skins import Skins
 from groundtrip.sim.render.views import PALETTE
 from groundtrip.sim.robots.outlines import HULL_GROUP
+from groundtrip.sim.task import Task, unwrapped
 from groundtrip.sim.twin_rig import TwinRig
 from groundtrip.tasks.carry.pick_place import SHELF
+from groundtrip.tasks.loose_goals import Along
+from groundtrip.tasks.staged import StagedTask
 
 FLOOR = (237, 235, 227)
 GOAL = (115, 190, 140)
@@ -43,13 +46,14 @@ class Overview:
         drawn &= np.abs(self._positions).max(axis=1) < PARKED
         self._shapes = Triangles.of(model, np.flatnonzero(drawn).tolist(), sizes, self._batch.expand("geom_type")[0])
 
-        self._camera = _camera(self._positions[drawn], scenario, floor, size)
+        lines = _rope_lines(rig.task, floor)
+        self._camera = _camera(np.vstack([self._positions[drawn], *lines]), scenario, floor, size)
         colors = 255 * model.geom_rgba[:, :3].astype(float)
         colors[[geom for geom in supports if names[geom].startswith("shelf")]] = GOAL
         for slot, item in enumerate(scenario.items):
             if item.color is not None:
                 colors[names.index(f"item{slot}")] = PALETTE[item.color]
-        self._surfaces = Surfaces(colors, _table_with_goals(self._camera, scenario, floor), floor)
+        self._surfaces = Surfaces(colors, _table_with_goals(self._camera, scenario, floor, lines), floor)
 
     def picture(self, qpos: Array) -> Array:
         self._batch.bind("qpos")[0] = qpos
@@ -63,15 +67,24 @@ def _camera(geoms: Array, scenario: Scenario, floor: float, size: tuple[int, int
     points = np.vstack([*ends, geoms, [0.0, 0.0, floor]])
     low, high = points.min(axis=0), points.max(axis=0)
     target = (low + high) / 2
-    extent = max((high - low).max(), 0.3)
+    extent = max(0.9 * float(np.linalg.norm(high - low)), 0.3)
     return Camera.looking(target + extent * np.array([1.4, -2.2, 1.3]), target, 1.9 * size[1], size)
 
 
-def _table_with_goals(camera: Camera, scenario: Scenario, floor: float) -> Array:
+def _rope_lines(task: Task, floor: float) -> list[Array]:
+    inner = unwrapped(task)
+    goals = [stage.lead for stage in inner.stages] if isinstance(inner, StagedTask) else []
+    return [np.insert(goal.line, 2, floor, axis=1) for goal in goals if isinstance(goal, Along)]
+
+
+def _table_with_goals(camera: Camera, scenario: Scenario, floor: float, lines: list[Array]) -> Array:
     table = Image.new("RGB", camera.size, FLOOR)
+    for line in lines:
+        pixels = camera.project(line)[:, :2].ravel().tolist()
+        ImageDraw.Draw(table).line(pixels, fill=GOAL, width=camera.size[1] // 25, joint="curve")
     for item in scenario.items:
         spot = item.goal - [0, 0, item.size[2] / 2]
-        if abs(spot[2] - floor) < 0.01 and not item.slides:
-            corners = spot + max(0.02, 0.6 * item.size[:2].max()) * _SQUARE
+        if abs(spot[2] - floor) < 0.01 and not (item.slides or item.loose):
+            corners = spot + max(0.02, 0.6 * item.size[:2].min()) * _SQUARE
             ImageDraw.Draw(table).polygon(camera.project(corners)[:, :2].ravel().tolist(), fill=GOAL)
     return np.array(table)

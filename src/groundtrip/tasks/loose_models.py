@@ -17,7 +17,7 @@ from groundtrip.tasks.entities import ROOT
 from groundtrip.tasks.entity_models import under_root
 
 CORD = deformables.RopeMaterial(bending=2e-6)
-STANDING_OUT = 1 / 12  # The share of a cloth's length that can stand out over an edge.
+STANDING_OUT = 1 / 9  # The share of a cloth's length that can stand out over an edge.
 ROPE_VERTICES, ROPE_SPACING = (7, 21), 0.02
 CLOTH_VERTICES = 5
 ROPE_DENSITY, CLOTH_DENSITY = 600.0, 0.4  # Kilograms a cubic meter, and a square meter.

@@ -114,8 +114,8 @@ class StageReader:
         arms = self._robot.arms
         if len(arms) != 2:
             raise GroundtripError(
-                f"{self._where} is for the {side} arm, but this robot has no two. Take out arm, or use a recording "
-                "of two arms; with --robot, --base-offset makes a pair."
+                f"{self._where} is for the {side} arm, but this robot does not have two arms. Take out arm, or use a "
+                "recording of two; with --robot, --base-offset makes a pair."
             )
         return next((number for number, arm in enumerate(arms) if side in arm.prefix), int(side == "right"))
 
@@ -216,7 +216,7 @@ class StageReader:
         within = entry.within or (SLIDE_WITHIN if slides else HINGE_WITHIN)
         if not low - within / 2 <= value <= high + within / 2:
             raise GroundtripError(
-                f"{self._where} moves {name} to {value:g}, which is out of its reach. "
+                f"{self._where} moves {name} to {value:g}, which is out of its range. "
                 f"Give {'meters' if slides else 'radians'} from {low:.3g} to {high:.3g}."
             )
         return JointAt(name, value, within)

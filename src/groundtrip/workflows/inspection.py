@@ -204,7 +204,7 @@ def _result(recording: Recording, verdict: _Verdict) -> dict[str, Any]:
             "findings": findings,
             "run_supported": verdict.obstacle is None,
             "demos_with_carries": len(verdict.demos),
-            "tasks": [{"text": group.text, "kind": group.kind} for group in verdict.groups],
+            "inferred_tasks": [{"text": group.text, "kind": group.kind} for group in verdict.groups],
             "advice": advice,
             "proposed_mapping": proposal,
         }

@@ -11,8 +11,7 @@ from groundtrip.behavior.planning.task_planner import TaskPlanner
 from groundtrip.corrections.file import Corrections
 from groundtrip.data.episode import Recording
 from groundtrip.errors import GroundtripError
-from groundtrip.reconstruct.inference import reconstruct_scene
-from groundtrip.reconstruct.replay import reconstruct_carries
+from groundtrip.reconstruct.inference import reconstruct_as_carries, reconstruct_scene
 from groundtrip.reconstruct.scene import Scene
 from groundtrip.sim.task import Task
 from groundtrip.sim.twin import Twin
@@ -103,7 +102,7 @@ class TaskFile:
     def scene(self, recording: Recording, twin: Twin, executor: Executor | None) -> Scene:
         """The demos, as demos of this task."""
         if self.says_pick_and_place:
-            return reconstruct_carries(recording, twin, executor=executor)
+            return reconstruct_as_carries(recording, twin, executor)
         return reconstruct_scene(recording, twin, executor=executor, task=self.description)
 
     def task(self, twin: Twin, scene: Scene | None) -> Task:

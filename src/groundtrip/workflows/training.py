@@ -79,8 +79,8 @@ def train(
 
 
 def _staged_scene(real: Recording, sim: Sequence[Recording], twin: Twin) -> Scene | None:
-    """Of the task file that `sim` followed these demos in or, with no `sim`, that they show. Else they are carries."""
-    if OBJECTS in real.extra_names:
+    """Of the task file that `sim` followed these demos in, or that they show. Else they are carries."""
+    if OBJECTS in real.extra_names or not twin.robot.arms:
         return None
     for folder in (Path(generated.path) for generated in sim):
         if storage.kind_of(folder) == "dataset":
@@ -88,7 +88,7 @@ def _staged_scene(real: Recording, sim: Sequence[Recording], twin: Twin) -> Scen
                 task = storage.decode(manifest[DEMONSTRATED], TaskDescription) if DEMONSTRATED in manifest else None
             if task:
                 return reconstruct_scene(real, twin, task=task)
-    if sim or all(group.kind in (CARRY, UNKNOWN) for group in read_groups(twin, twin.performed(real), real.task)):
+    if all(group.kind in (CARRY, UNKNOWN) for group in read_groups(twin, twin.performed(real), real.task)):
         return None
     return reconstruct_scene(real, twin)
 

@@ -221,7 +221,8 @@ def _misjudged(item: Item, rng: np.random.Generator) -> Item:
     """A push that begins a little off centre shows how to steer."""
     across = np.cross(item.goal - item.position, [0, 0, 1])
     return replace(
-        item, position=item.position + rng.normal(0, OFF_CENTRE) * item.size[1] * across / np.linalg.norm(across)
+        item,
+        position=item.position + rng.normal(0, OFF_CENTRE) * item.size[1] * across / (np.linalg.norm(across) + 1e-9),
     )
 
 

@@ -16,6 +16,7 @@ from groundtrip.reconstruct.scene import Demo
 from groundtrip.reconstruct.staged.contacts import Contact
 from groundtrip.reconstruct.staged.reading import TextGroup, level
 from groundtrip.reconstruct.staged.views import BeforeAndAfter
+from groundtrip.reconstruct.staged.wording import Wording
 from groundtrip.rig.scenario import GRIP_DEPTH
 from groundtrip.sim.robots.fingertip_heights import CLEARANCE
 from groundtrip.sim.twin import Twin
@@ -38,6 +39,7 @@ class Draft:
     table: float | None = None
     entities: dict[str, Table] = field(default_factory=dict)
     stages: list[Table] = field(default_factory=list)
+    notes: list[str] = field(default_factory=lambda: [HEADER])
 
     def add(self, noun: str, **table: Any) -> str:
         name = next(name for name in (noun, *(f"{noun}{n}" for n in range(2, 99))) if name not in self.entities)
@@ -61,7 +63,14 @@ class Draft:
         lines = [f"{key} = {_typed(value)}" for key, value in top.items() if value is not None]
         lines += [f"entities.{name} = {_typed(table)}" for name, table in self.entities.items()]
         return "\n".join(
-            [f"# {HEADER}", *lines, "stages = [", *(f"    {_typed(one)}," for one in self.stages), "]", ""]
+            [
+                *(f"# {note}" for note in self.notes),
+                *lines,
+                "stages = [",
+                *(f"    {_typed(one)}," for one in self.stages),
+                "]",
+                "",
+            ]
         )
 
     def described(self) -> TaskDescription:
@@ -149,6 +158,9 @@ def draft_of(group: TextGroup, twin: Twin) -> Draft:
             stage = _STAGES[kind](draft, step, _worked_before(draft, steps, number) if kind in _KNOBS else None)
         side = {"arm": ("left", "right")[step.contacts[0].arm]} if "hand-over" in kinds else {}
         draft.stages.append({**side, **({} if step.contacts[0].held else {"by": "push"}), **stage})
+    if len(colors := Wording.of(group.text).colors) == len(draft.entities):
+        for entity, color in zip(draft.entities.values(), colors, strict=True):
+            entity.setdefault("color", color)
     return draft
 
 

@@ -86,8 +86,14 @@ def _group(twin: Twin, text: str, episodes: Sequence[Episode], copied: bool) -> 
     holds = [holds_of(twin, episode, copied) for episode in episodes]
     videos = [BeforeAndAfter(twin, episode) for episode in episodes]
     lasts = [(video, own[-1]) for video, own in zip(videos, holds, strict=True) if own]
-    folds_seen = wording.allows("fold") and _mostly([v.shows_a_fold(hold) for v, hold in thinned(lasts, MOST_WATCHED)])
-    stacks = "stack" in wording.verbs or (not wording.verbs and _rise_alike(twin, [hold for _, hold in lasts]))
+    folds_seen = bool(wording.allows("fold") or wording.limp) and _mostly(
+        [v.shows_a_fold(hold) for v, hold in thinned(lasts, MOST_WATCHED)]
+    )
+    stacks = (
+        "stack" in wording.verbs
+        or wording.onto
+        or (not wording.verbs and _rise_alike(twin, [hold for _, hold in lasts]))
+    )
     reader = _Reader(twin, wording, folds_seen, stacks)
     readings = list(map(reader.read, episodes, holds, videos))
     counts = Counter(reading.kind for reading in readings)
@@ -150,7 +156,7 @@ class _Reader:
                 continue
             fumbled = steps and steps[-1].kind in (CARRY, "stack", "fold") and hold.retries(steps[-1].contact)
             steps[len(steps) - bool(fumbled) :] = [Step(kind, hold, kind == "fold" and self.folds_seen)]
-        if holds and not steps:
+        if holds and (not steps or steps[-1].kind == "hand-over"):
             raise _DoubtError("the episode ends before the object is released")
         if self.wording.limp and any(s.kind == CARRY and np.ptp(s.contact.points[:, 2]) < RAISED for s in steps):
             raise _DoubtError(self._drags)
@@ -161,10 +167,12 @@ class _Reader:
 
     def _kind_of(self, hold: Contact) -> str:
         wording = self.wording
-        if wording.allows("pour") and hold.tilts.max() > POURING_TILT > 2 * hold.tilts[-1]:
+        if not self.twin.belt and hold.tilts.max() > POURING_TILT > 2 * hold.tilts[-1]:
             return "pour"
-        names_joint = bool(wording.verbs & {"joint", "push"})
+        names_joint = bool(wording.verbs & {"joint", "push"}) or wording.joint in ("slide", "hinge")
         if (names_joint or not wording.verbs) and np.ptp(hold.points[:, 2]) < LEVEL * (1 + names_joint):
+            if hold.travel < 0.7 * np.linalg.norm(hold.points - hold.points[0], axis=1).max():
+                raise _DoubtError("it works something there and back in one grasp, where each way needs its own")
             path = path_of(level(hold.points))
             if path.error(level(hold.points)) > max(OFF_ITS_PATH * hold.travel, 0.002):
                 raise _DoubtError("it drags something along the table, on no line or arc that a joint would allow")

@@ -28,7 +28,7 @@ LETTING_GO_S = 0.7
 def rehearsed(work: tuple[Twin, StagedTask, Episode, Demo]) -> Demo:
     """With its reliability and its misses. A push is steered when it is carried over, so any will do."""
     twin, task, episode, demo = work
-    if any(stage.is_free_push for stage in task.stages):
+    if all(stage.is_free_push for stage in task.stages):
         return replace(demo, reliability=1.0)
     (scenario, commands), rng = job(episode, demo, twin.fps), stream(0, "rehearse", demo.episode)
     scenarios = []
@@ -41,6 +41,9 @@ def rehearsed(work: tuple[Twin, StagedTask, Episode, Demo]) -> Demo:
 
     carries, nearly = [], np.ones(REHEARSALS, bool)
     for number, (stage, carry) in enumerate(zip(task.stages, demo.carries, strict=True)):
+        if stage.is_free_push:
+            carries.append(carry)
+            continue
         done = demo.carries[number + 1].grasp if task.is_handed_on(number) else carry.release + LETTING_GO_S * twin.fps
         frame = min(round(done) - demo.carries[0].start, len(commands) - 1)
         signals = {

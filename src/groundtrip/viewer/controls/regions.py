@@ -26,7 +26,8 @@ class RegionControls:
         self._page = page
         self._knob = 0.016 * reach
         opened = page.session.opened
-        task_is_fixed = bool(opened.task_file.program or opened.task_file.description or opened.twin.belt)
+        described = opened.task_file.description or (opened.scene and opened.scene.described)
+        task_is_fixed = bool(opened.task_file.program or described or opened.twin.belt)
         allowed = opened.correctable and bool(opened.twin.robot.arms) and not task_is_fixed
         self._dragging = page.server.gui.add_checkbox("Drag the regions", False, visible=allowed)
         self._nodes: dict[str, list[Any]] = {}

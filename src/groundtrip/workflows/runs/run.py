@@ -93,7 +93,9 @@ def first_run(
     folder.note(corrections=settings.fit.corrections.tables())
     # Before any long work, and in `inspect`'s own words. It knows nothing of the joints and carries that were set.
     inspected_as_it_is = not (settings.fit.corrections.carries or settings.fit.corrections.joints)
-    overrules = recipe.task_file.says_pick_and_place and any(t["kind"] != CARRY for t in inspection.get("tasks", ()))
+    overrules = recipe.task_file.says_pick_and_place and any(
+        t["kind"] != CARRY for t in inspection.get("inferred_tasks", ())
+    )
     recipe.scene_inputs = CARRY if overrules else recipe.scene_inputs
     vouched_for = recipe.task_file.description or (overrules and inspection["demos_with_carries"])
     if recipe.has_scene and inspected_as_it_is and not vouched_for and not inspection["run_supported"]:

@@ -10,7 +10,7 @@ from groundtrip.tasks.loose_goals import Along, points_of
 from groundtrip.tasks.stages import Stage
 
 SKIMMING = 0.006  # How far above the table a rope's end is led.
-ARCH = 0.36  # The height of a fold, over its length. At a half it would pull at the crease.
+ARCH = 0.42  # The height of a fold, over its length. At a half it would pull at the crease.
 
 
 def lead(hand: Hand, stage: Stage) -> Motion:
