@@ -1,7 +1,7 @@
 """Name what is done in each episode, and group the episodes by their text."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -92,7 +92,10 @@ def _group(twin: Twin, text: str, episodes: Sequence[Episode], copied: bool) -> 
     stacks = (
         "stack" in wording.verbs
         or wording.onto
-        or (not wording.verbs and _rise_alike(twin, [hold for _, hold in lasts]))
+        or (
+            not wording.verbs
+            and _rise_alike(twin, {e.index: own[-1] for e, own in zip(episodes, holds, strict=True) if own})
+        )
     )
     reader = _Reader(twin, wording, folds_seen, stacks)
     readings = list(map(reader.read, episodes, holds, videos))
@@ -114,9 +117,14 @@ def _is_raised(hold: Contact) -> bool:
     return bool(hold.chord[2] > max(RAISED, 0.5 * (hold.width or 0.0)))
 
 
-def _rise_alike(twin: Twin, holds: Sequence[Contact]) -> bool:
+def _rise_alike(twin: Twin, last_holds: Mapping[int, Contact]) -> bool:
     """A drop into a container also ends above its start, but at no one height."""
-    if len(holds) < 2 or twin.measured.scene.containers or container_of(twin) is not None:
+    holds = list(last_holds.values())
+    over_one = [
+        any(seen.reach(seen.pose_in(index), hold.points[-1, :2]) < 1.2 for seen in twin.measured.scene.containers)
+        for index, hold in last_holds.items()
+    ]
+    if len(holds) < 2 or np.mean(over_one) > 0.5 or container_of(twin) is not None:
         return False
     rises = np.array([hold.chord[2] for hold in holds])
     return bool(np.mean(list(map(_is_raised, holds))) >= 0.8 and np.ptp(np.quantile(rises, [0.1, 0.9])) < 2 * STEADY)
