@@ -22,7 +22,7 @@ from groundtrip.workflows.tasks import TaskFile
 EXAMPLES = Path(__file__).parents[1] / "examples/tasks/so101"
 NAMES = ("pour", "fold", "rope", "hand-over", "push", "stack", "drawer", "door")
 TAUGHT = ("rope", "push", "drawer")
-SEEDS = (911, 912)
+SEEDS = (921, 922)  # Seeds 3, 901, 902, 911 and 912 served development.
 DEMOS, ATTEMPTS, GENERATED, TRIALS = 10, 2 * BATCH, 300, 100
 FRANKA = {3: "fold", 4: "fold", 9: "lid", 10: "lid", 11: "stack", 12: "stack"}
 

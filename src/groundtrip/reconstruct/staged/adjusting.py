@@ -1,39 +1,49 @@
 """The demos succeeded. So of the tables and ropes that a task file leaves open, take those in which they do."""
 
-from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
 
 import mujoco
 import numpy as np
 
-from groundtrip.arrays import thinned
-from groundtrip.reconstruct.staged.jobs import job, replay_all
+from groundtrip.arrays import Array, thinned
+from groundtrip.reconstruct.staged.jobs import job, nominal_rig, replay_all
 from groundtrip.reconstruct.staged.layouts import Layouts
 from groundtrip.reconstruct.staged.replay import Touched, laid_out
-from groundtrip.rig.scenario import Outcome
+from groundtrip.rig.playback import play_back
+from groundtrip.rig.scenario import Scenario
 from groundtrip.sim.twin import Twin
 from groundtrip.tasks.entities import Entity
+from groundtrip.tasks.loose_goals import Along
 from groundtrip.tasks.staged import StagedTask
 from groundtrip.tasks.task_file import TaskDescription
 
 SAME_TABLE = 0.002
 MOST_TRIED = 6  # Demos.
-STIFFER = (1, 4, 16, 64)
+STIFFER = (1, 4, 16)
 
 
 def adjusted(task: TaskDescription, twin: Twin, touched: Touched, executor: Executor | None) -> TaskDescription:
-    def outcomes(candidate: TaskDescription) -> Sequence[Outcome]:
-        staged, some = StagedTask(candidate, twin), thinned(touched, MOST_TRIED)
+    def jobs(staged: StagedTask) -> list[tuple[Scenario, Array]]:
+        some = thinned(touched, MOST_TRIED)
         demos = zip(some, laid_out(staged, twin, some), strict=True)
-        return replay_all(staged, twin, [job(episode, demo, twin.fps) for (episode, _), demo in demos], executor)
+        return [job(episode, demo, twin.fps) for (episode, _), demo in demos]
 
-    task, *others = _tables(task, twin, touched)
-    if others:
-        task = max([task, *others], key=lambda one: sum(outcome.success for outcome in outcomes(one)))
-    if task.stages[-1].along:
-        task = min(_ropes(task), key=lambda one: np.median([outcome.error for outcome in outcomes(one)]))
-    return task
+    def successes(candidate: TaskDescription) -> int:
+        staged = StagedTask(candidate, twin)
+        return sum(outcome.success for outcome in replay_all(staged, twin, jobs(staged), executor))
+
+    def out_of_shape(candidate: TaskDescription) -> float:
+        """Wherever it lies, since an error in the joints' zeros shifts it too."""
+        staged = StagedTask(candidate, twin)
+        rig, goal = nominal_rig(twin, staged), staged.stages[-1].lead
+        assert isinstance(goal, Along)
+        play_back(rig, *zip(*jobs(staged), strict=True))
+        return float(np.median(np.linalg.norm(goal.offsets(rig.watch.latest.signals).std(axis=1), axis=1)))
+
+    tables = _tables(task, twin, touched)
+    task = max(tables, key=successes) if len(tables) > 1 else tables[0]
+    return min(_ropes(task), key=out_of_shape) if task.stages[-1].along else task
 
 
 def _tables(task: TaskDescription, twin: Twin, touched: Touched) -> list[TaskDescription]:
