@@ -22,7 +22,7 @@ CLOSEST = 0.01
 class Cloth(Flexible):
     columns: int
 
-    search = Search(rounds=8, nudge=0.15, tracks=8)
+    search = Search(rounds=8, nudge=0.3, tracks=8, scouts=30)
 
     @staticmethod
     def of(tracks: Sequence[Track], held: Sequence[int] | None, mass: float | None) -> "Cloth":
