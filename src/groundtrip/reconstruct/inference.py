@@ -45,7 +45,7 @@ def reconstruct_scene(
         kinds = {group.kind for group in groups}
         if StagedTask(task, twin).only_carries and (CARRY in kinds or kinds == {UNKNOWN}):
             return _as_carries(groups, recording, twin, executor)
-        return _scene_in(task, recording, twin, [one.episode for group in groups for one in group.readings], executor)
+        return _scene_in(task, recording, twin, [episode for group in groups for episode in group.episodes], executor)
 
     check_some_are_known(twin, groups)
     scenes = [_inferred(group, recording, twin, executor) for group in groups if group.kind not in (CARRY, UNKNOWN)]
@@ -56,7 +56,7 @@ def reconstruct_scene(
     skipped = {**recording.lost, **{index: why for scene in scenes for index, why in scene.skipped.items()}}
     for group in groups:
         if group.kind == UNKNOWN:
-            found[group.text] = _group(group, doubt=group.doubt)
+            found[group.text] = _group(group)
             skipped |= group.odd_ones
         elif group.text in [own.text for own in chosen.groups]:
             found[group.text] = replace(found[group.text], chosen=True)
@@ -70,7 +70,7 @@ def reconstruct_as_carries(recording: Recording, twin: Twin, executor: Executor 
 
 def _as_carries(groups: Sequence[TextGroup], recording: Recording, twin: Twin, executor: Executor | None) -> Scene:
     carrying = [group for group in groups if group.kind == CARRY] or groups
-    indices = {reading.episode.index for group in carrying for reading in group.readings}
+    indices = {index for group in carrying for index in group.indices}
     scene = reconstruct_carries(recording, twin, executor=executor, only=indices)
     return replace(scene, skipped=dict(sorted({**_others(recording, indices), **scene.skipped}.items())))
 
@@ -83,22 +83,21 @@ def check_some_are_known(twin: Twin, groups: Sequence[TextGroup]) -> None:
     if all(group.kind == UNKNOWN for group in groups):
         largest = max(groups, key=lambda group: len(group.readings))
         if Wording.of(largest.text).verbs <= {CARRY}:  # Where no carry is found, this says more exactly why.
-            find_demos(twin, [reading.episode for group in groups for reading in group.readings])
+            find_demos(twin, [episode for group in groups for episode in group.episodes])
         raise CorrectableError(f"Cannot tell what the demos of {largest.text!r:.80} do: {largest.doubt}. {DESCRIBE_IT}")
 
 
-def _group(group: TextGroup, demos: Sequence[Demo] = (), toml: str = "", doubt: str = "") -> Group:
-    episodes = tuple(reading.episode.index for reading in group.readings)
-    return Group(group.text, group.kind, episodes, tuple(group.evidence), tuple(demos), toml, doubt)
+def _group(group: TextGroup, demos: Sequence[Demo] = (), toml: str = "") -> Group:
+    return Group(group.text, group.kind, group.indices, tuple(group.evidence), tuple(demos), toml, group.doubt)
 
 
 def _carries(groups: Sequence[TextGroup], recording: Recording, twin: Twin, executor: Executor | None) -> Scene:
     """One pick and place serves all of these texts."""
-    indices = {reading.episode.index for group in groups for reading in group.readings}
+    indices = {index for group in groups for index in group.indices}
     scene = reconstruct_carries(recording, twin, executor=executor, only=indices)
     found = []
     for group in groups:
-        own = {reading.episode.index for reading in group.readings}
+        own = set(group.indices)
         demos = [demo for demo in scene.demos if demo.episode in own]
         found.append(_group(group, demos, overrides_of(demos) if demos and not twin.belt else ""))
     return replace(scene, groups=tuple(found))

@@ -11,8 +11,8 @@ from groundtrip.rig.scenario import Item, Scenario
 from groundtrip.sim.task import Signals
 from groundtrip.standin.operator import PITCH, UP, Hand, Operator
 from groundtrip.standin.task_rig import TaskStandIn
-from groundtrip.tasks.entities import Part
-from groundtrip.tasks.goals import To, heading, position, rotation
+from groundtrip.tasks.entities import Part, yaw_of
+from groundtrip.tasks.goals import heading, position, rotation
 from groundtrip.tasks.loose_goals import Along, points_of
 from groundtrip.tasks.stages import Stage
 
@@ -85,7 +85,7 @@ class _TaskHands(Hand):
             else:
                 taker = following[1].arm if following and following[0].entity is stage.entity else None
                 yield from self._carry(stage, item, giver, taker)
-                giver = item.arm if isinstance(stage.place, To) and len(stage.place.point) == 3 else None
+                giver = item.arm if stage.has_height else None
         if giver is None:
             self._begin(self._start + self._rng.normal(0, 0.03, len(self._start)), 1.4)
         yield from self._pause(1.4, 1.8)
@@ -135,7 +135,7 @@ class _TaskHands(Hand):
         def target() -> Array:
             return stage.place.target(self._seen)[0] if stage.place else item.goal
 
-        in_the_air = isinstance(stage.place, To) and len(stage.place.point) == 3
+        in_the_air = stage.has_height
         yield from self._bring(part, lambda: target() + 0.025 * UP * (not in_the_air), 0.008)
         if not in_the_air:
             yield from self._bring(part, lambda: target() + 0.001 * UP, 0.004)
@@ -144,7 +144,7 @@ class _TaskHands(Hand):
     def _turned(self, part: Part) -> float:
         """Since the start."""
         pose = self._scenario.values[f"{part.name.partition('/')[0]}.pose"]
-        return float(heading(rotation(self._seen, part))[0] - 2 * np.arctan2(pose[6], pose[3]))
+        return float(heading(rotation(self._seen, part))[0] - yaw_of(pose))
 
     def _withdraw(self) -> Steps:
         """Open the hand, and begin to take this arm home."""

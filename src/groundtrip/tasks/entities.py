@@ -225,6 +225,11 @@ def _seat(solids: list[Solid]) -> Array:
     return seat
 
 
+def yaw_of(poses: Array) -> Array:
+    """Of upright (..., 7) poses, such as `Entity.pose_at` gives."""
+    return np.asarray(2 * np.arctan2(poses[..., 6], poses[..., 3]))
+
+
 def rotations_of(quaternions: Array) -> Array:
     """(..., 3, 3) from MuJoCo's (..., 4)."""
     rotations = np.empty((*quaternions.shape[:-1], 9))

@@ -13,8 +13,8 @@ from groundtrip.arrays import Array, about_z
 from groundtrip.rig.scenario import Item, Outcome, Scenario
 from groundtrip.sim.robots.robot import Robot, add_table
 from groundtrip.sim.task import SIGNAL, FullTask, ItemBody, Signals, Trace
-from groundtrip.tasks.entities import ROOT, Entity, Part
-from groundtrip.tasks.goals import Inside, On, To, Velocity, heading, position, rotation
+from groundtrip.tasks.entities import ROOT, Entity, Part, yaw_of
+from groundtrip.tasks.goals import Inside, On, Velocity, heading, position, rotation
 from groundtrip.tasks.probe import ROBOT, TABLE, SceneProbe, probe_model, set_entity_pose
 from groundtrip.tasks.stages import Stage, StageReader
 from groundtrip.tasks.task_file import TaskDescription
@@ -82,8 +82,7 @@ class StagedTask(FullTask):
         """Whether that stage, counted from 0, leaves something in the air for another arm to take."""
         stage, *following = self.stages[number : number + 2]
         takers = [other.arm for other in following if other.entity is stage.entity and other.is_carry]
-        in_the_air = isinstance(stage.place, To) and len(stage.place.point) == 3
-        return in_the_air and stage.is_carry and any(arm not in (None, stage.arm) for arm in takers)
+        return stage.has_height and stage.is_carry and any(arm not in (None, stage.arm) for arm in takers)
 
     def build(self, spec: mujoco.MjSpec) -> None:
         if spec.geom("table") is None:
@@ -189,7 +188,7 @@ class StagedTask(FullTask):
             assert stage.entity is not None
             pose = poses[stage.entity.name]
             turn = 0.0 if stage.entity.fixed or stage.entity.is_limp else new.yaw - old.yaw
-            yaw = 2 * np.arctan2(pose[6], pose[3]) + turn
+            yaw = yaw_of(pose) + turn
             centre = pose[:3] + np.append((new.position - old.position)[:2], 0.0)
             moved[stage.entity.name] = np.array([*centre, np.cos(yaw / 2), 0.0, 0.0, np.sin(yaw / 2)])
         rebuilt = self.scenario_of(moved)

@@ -50,6 +50,11 @@ class Stage:
         return bool(self.by == "grasp" and self.entity and self.entity.matter == "rigid" and self.place)
 
     @property
+    def has_height(self) -> bool:
+        """Whether its goal is a point at a given height, which may be in the air."""
+        return isinstance(self.place, To) and len(self.place.point) == 3
+
+    @property
     def is_free_push(self) -> bool:
         return self.by == "push" and not self.joint
 

@@ -125,14 +125,13 @@ def _find_tasks(recording: Recording, twin: Twin, episodes: Sequence[Episode], v
         verdict.demos = find_demos(twin, episodes)[0]
     check_some_are_known(twin, groups)
     for group in groups:
-        indices = tuple(reading.episode.index for reading in group.readings)
         if group.kind == UNKNOWN:
             message = f"Cannot tell what the demos of {group.text!r:.80} do: {group.doubt}."
-            verdict.findings.append(EpisodeFinding("task_unknown", "warning", message, indices))
+            verdict.findings.append(EpisodeFinding("task_unknown", "warning", message, group.indices))
         elif group.kind != CARRY:
             message = f"The demos of {group.text!r:.80} are not pick and place. They show: {group.kind}."
-            verdict.findings.append(EpisodeFinding("task_inferred", "info", message, indices))
-    carrying = [reading.episode for group in groups if group.kind == CARRY for reading in group.readings]
+            verdict.findings.append(EpisodeFinding("task_inferred", "info", message, group.indices))
+    carrying = [episode for group in groups if group.kind == CARRY for episode in group.episodes]
     for index, reason in find_demos(twin, carrying)[1].items() if carrying else ():
         message = f"Episode {index} has no carry: {reason}."
         verdict.findings.append(EpisodeFinding("episode_skipped", "warning", message, (index,)))

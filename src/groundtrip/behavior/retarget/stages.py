@@ -19,7 +19,7 @@ from groundtrip.reconstruct.staged.paths import part_paths
 from groundtrip.rig.scenario import Item, Scenario
 from groundtrip.sim.robots.apart import arms_touch
 from groundtrip.sim.twin import Twin
-from groundtrip.tasks.entities import Part, rotations_of
+from groundtrip.tasks.entities import Part, rotations_of, yaw_of
 from groundtrip.tasks.loose_goals import Along
 from groundtrip.tasks.staged import StagedTask
 from groundtrip.tasks.stages import Stage
@@ -229,7 +229,7 @@ def _misjudged(item: Item, rng: np.random.Generator) -> Item:
 def _turn_of(part: Part, demo: Demo, scenario: Scenario) -> float:
     """How much its entity's heading differs from the demo's."""
     old, new = (values[f"{part.name.partition('/')[0]}.pose"] for values in (demo.values, scenario.values))
-    return float(wrap(2 * (np.arctan2(new[6], new[3]) - np.arctan2(old[6], old[3]))))
+    return float(wrap(yaw_of(new) - yaw_of(old)))
 
 
 def _countersteer(stage: Stage, scenario: Scenario, progress: Array) -> Array:

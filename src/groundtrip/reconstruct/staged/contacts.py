@@ -14,7 +14,7 @@ UP = np.array([0.0, 0.0, 1.0])
 LEAST_TRAVEL = 0.015
 LOW = 0.012  # A hand that pushes along the table stays within this of its lowest.
 LEAST_PUSH, LEAST_PRESS = 0.03, 0.05
-MISSED_WITHIN = 0.08  # A closing this near to a later grasp was a try at it.
+MISSED_WITHIN = 0.16  # A closing this near to a later grasp was a try at it.
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +77,7 @@ def holds_of(twin: Twin, episode: Episode, copied: bool) -> list[Contact]:
             hold = _contact(twin, episode, number, closing.grasp, closing.release, gap)
             if closing.kind == "empty" or np.ptp(hold.points, axis=0).max() < LEAST_TRAVEL:
                 continue
-            tried = earlier and np.linalg.norm(tools[earlier.release] - tools[closing.grasp]) < 2 * MISSED_WITHIN
+            tried = earlier and np.linalg.norm(tools[earlier.release] - tools[closing.grasp]) < MISSED_WITHIN
             start = widest(episode, arm, earlier.release, closing.grasp) if earlier and tried else 0
             width, released = gripped_width(arm, closing.stall, copied), closing.kind != "unreleased"
             holds.append(replace(hold, held=True, width=width, released=released, start=start))

@@ -20,6 +20,7 @@ from groundtrip.reconstruct.staged.wording import Wording
 from groundtrip.rig.scenario import GRIP_DEPTH
 from groundtrip.sim.robots.fingertip_heights import CLEARANCE
 from groundtrip.sim.twin import Twin
+from groundtrip.tasks.entities import yaw_of
 from groundtrip.tasks.regions import Region
 from groundtrip.tasks.task_file import TaskDescription, describe_task
 
@@ -50,7 +51,7 @@ class Draft:
         """Each entity starts where it did in these."""
         for entity in self.described().entities:
             poses = np.array([demo.values[f"{entity.name}.pose"] for demo in demos])
-            yaws = 2 * np.arctan2(poses[:, 6], poses[:, 3])
+            yaws = yaw_of(poses)
             yaws = yaws[0] + wrap(yaws - yaws[0], 2 * np.pi / max(entity.symmetry, 1))
             points = poses[:, :2] - (complex(*entity.origin[:2]) * np.exp(1j * yaws))[:, None].view(float)
             corners = np.array(list(dict.fromkeys(map(tuple, Region(points).corners.round(3)))))

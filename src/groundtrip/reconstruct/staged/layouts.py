@@ -27,8 +27,8 @@ ON_THE_LID = 0.12  # How far in from its edge a lid is pressed, over its travel.
 class Layouts:
     def __init__(self, task: StagedTask, twin: Twin) -> None:
         self._task, self._twin = task, twin
-        self._upright = {entity.name: entity.pose_at(np.zeros(2), 0.0, task.table) for entity in task.entities}
-        self._items = task.scenario_of(self._upright).items  # With every entity on the origin, unturned.
+        upright = {entity.name: entity.pose_at(np.zeros(2), 0.0, task.table) for entity in task.entities}
+        self._items = task.scenario_of(upright).items  # With every entity on the origin, unturned.
 
     def contacts_in(self, episode: Episode, copied: bool) -> list[Contact] | str:
         """One for each stage, or why there is not."""

@@ -55,6 +55,14 @@ class TextGroup:
     evidence: Sequence[str] = field(default_factory=tuple)
 
     @property
+    def episodes(self) -> list[Episode]:
+        return [reading.episode for reading in self.readings]
+
+    @property
+    def indices(self) -> tuple[int, ...]:
+        return tuple(episode.index for episode in self.episodes)
+
+    @property
     def alike(self) -> list[Reading]:
         return [reading for reading in self.readings if reading.kind == self.kind]
 

@@ -34,9 +34,10 @@ class BeforeAndAfter:
             for view in self._twin.views
             if view.camera.arm is None and episode.index in view.episodes and view.name in episode.videos
         ]
-        posed, ends = PosedEpisode(self._twin, episode) if views else None, [0, len(episode) - 1]
-        for view in views if posed else ():
-            assert posed is not None
+        if not views:
+            return []
+        posed, ends = PosedEpisode(self._twin, episode), [0, len(episode) - 1]
+        for view in views:
             colors = np.log(
                 uniform_filter(read_frames(episode, view.name, view.camera.size, ends) + 20.0, (0, 3, 3, 0))
             )

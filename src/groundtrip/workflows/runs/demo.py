@@ -43,11 +43,11 @@ def demo(
     settings = settings or RunSettings()
     described = TaskFile.read(settings.task).description
     make_rig = partial(stand_in, seed, settings.task if described else None)
-    arms = make_rig().robot.arms
+    rig = make_rig()
     with open_run(Path(out)) as folder:
         claim(folder, Source("the demo"))
-        recording = _record(folder, make_rig(), demos, seed, pixels, described)
-        robot = robot_of(recording, base_offset=BASE_OFFSET if len(arms) == 2 else None)
+        recording = _record(folder, rig, demos, seed, pixels, described)
+        robot = robot_of(recording, base_offset=BASE_OFFSET if len(rig.robot.arms) == 2 else None)
         products = first_run(folder, recording, robot, settings, executor)
         _try_on_stand_in(folder, products, make_rig, settings.evaluation, executor)
         return finish(folder, products, settings.evaluation)

@@ -11,7 +11,7 @@ from groundtrip.arrays import Array, about_z
 from groundtrip.behavior.planning.hand import CAREFUL, TRAVELLING, UP, Hand, Motion, NoPlanError, unless
 from groundtrip.behavior.planning.skills.grasp import ROOMS, Grasp, grasps, let_go, take
 from groundtrip.tasks.entities import quaternion_of
-from groundtrip.tasks.goals import Inside, To
+from groundtrip.tasks.goals import Inside
 from groundtrip.tasks.probe import ROBOT
 from groundtrip.tasks.stages import Stage
 
@@ -149,7 +149,7 @@ def _loaded_clearance(hand: Hand, stage: Stage, hold: _Hold, poses: Array) -> fl
 
 def _stays_in_the_air(hand: Hand, stage: Stage) -> bool:
     """Whether the goal is a point with nothing under it."""
-    if not (isinstance(stage.place, To) and len(stage.place.point) == 3 and stage.entity):
+    if not (stage.has_height and stage.place and stage.entity):
         return False
     hand.look()
     return hand.probe.clearance([stage.entity.name], ignored=[ROBOT]) > stage.place.within / 2
