@@ -24,7 +24,9 @@ from .errors import GroundtripError as GroundtripError
 from .evaluate.comparison import compare as compare
 from .evaluate.trials import Evaluation as Evaluation
 from .evaluate.trials import evaluate_policies as evaluate_policies
+from .policy.gait import Gait as Gait
 from .policy.network import ChunkPolicy as ChunkPolicy
+from .policy.reinforcement.settings import Reinforcement as Reinforcement
 from .policy.settings import Training as Training
 from .reconstruct.inference import reconstruct_scene as reconstruct_scene
 from .reconstruct.scene import Scene as Scene
@@ -45,9 +47,12 @@ from .sim.twin import Twin as Twin
 from .sim.twin_rig import TwinRig as TwinRig
 from .stats.borrowing import assisted_interval as assisted_interval
 from .stats.sequential import sequential_test as sequential_test
+from .tasks.walk import Walk as Walk
 from .workflows.inspection import inspect as inspect
 from .workflows.mixing import mix as mix
+from .workflows.reinforcement import reinforce as reinforce
 from .workflows.rigs import conveyor_stand_in as conveyor_stand_in
+from .workflows.rigs import legged_stand_in as legged_stand_in
 from .workflows.rigs import stand_in as stand_in
 from .workflows.rigs import workshop_stand_in as workshop_stand_in
 from .workflows.runs.demo import demo as demo

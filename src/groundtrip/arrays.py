@@ -58,3 +58,9 @@ def thinned(values: Sequence[T], most: int) -> Sequence[T]:
 def overlap(a: Array | Sequence[Array], b: Array | Sequence[Array]) -> float:
     """The intersection over the union of two masks."""
     return float(np.logical_and(a, b).sum() / max(np.logical_or(a, b).sum(), 1))
+
+
+def downward(quaternions: Array) -> Array:
+    """(N, 3) the way down, as bodies with these (N, 4) orientations see it."""
+    w, x, y, z = quaternions.T
+    return np.column_stack([2 * (w * y - x * z), -2 * (w * x + y * z), 2 * (x * x + y * y) - 1])

@@ -21,6 +21,7 @@ from groundtrip.behavior.videos import Videos, filmed, spot_labels
 from groundtrip.counts import check_count
 from groundtrip.data.episode import STATE, UNAWARE, Episode, Recording
 from groundtrip.data.formats.lerobot.writer import Version, write_lerobot
+from groundtrip.devices import Physics
 from groundtrip.errors import GroundtripError
 from groundtrip.parallel import batches, ordered
 from groundtrip.reconstruct.scene import Scene
@@ -51,6 +52,7 @@ class Generation:
     seed: int = 0
     width: float = 1.0  # Of the randomization, in multiples of what the fit left uncertain.
     version: Version = "v3.0"  # Of LeRobot's format.
+    physics: Physics = "auto"
 
     def __post_init__(self) -> None:
         check_spread(self.spread)
@@ -91,7 +93,14 @@ class Generator:
         """What fails at a higher speed is tried again, slower."""
         scenarios = [self.scenario(number) for number in numbers]
         signals = not isinstance(self.behavior, Behavior)
-        rig = TwinRig(self.twin, self.task, labels=self.settings.labels, poses=True, signals=signals)
+        rig = TwinRig(
+            self.twin,
+            self.task,
+            labels=self.settings.labels,
+            poses=True,
+            signals=signals,
+            physics=self.settings.physics,
+        )
         speed, limits = self.settings.speed, self.settings.limits
         results = attempts(rig, self.behavior, scenarios, speed, limits)
         for slower in ((1 + speed) / 2, 1.0) if speed > 1 else ():

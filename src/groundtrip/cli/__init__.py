@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from cyclopts import App, CycloptsError, Parameter
 
-from groundtrip.cli import deployment, grounding, jobs, judging, learning, objects, viewing
+from groundtrip.cli import deployment, grounding, jobs, judging, learning, objects, reinforcing, viewing
 from groundtrip.errors import GroundtripError, Terminated
 from groundtrip.installation import check_mujoco
 
@@ -25,6 +25,7 @@ COMMANDS: tuple[Callable[..., None], ...] = (
     *objects.COMMANDS,
     *viewing.COMMANDS,
     *learning.COMMANDS,
+    *reinforcing.COMMANDS,
     *judging.COMMANDS,
     *deployment.COMMANDS,
 )

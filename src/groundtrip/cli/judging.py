@@ -33,7 +33,7 @@ def evaluate(
     ],
     on: Annotated[
         str,
-        flag("A run, a twin with --task, a robot's TOML file, a dataset, or standin, conveyor or workshop[:SEED]."),
+        flag("A run, a twin with --task, a robot's file, a dataset; or standin, conveyor, workshop or legged[:SEED]."),
     ],
     out: Annotated[Path | None, flag("A CSV file for the trials. The rollouts go beside it, as datasets.")] = None,
     trials: Annotated[

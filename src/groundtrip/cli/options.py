@@ -13,6 +13,7 @@ from groundtrip.cli.output import progress_shown
 from groundtrip.cluster import cluster
 from groundtrip.corrections.file import Corrections
 from groundtrip.counts import MOST, check_count
+from groundtrip.devices import Physics
 from groundtrip.errors import GroundtripError
 from groundtrip.parallel import pool
 from groundtrip.policy.settings import Training
@@ -65,6 +66,7 @@ Workers = Annotated[
     flag("How many work at once; one for each core by default.", validator=validators.Number(gte=1, lte=512)),
 ]
 Scheduler = Annotated[str | None, flag("A Dask scheduler's address, to work on its cluster.")]
+PhysicsFlag = Annotated[Physics, flag("C MuJoCo, or mujoco-warp. auto takes that where it finds a GPU.")]
 DryRun = Annotated[bool, flag("On a robot, check everything and send nothing.")]
 Format = Annotated[Literal["v3.0", "v2.1"], flag("Of the LeRobot dataset. openpi reads v2.1.")]
 Spread = Annotated[float, flag("Meters beyond the demonstrated region.")]
@@ -152,7 +154,9 @@ class Reading:
 class Hardware:
     name: Annotated[
         str | None,
-        flag("so100, so101, koch, piper, panda, ur5e, aloha or go2. By default, the dataset's own.", name="--robot"),
+        flag(
+            "so100, so101, koch, piper, panda, ur5e, aloha, go2 or quadruped. By default the dataset's.", name="--robot"
+        ),
     ] = None
     model: Annotated[Path | None, flag("An MJCF or URDF file, or its folder, in place of a named robot.")] = None
     calibration: Annotated[Path | None, flag("The follower's LeRobot calibration file.", validator=_check_size)] = None

@@ -42,3 +42,7 @@ class Channel:
     def picture_size(self) -> tuple[int, int] | None:
         """A camera's width and height, where they are stated."""
         return (self.shape[1], self.shape[0]) if self.shape else None
+
+
+# In the frame of a free base: how fast it turns, and the unit vector toward the ground.
+BASE_IMU = Channel.vector("observation.base_imu", [f"{what}_{axis}" for what in ("spin", "down") for axis in "xyz"])

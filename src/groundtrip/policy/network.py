@@ -15,8 +15,11 @@ from groundtrip.arrays import Array
 from groundtrip.data.channel import Channel
 from groundtrip.data.episode import OBJECTS, STATE
 from groundtrip.data.units import JointMap, grippers
+from groundtrip.errors import GroundtripError
+from groundtrip.policy.correction import Correction
 from groundtrip.policy.eye import Eye, sight_of
 from groundtrip.policy.features import features, features_with_history, look_of, with_context
+from groundtrip.policy.gait import holds_gait
 from groundtrip.policy.shape import NetworkShape
 from groundtrip.policy.texts import check_learned
 from groundtrip.policy.threads import one_thread
@@ -169,7 +172,9 @@ class ChunkPolicy:
         objects: Sequence[str],
         limits: Array,
         record: Mapping[str, Any],
+        correction: Correction | None = None,
     ) -> None:
+        self.correction = correction
         self.network = network.eval()
         self.joint_map = joint_map
         self.fps = fps
@@ -209,7 +214,11 @@ class ChunkPolicy:
 
     def act(self, observation: Observation) -> Array:
         last = observation[STATE] if self._last is None else self._last
-        chunk = self.commands(last, self.changes(self.read(observation, last), observation))
+        inputs = self.read(observation, last)
+        changes = self.changes(inputs, observation)
+        if self.correction:
+            changes = self.correction(inputs, changes, self.network.shape.executed)
+        chunk = self.commands(last, changes)
         self._last = chunk[:, -1]
         return chunk
 
@@ -239,8 +248,13 @@ class ChunkPolicy:
             commands[..., jaw.joint] = jaw.nearer_end(commands[..., jaw.joint])
         return np.clip(commands, *self.limits.T)
 
-    def save(self, folder: Path | str) -> None:
+    def save(self, folder: Path | str, files: Mapping[str, bytes] | None = None) -> None:
+        """`files` are stored beside it, by name."""
         with storage.new_folder(Path(folder), "policy") as (staged, manifest):
+            for name, content in (files or {}).items():
+                (staged / name).write_bytes(content)
+            if self.correction:
+                manifest["correction"] = self.correction.save(staged)
             weights = {name: values.contiguous() for name, values in self.network.state_dict().items()}
             (staged / "weights.safetensors").write_bytes(save(weights))
             manifest.update(shape=self.network.shape, joint_map=self.joint_map, fps=self.fps, limits=self.limits)
@@ -251,6 +265,8 @@ class ChunkPolicy:
         """Open a policy's folder, or the co-trained policy of a run."""
         folder = Path(folder)
         folder = folder / "policy" if storage.kind_of(folder) == "run" else folder
+        if holds_gait(folder):
+            raise GroundtripError(f"{folder} holds a gait. Pass an arm's policy, or try the gait with evaluate.")
         with storage.opened(folder, "policy") as stored:
             shape = storage.decode(stored["shape"], NetworkShape)
             network = _stored_network(shape, load((folder / "weights.safetensors").read_bytes()), "checksums" in stored)
@@ -263,6 +279,8 @@ class ChunkPolicy:
             objects = storage.decode(stored["objects"], list[str])
             policy = ChunkPolicy(network, joint_map, fps, objects, limits, storage.decode(stored["record"], dict))
             _check_inputs(policy)
+            if "correction" in stored:
+                policy.correction = Correction.load(folder, stored["correction"], shape)
             return policy
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from groundtrip.arrays import Array
 
 GRIP_DEPTH = 0.01  # Fingertips close this far below an object's top.
+COMMAND = "command.velocity"  # Among a scenario's values: ahead and to the left in meters a second, then the turn.
 
 
 @dataclass(frozen=True, eq=False)

@@ -70,6 +70,10 @@ class TraceLog:
     def latest(self) -> Truth:
         return self._frames[-1]
 
+    def signals(self) -> Signals:
+        """(T, N, ...) in every frame so far."""
+        return {name: np.stack([frame.signals[name] for frame in self._frames]) for name in self.latest.signals}
+
     def record(self) -> Truth:
         """Note this frame."""
         trials = len(self._scenarios)
@@ -116,10 +120,10 @@ class TraceLog:
         rotations = np.stack([frame.rotations for frame in self._frames], axis=1)
         tools = np.stack([frame.tools for frame in self._frames], axis=1)
         gaps = np.stack([frame.gaps for frame in self._frames], axis=1)
-        signals = {name: np.stack([frame.signals[name] for frame in self._frames], 1) for name in self.latest.signals}
+        signals = self.signals()
         outcomes = []
         for n, scenario in enumerate(self._scenarios):
-            trial_signals = {name: values[n] for name, values in signals.items()}
+            trial_signals = {name: values[:, n] for name, values in signals.items()}
             trace = Trace(positions[n], rotations[n], tools[n], gaps[n], end, self._fps, trial_signals)
             outcomes.append(self._task.judge(scenario, trace))
         return outcomes

@@ -21,6 +21,7 @@ from groundtrip.sim.physics import servo
 from groundtrip.sim.render.cables import Cable, random_cables
 from groundtrip.sim.render.views import View
 from groundtrip.sim.robots.fingertip_heights import stopped_by_table
+from groundtrip.sim.robots.legs import freed, is_legged
 from groundtrip.sim.robots.robot import GRIP_FRICTION, Robot
 from groundtrip.sim.sensors.tracker import TrackerModel
 
@@ -45,6 +46,7 @@ class Range:
 # Joint logs say nothing about the object, so these priors stand unless the user gives others.
 OBJECT_PRIORS = {"friction": Range(0.7, 1.3), "mass": Range(0.7, 1.3, relative=True)}
 CORRECTED = "twin_corrected"  # In a run, the fitted twin with what was set by hand.
+GAIT_FPS = 50.0  # Legs are often logged faster than a gait commands them.
 _SIGNED = ("servo.offset", "servo.gain")
 _NEVER_NEGATIVE = ("delay", "speed", "acceleration", "kp", "torque", "damping", "armature", "friction", "noise")
 _LARGEST = 1e12
@@ -304,6 +306,13 @@ class Twin:
         )
         ranges = {name: span.widened(width, name not in _SIGNED) for name, span in self.ranges.items()}
         return replace(self, samples=samples, ranges=ranges, sensor=sensor)
+
+    def on_its_feet(self) -> "Twin":
+        """A legged twin, which was fitted with its trunk on a stand, set on the ground. Any other stays as it is."""
+        if self.robot.free_base or not is_legged(self.robot):
+            return self
+        robot = freed(self.robot)
+        return replace(self, robot=robot, table=0.0, fps=min(self.fps, GAIT_FPS)).with_measured(home=robot.home)
 
     def stock(self) -> "Twin":
         """The ungrounded twin: the servo values that the model file states."""

@@ -4,9 +4,11 @@ import copy
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
+from mujoco.batch import Batch
 
 from groundtrip.arrays import Array, stream
 from groundtrip.data.channel import Channel
+from groundtrip.devices import Physics
 from groundtrip.errors import GroundtripError
 from groundtrip.rig.protocols import Observation
 from groundtrip.rig.scenario import Outcome, Scenario
@@ -16,6 +18,7 @@ from groundtrip.sim.robots.outlines import subtree
 from groundtrip.sim.robots.robot import FITTED
 from groundtrip.sim.sensors.builtin import Encoders, ModelPositions, ModelSensor, ObjectTracker
 from groundtrip.sim.sensors.cameras import TwinCameras
+from groundtrip.sim.sensors.imu import BaseImu
 from groundtrip.sim.sensors.labels import item_labels, signal_labels
 from groundtrip.sim.sensors.protocol import Sensor
 from groundtrip.sim.task import ItemBody, Task, with_defaults
@@ -39,6 +42,7 @@ class TwinRig:
         finer: int = 1,
         signals: bool = False,
         sensors: Sequence[Sensor] = (),
+        physics: Physics = "cpu",
     ) -> None:
         """
         Args:
@@ -48,12 +52,14 @@ class TwinRig:
             finer: Divides the time step.
             signals: Also offer the task's signals, for a policy that may read the truth.
             sensors: Further ones.
+            physics: What steps the worlds.
         """
         self.twin = twin
         self.task = task
         self.fps = twin.fps
         self.joint_map = twin.joint_map
         self.grippers: Sequence[int] = [arm.gripper for arm in twin.robot.arms]
+        self._physics = physics
         self._world_of = world_of or twin.draw
         self._items = with_defaults(task).item_bodies
 
@@ -88,18 +94,31 @@ class TwinRig:
         if self._items:
             robot.need_arms()  # The tracker also tells where each item is from its tool.
             sensors.append(ObjectTracker(len(self._items)))
+        if robot.free_base:
+            sensors.append(BaseImu())
         named = [number for number in range(robot.model.nsensor) if robot.model.sensor(number).name]
         return sensors + [ModelSensor(robot.model, number) for number in named]
 
-    def reset(self, scenarios: Sequence[Scenario]) -> Observation:
-        worlds = [self._world_of(scenario.seed) for scenario in scenarios]
-        self.simulator = Simulator(self.twin, self.model, worlds)
-        self.task.place(self.simulator.batch, scenarios)
+    def copy(self) -> "TwinRig":
+        """One for another batch. It shares the compiled model."""
+        rig = copy.copy(self)
+        rig._sensors = [copy.copy(sensor) for sensor in self._sensors]
+        return rig
+
+    def simulator_of(self, scenarios: Sequence[Scenario], worlds: Sequence[World]) -> Simulator:
+        """Each scenario laid out in its world, and not yet started."""
+        simulator = Simulator(self.twin, self.model, worlds, self._physics)
+        self.task.place(simulator.batch, scenarios)
         for name in dict.fromkeys(item.name for item in self._items):
-            self._vary_item(name, worlds)
+            self._vary_item(simulator.batch, name, worlds)
         for name, most in self._off_balance.items():  # The nominal world has no seed, and stays as it is.
             shifts = [stream(world.seed, "balance").uniform(-most, most, 2) * (world.seed != 0) for world in worlds]
-            self.simulator.batch.expand("body_ipos")[:, self.model.body(name).id, :2] += shifts
+            simulator.batch.expand("body_ipos")[:, self.model.body(name).id, :2] += shifts
+        return simulator
+
+    def reset(self, scenarios: Sequence[Scenario]) -> Observation:
+        worlds = [self._world_of(scenario.seed) for scenario in scenarios]
+        self.simulator = self.simulator_of(scenarios, worlds)
         self.watch = TraceLog(self.simulator.batch, self.model, self.twin.robot, self.task, scenarios, self.fps)
         self._cameras = TwinCameras(self.twin, scenarios, self.studio)
         for sensor in self._sensors:
@@ -108,9 +127,8 @@ class TwinRig:
         self.simulator.start(self._commands)
         return self._observe()
 
-    def _vary_item(self, name: str, worlds: Sequence[World]) -> None:
+    def _vary_item(self, batch: Batch, name: str, worlds: Sequence[World]) -> None:
         """Give an item each world's mass, and its friction against the fingers."""
-        batch = self.simulator.batch
         bodies = subtree(self.model, self.model.body(name).id)
         masses = batch.expand("body_mass")[:, bodies].sum(axis=1)
         factors = np.array([w.mass / m if w.mass and m else w.mass_factor for w, m in zip(worlds, masses, strict=True)])

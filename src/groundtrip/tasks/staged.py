@@ -10,7 +10,7 @@ import numpy as np
 from mujoco.batch import Batch
 
 from groundtrip.arrays import Array, about_z
-from groundtrip.rig.scenario import Item, Outcome, Scenario
+from groundtrip.rig.scenario import COMMAND, Item, Outcome, Scenario
 from groundtrip.sim.robots.robot import Robot, add_table
 from groundtrip.sim.task import SIGNAL, FullTask, ItemBody, Signals, Trace
 from groundtrip.tasks.entities import ROOT, Entity, Part, yaw_of
@@ -163,7 +163,10 @@ class StagedTask(FullTask):
             probe.set_pose(entity, poses[entity.name])
         first = probe.signals()
         items = tuple(self._item(stage, first, probe) for stage in self._item_stages)
-        return Scenario(self.start, items, slice=slice_, values={f"{name}.pose": pose for name, pose in poses.items()})
+        values = {f"{name}.pose": pose for name, pose in poses.items()}
+        if len(self.stages) == 1 and not items and isinstance(goal := self.stages[0].goals[0], Velocity):
+            values[COMMAND] = np.append(goal.velocity, 0.0)
+        return Scenario(self.start, items, slice=slice_, values=values)
 
     def _item(self, stage: Stage, first: Signals, probe: SceneProbe) -> Item:
         """The stage's part where it is at `first`, bound for where the stage leaves it. `probe` is left so too."""

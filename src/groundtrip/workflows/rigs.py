@@ -9,14 +9,17 @@ from groundtrip import storage
 from groundtrip.errors import GroundtripError
 from groundtrip.reconstruct.scene import Scene
 from groundtrip.rig.protocols import Rig
+from groundtrip.sim.robots.legs import is_legged
 from groundtrip.sim.task import Task
 from groundtrip.sim.twin import Twin
 from groundtrip.sim.twin_rig import TwinRig
 from groundtrip.standin.belt import BeltStandIn, draw_belt
 from groundtrip.standin.hidden import draw_hidden
+from groundtrip.standin.legged import LeggedStandIn
 from groundtrip.standin.rig import StandIn
 from groundtrip.standin.task_rig import TaskStandIn
 from groundtrip.standin.workshop import Workshop, draw_scene
+from groundtrip.tasks.walk import Walk
 from groundtrip.workflows.tasks import TaskFile
 
 
@@ -39,7 +42,13 @@ def workshop_stand_in(seed: int = 0) -> Workshop:
     return Workshop(draw_hidden(seed), draw_belt(seed), draw_scene(seed))
 
 
-STAND_INS: dict[str, Callable[[int], StandIn]] = {
+def legged_stand_in(seed: int = 0) -> LeggedStandIn:
+    """The generic quadruped, whose delay, motors, load and ground `seed` draws."""
+    return LeggedStandIn(seed)
+
+
+STAND_INS: dict[str, Callable[[int], StandIn | LeggedStandIn]] = {
+    "legged": legged_stand_in,
     "standin": stand_in,
     "conveyor": conveyor_stand_in,
     "workshop": workshop_stand_in,
@@ -47,7 +56,7 @@ STAND_INS: dict[str, Callable[[int], StandIn]] = {
 
 
 def rig_named(name: str, task_file: Path | None = None) -> tuple[Callable[[], Rig], Task]:
-    """`standin[:SEED]`, `conveyor[:SEED]`, `workshop[:SEED]`, or a folder for `twin_and_task`."""
+    """`standin[:SEED]`, `conveyor[:SEED]`, `workshop[:SEED]`, `legged[:SEED]`, or a folder for `twin_and_task`."""
     if match := re.fullmatch(rf"({'|'.join(STAND_INS)})(?::(\d{{1,9}}))?", name):
         if task_file and match[1] != "standin":
             raise GroundtripError(f"The {match[1]} has its own task. Leave out --task.")
@@ -57,15 +66,14 @@ def rig_named(name: str, task_file: Path | None = None) -> tuple[Callable[[], Ri
     if storage.kind_of(Path(name)) not in ("run", "twin"):
         raise GroundtripError(
             f"--on {name} names no rig. Pass a run folder, a twin with --task, standin[:SEED], conveyor[:SEED], "
-            "workshop[:SEED] "
-            "or a dataset."
+            "workshop[:SEED], legged[:SEED] or a dataset."
         )
     twin, task = twin_and_task(Path(name), task_file)
     return partial(TwinRig, twin, task), task
 
 
 def twin_and_task(folder: Path, task_file: Path | None = None) -> tuple[Twin, Task]:
-    """Of a run folder, or of a twin's folder with a task file."""
+    """Of a run folder, or of a twin's folder with a task file. A legged twin needs none: it walks."""
     twin, given, scene = Twin.load(folder), TaskFile.read(task_file), None
     if storage.kind_of(folder) == "run":
         with storage.opened(folder, "run") as manifest:
@@ -74,4 +82,7 @@ def twin_and_task(folder: Path, task_file: Path | None = None) -> tuple[Twin, Ta
                 raise GroundtripError(f"This run's task is Python code. Name it again: --task {stored.program}.")
             given = given if task_file else stored
             scene = Scene.load(folder / "scene") if "reconstruct" in manifest["stages"] else None
+    if is_legged(twin.robot) and (task_file is None or given.moves_base):
+        twin = twin.on_its_feet()
+        return twin, given.task(twin, None) if task_file else Walk(twin.robot)
     return twin, given.task(twin, scene)

@@ -26,7 +26,7 @@ from groundtrip.tasks.checks import check_task
 from groundtrip.tasks.python_task import run_task_file
 from groundtrip.tasks.rules import describes_task, task_tables
 from groundtrip.tasks.staged import StagedTask
-from groundtrip.tasks.task_file import TaskDescription, describe_task
+from groundtrip.tasks.task_file import BASE, TaskDescription, describe_task
 
 
 @dataclass(frozen=True)
@@ -93,6 +93,10 @@ class TaskFile:
                 "Recorded demos can only be carried over to stages that take something somewhere, work a joint or "
                 "pour. Use --behavior planner for this task."
             )
+
+    @property
+    def moves_base(self) -> bool:
+        return bool(self.description and any(stage.move == BASE for stage in self.description.stages))
 
     @property
     def says_pick_and_place(self) -> bool:

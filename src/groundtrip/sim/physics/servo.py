@@ -146,6 +146,15 @@ def drive(values: Array, angle: Array, speed: Array, load: Array, signal: Array,
 
 
 @njit(cache=True, nogil=True)
+def remember(values: Array, memory: Array, line: Array, sent: Array, steps: int, dt: float) -> None:
+    """Pass earlier commands, each held for `steps`, through the part of the law that does not sense the joint."""
+    for tick in range(len(sent) * steps):
+        signal = sent[tick // steps].copy()
+        shape(values, memory, signal, dt)
+        delay(values, line, tick, signal, dt)
+
+
+@njit(cache=True, nogil=True)
 def control(
     values: Array,
     memory: Array,

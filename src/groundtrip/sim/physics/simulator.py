@@ -7,18 +7,20 @@ import numpy as np
 from mujoco.batch import Batch
 
 from groundtrip.arrays import Array, padded, stream
+from groundtrip.devices import Physics, uses_warp
 from groundtrip.sim.physics import servo
 from groundtrip.sim.twin import Twin, World
 
 _NOISE_BLOCK = 64
+_LONG_AGO = 100.0  # Seconds.
 
 
 class Simulator:
     """Fitting, replay, generation and evaluation all step the twin through this class."""
 
-    def __init__(self, twin: Twin, model: mujoco.MjModel, worlds: Sequence[World]) -> None:
+    def __init__(self, twin: Twin, model: mujoco.MjModel, worlds: Sequence[World], physics: Physics = "cpu") -> None:
         self.twin = twin
-        self.batch = batch = Batch(model, len(worlds), nthread=1)
+        self.batch = batch = _batch(model, len(worlds), physics)
         self.listeners: list[Callable[[], None]] = []  # Each is called after every physics step.
         self._qpos_index, self._dofs = twin.robot.qpos_index, twin.robot.dofs
         self._dt = model.opt.timestep
@@ -70,6 +72,16 @@ class Simulator:
         self.batch.set_const()
         self.batch.forward()
 
+    def resume(self, qpos: Array, qvel: Array, sent: Array) -> None:
+        """Put every world in a state that the (T, J) commands `sent` led to. Its servos remember those."""
+        self._qpos[:], self._qvel[:] = qpos, qvel
+        worlds = len(self._qpos)
+        held = np.tile(sent[0], worlds)
+        self._memory = servo.at_rest(held, _LONG_AGO)
+        self._line = servo.delay_line(self._values, held, self._dt)
+        servo.remember(self._values, self._memory, self._line, np.tile(sent, worlds), self._steps, self._dt)
+        self.frame = len(sent)
+
     def step(self, commands: Array, ids: Array | None = None) -> None:
         """Send (N, J) commands and run one frame, in the worlds `ids` or in all."""
         servos = (self._values, self._memory, self._line, (commands - self._zeros).ravel())
@@ -92,6 +104,14 @@ class Simulator:
             self._draws = np.stack([rng.standard_normal((_NOISE_BLOCK, len(self._dofs))) for rng in self._random])
         noise = self._noise * self._draws[:, self.frame % _NOISE_BLOCK]
         return self.twin.joint_map.measured(self.angles + self._zeros + noise)
+
+
+def _batch(model: mujoco.MjModel, worlds: int, physics: Physics) -> Batch:
+    if not uses_warp(physics):
+        return Batch(model, worlds, nthread=1)
+    from groundtrip.sim.physics.warp_batch import WarpBatch
+
+    return WarpBatch(model, worlds)
 
 
 def play(twin: Twin, worlds: Sequence[World], commands: Sequence[Array], starts: Sequence[Array]) -> list[Array]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from groundtrip.errors import GroundtripError
 
 DEFAULT = "so101"
+SO_ARMS = ("so100", "so101")
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ ROBOTS = {
     "panda": Entry("panda|franka", "panda.xml", "franka_emika_panda"),
     "ur5e": Entry("ur5", "ur5e.xml", "universal_robots_ur5e"),
     "aloha": Entry("aloha", "aloha.xml", "aloha"),
+    "quadruped": Entry("^quadruped$", "quadruped.xml"),
     "go2": Entry("go2", "go2.xml", "unitree_go2"),
 }
 

@@ -34,7 +34,7 @@ class _Source:
     spec: mujoco.MjSpec
     declared: Declared
     home: dict[str, Array]
-    built_in: bool
+    is_so_arm: bool
 
 
 def load_robot(
@@ -70,7 +70,7 @@ def load_robot(
             compiled = source.spec.compile()
         elif len(sides) == 1 and len(gripper_joints(compiled, driven_joints(compiled))) < 2:
             names = [channel.removeprefix(sides[0]) for channel in names]
-    joints = match_channels(names, compiled, source.declared.grippers, source.built_in)
+    joints = match_channels(names, compiled, source.declared.grippers, source.is_so_arm)
     return _build(source, joints, [joints[j] for j in grippers(tuple(names))], command, gains)
 
 
@@ -122,10 +122,10 @@ def _read_source(name: str | None, model: Path | None) -> _Source:
     else:
         path = model_file(Path(model))
     spec = read_whole_model(path)
-    built_in = name is not None and catalog.ROBOTS[name].menagerie is None
-    if built_in:
+    is_so_arm = name in catalog.SO_ARMS
+    if is_so_arm:
         add_parts(spec)
-    return _Source(path, spec, read_declared(path, spec), take_keyframe(spec), built_in)
+    return _Source(path, spec, read_declared(path, spec), take_keyframe(spec), is_so_arm)
 
 
 def _paired(arm: _Source, offset: Sequence[float]) -> _Source:

@@ -15,6 +15,7 @@ from groundtrip.adapters.lerobot_policy import Checkpoint, checkpoint_in
 from groundtrip.adapters.openpi import Remote
 from groundtrip.errors import GroundtripError
 from groundtrip.evaluate.trials import Evaluation, as_policies, check_sheet_replaceable, evaluate_policies
+from groundtrip.policy.gait import Gait, holds_gait
 from groundtrip.rig.protocols import Policy
 from groundtrip.sim.task import with_defaults
 from groundtrip.sim.twin_rig import TwinRig
@@ -80,6 +81,8 @@ def policies_named(given: Sequence[str]) -> Iterator[dict[str, Policy | Function
                 return remote
             if not Path(text).exists() and re.search(r"\w:\w+$", text):
                 return load_function(text)
+            if holds_gait(Path(text)):
+                return Gait.load(text)
             checkpoint = checkpoint_in(Path(text)) if storage.kind_of(Path(text)) is None else None
             if checkpoint:
                 return _load_checkpoint(checkpoint)
