@@ -1,4 +1,6 @@
 from .adapters.gym_env import TwinEnv as TwinEnv
+from .behavior.control.guided import GuidedMpc as GuidedMpc
+from .behavior.control.mpc import Mpc as Mpc
 from .behavior.generate import Generation as Generation
 from .behavior.generate import generate as generate
 from .behavior.limits import Limits as Limits

@@ -2,4 +2,5 @@
 
 from typing import Literal
 
-BehaviorName = Literal["human", "planner"]
+BehaviorName = Literal["human", "planner", "mpc"]
+SearchName = Literal["mppi", "sampling", "ilqg"]

@@ -93,7 +93,7 @@ def _roll_out(
     gave_up: dict[int, str] = {}
     if isinstance(policy, Expert):
         expert = policy.paced(rig.twin, speed, limits)
-        slowed = 1 / min(speed, 1) * (4 if limits.tool_speed else 1)
+        slowed = 1 / min(speed, 1) * (4 if limits.slow_down else 1)
         rollouts = rollout(rig, expert, scenarios, round(slowed * frames), expert.lengths, mishaps=mishaps)
         gave_up = expert.gave_up
     elif speed == 1:

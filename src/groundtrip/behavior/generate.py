@@ -13,6 +13,7 @@ import numpy as np
 
 from groundtrip import progress, storage
 from groundtrip.arrays import Array, stream
+from groundtrip.behavior import SearchName
 from groundtrip.behavior.attempts import Attempt, attempts
 from groundtrip.behavior.limits import Limits
 from groundtrip.behavior.plan import Behavior
@@ -25,7 +26,7 @@ from groundtrip.devices import Physics
 from groundtrip.errors import GroundtripError
 from groundtrip.parallel import batches, ordered
 from groundtrip.reconstruct.scene import Scene
-from groundtrip.rig.protocols import Policy
+from groundtrip.rig.protocols import Costly, Policy
 from groundtrip.rig.scenario import Scenario
 from groundtrip.sim.task import Task, check_spread, with_defaults
 from groundtrip.sim.twin import Twin
@@ -33,7 +34,7 @@ from groundtrip.sim.twin_rig import TwinRig
 from groundtrip.tasks.carry.mishaps import disturbed
 
 BATCH = 48  # Attempts that are simulated together. It is fixed, so the number of workers changes nothing.
-HOPELESS = 4 * BATCH  # With no success in this many attempts, the rest of the budget is not spent.
+HOPELESS = 4  # With no success in this many batches, the rest of the budget is not spent.
 PREVIEW = "preview.html"
 DEMONSTRATED = "demonstrated_task"  # In a dataset's manifest, where its real demos are of a task file.
 
@@ -53,6 +54,7 @@ class Generation:
     width: float = 1.0  # Of the randomization, in multiples of what the fit left uncertain.
     version: Version = "v3.0"  # Of LeRobot's format.
     physics: Physics = "auto"
+    search: SearchName = "mppi"  # Where the behavior is named, and is MPC.
 
     def __post_init__(self) -> None:
         check_spread(self.spread)
@@ -113,14 +115,15 @@ class Generator:
     def successes(self, tally: Tally, executor: Executor | None) -> Iterator[Attempt]:
         """Until there are enough, or the budget is spent. Every attempt is added to `tally`."""
         wanted = self.settings.count
-        numbers = range(self.settings.budget or 5 * wanted + BATCH)
-        with closing(ordered(self.attempt, batches(numbers, BATCH), executor)) as results:
+        size = self.behavior.batch if isinstance(self.behavior, Costly) else BATCH
+        numbers = range(self.settings.budget or 5 * wanted + size)
+        with closing(ordered(self.attempt, batches(numbers, size), executor)) as results:
             for attempt in chain.from_iterable(results):
                 tally.add(attempt)
                 if attempt.episode:
                     yield attempt
                 progress.advance("Generating demos", tally.kept, wanted)
-                if tally.kept == wanted or (not tally.kept and tally.results.total() == HOPELESS):
+                if tally.kept == wanted or (not tally.kept and tally.results.total() == HOPELESS * size):
                     break
 
 
@@ -195,7 +198,7 @@ def _hopeless(tally: Tally, out: Path, rig: TwinRig, preview: Preview | None) ->
     failures = ", ".join(f"{failure}: {count}" for failure, count in tally.results.most_common())
     message = (
         f"None of {tally.results.total()} attempts succeeded ({failures}). "
-        "Try a smaller --spread, looser limits or the other --behavior, and check the task and its regions."
+        "Try a smaller --spread, looser limits or another --behavior, and check the task and its regions."
     )
     if preview:
         page = out.resolve().with_name(f"{out.resolve().name}-{PREVIEW}")

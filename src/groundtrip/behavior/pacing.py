@@ -27,12 +27,12 @@ class PacedBehavior:
         pace = 1 / self.speed
         # A moving item is met where it will be at the retimed grasp, which takes a few rounds to settle.
         moving = any(item.velocity.any() for item in scenario.items)
-        for _ in range(3 if self.limits.tool_speed and moving else 1):
+        for _ in range(3 if self.limits.slow_down and moving else 1):
             items = tuple(replace(item, velocity=item.velocity * pace) for item in scenario.items)
             plan = self.behavior.plan(replace(scenario, items=items), copy.deepcopy(rng), like)
             if isinstance(plan, str):
                 return plan
-            if self.speed != 1 or self.limits.tool_speed is not None:
+            if self.speed != 1 or self.limits.slow_down:
                 durations = np.maximum(1 / self.speed, self.limits.slowdown(twin.robot, plan.commands, twin.fps))
                 pace = durations[: plan.grasp + 1].mean()
                 plan = plan.retimed(durations)

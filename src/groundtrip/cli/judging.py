@@ -29,7 +29,11 @@ Column = str | None
 
 def evaluate(
     *policies: Annotated[
-        str, flag("Our policies or runs, LeRobot checkpoints, file.py:function, or openpi servers as ws://HOST:PORT.")
+        str,
+        flag(
+            "Our policies or runs, LeRobot checkpoints, file.py:function, or openpi servers as ws://HOST:PORT. "
+            "With --task, a twin stands for MPC in it."
+        ),
     ],
     on: Annotated[
         str,

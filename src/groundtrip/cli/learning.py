@@ -37,7 +37,7 @@ if TYPE_CHECKING:
 
 
 def generate(
-    dataset: Annotated[Path | None, flag("Recorded demos. The planner needs none, given a --task.")] = None,
+    dataset: Annotated[Path | None, flag("Recorded demos. The planner and mpc need none, given a --task.")] = None,
     /,
     *,
     out: Annotated[Path, flag("The new LeRobot dataset's folder.")],
@@ -72,7 +72,7 @@ def generate(
     behavior = generating.behavior or task_file.usual_behavior(has_dataset=dataset is not None)
     if dataset is None and (scene or task_file.needs_demos(behavior)):
         raise GroundtripError(
-            "Without a dataset, generate needs --behavior planner and a --task that describes the whole task, "
+            "Without a dataset, generate needs --behavior planner or mpc and a --task that describes the whole task, "
             "and takes no --scene. Pass those, or name the dataset."
         )
     world = _twin_for_generating(twin, robot, model, recording, reading.fps, offset_in(base_offset))

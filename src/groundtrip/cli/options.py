@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter, validators
 
+from groundtrip.behavior import BehaviorName, SearchName
 from groundtrip.cli.output import progress_shown
 from groundtrip.cluster import cluster
 from groundtrip.corrections.file import Corrections
@@ -197,16 +198,20 @@ class Fitting:
 @dataclass(frozen=True, kw_only=True)
 class Generating:
     behavior: Annotated[
-        Literal["human", "planner"] | None,
+        BehaviorName | None,
         flag("Whose motion the demos have: human by default, and planner with a task file of version 2 or no dataset."),
     ] = None
-    count: Annotated[int | None, count_flag("--count", "Demos to keep: 500, or 250 in a run with video.")] = None
+    search: Annotated[SearchName, flag("How mpc searches: MPPI, predictive sampling or iLQG.")] = "mppi"
+    count: Annotated[
+        int | None, count_flag("--count", "Demos to keep: 500; 250 in a run with video, and 50 by mpc.")
+    ] = None
     spread: Spread = 0.03
     recovery: Annotated[
         float | None, flag("The share of attempts with a mishap to recover from: 0.25 in run, 0 in generate.")
     ] = None
     speed: Annotated[float, flag("Try this many times faster, and fall back where that fails.")] = 1.0
     max_tool_speed: Annotated[float | None, flag("Meters a second that no kept demo exceeds.")] = None
+    max_tool_acceleration: Annotated[float | None, flag("Likewise, in meters a second squared.")] = None
     keep_out: Annotated[
         tuple[str, ...],
         flag("A box X0,Y0,Z0,X1,Y1,Z1 that the hand never enters. Repeatable.", allow_leading_hyphen=True),
@@ -214,6 +219,7 @@ class Generating:
     width: Annotated[float, flag("Of the randomization, in multiples of the fit's uncertainty; 0 for none.")] = 1.0
     labels: Annotated[bool, flag("Store exact poses, contacts and forces.")] = False
     budget: Annotated[int | None, count_flag("--budget", "The most attempts; five for each demo by default.")] = None
+    physics: PhysicsFlag = "auto"
 
     format: Format = "v3.0"
     codec: Annotated[Literal["h264", "av1"], flag("Of the videos.")] = "h264"
@@ -234,9 +240,9 @@ class Generating:
 
         boxes = tuple(numbers(box, "--keep-out", (6,), "0.1,0.05,0,0.2,0.15,0.1") for box in self.keep_out)
         recovery = recovery if self.recovery is None else self.recovery
-        limits = Limits(self.max_tool_speed, boxes)
+        limits = Limits(self.max_tool_speed, boxes, self.max_tool_acceleration)
         return Generation(
-            self.count or count,
+            self.count or (50 if self.behavior == "mpc" else count),
             self.spread,
             recovery,
             self.speed,
@@ -246,6 +252,8 @@ class Generating:
             seed,
             self.width,
             self.format,
+            self.physics,
+            self.search,
         )
 
 

@@ -17,7 +17,7 @@ from groundtrip.errors import GroundtripError
 from groundtrip.evaluate.comparison import summarize
 from groundtrip.parallel import batches, ordered
 from groundtrip.rig.loop import Rollout, check_channels, rollout
-from groundtrip.rig.protocols import Policy, Rig, TakesText
+from groundtrip.rig.protocols import Costly, Policy, Rig, TakesText
 from groundtrip.rig.scenario import Scenario
 from groundtrip.rig.translation import for_rig
 from groundtrip.sim.sensors.builtin import QPOS
@@ -154,7 +154,8 @@ def evaluate_policies(
     rollouts: dict[str, list[Rollout]] = {name: [] for name in policies}
     for name, policy in ready.items():
         alone = getattr(policy, "alone", False)
-        jobs = [(make_rig, policy, part, frames, delay) for part in batches(scenarios, 1 if alone else 50)]
+        size = 1 if alone else policy.batch if isinstance(policy, Costly) else 50
+        jobs = [(make_rig, policy, part, frames, delay) for part in batches(scenarios, size)]
         for batch in ordered(_run, jobs, None if alone else executor):
             rollouts[name] += batch
             progress.advance(f"Evaluating {name} on the {rig.evidence}", len(rollouts[name]), len(scenarios))

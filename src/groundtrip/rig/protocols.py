@@ -104,6 +104,14 @@ class TakesText(Protocol):
         ...
 
 
+@runtime_checkable
+class Costly(Protocol):
+    """A policy that thinks for so long that its trials are best run a few at a time."""
+
+    @property
+    def batch(self) -> int: ...
+
+
 class Disturber(Protocol):
     """Stands between a policy and its rig, and brings mishaps about."""
 

@@ -76,6 +76,10 @@ class TraceLog:
 
     def record(self) -> Truth:
         """Note this frame."""
+        self._frames.append(self.truth())
+        return self.latest
+
+    def truth(self) -> Truth:
         trials = len(self._scenarios)
         rotations = self._xmat[:, self._bodies].reshape(trials, len(self._bodies), 3, 3)
         positions = self._xpos[:, self._bodies] + (rotations @ self._centres)[..., 0]
@@ -86,8 +90,7 @@ class TraceLog:
             tools[:, number] = arm.poses(angles)[0]
             gaps[:, number] = arm.gap(angles[:, arm.gripper])
         signals = {name: self._sensordata[:, columns].copy() for name, columns in self._columns.items()}
-        self._frames.append(Truth(positions, rotations, tools, gaps, {JOINTS: angles, **signals}))
-        return self.latest
+        return Truth(positions, rotations, tools, gaps, {JOINTS: angles, **signals})
 
     def over(self) -> Array:
         """(N,) whether each trial has ended, where the task can tell before its time limit."""

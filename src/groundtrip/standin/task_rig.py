@@ -58,7 +58,8 @@ class TaskStandIn(StandIn):
     def _build(self, spec: mujoco.MjSpec) -> None:
         task, rng = self.task, stream(self._hidden.seed, "things")
         pushed = [stage.entity for stage in task.stages if stage.by == "push"]
-        things = tuple(really(entity, rng, entity in pushed) for entity in task.entities)
+        machined = [stage.entity for stage in task.stages if stage.is_tight]
+        things = tuple(really(entity, rng, entity in pushed, entity in machined) for entity in task.entities)
         StagedTask(replace(task.description, entities=things), self._bench).build(spec)
         spec.geom("table").friction[0] = rng.uniform(0.25, 0.6)
         for entity in things:

@@ -14,15 +14,18 @@ _GEOM, _JOINT = mujoco.mjtGeom, mujoco.mjtJoint
 FOOT = 0.002
 
 
-def really(entity: Entity, rng: np.random.Generator, pushed: bool) -> Entity:
+def really(entity: Entity, rng: np.random.Generator, pushed: bool, machined: bool) -> Entity:
     change = {"rope": _as_chain, "cloth": _as_net, "grains": _with_beans}.get(entity.matter)
-    spec = change(entity, rng) if change else _uneven(entity, rng, pushed)
+    spec = change(entity, rng) if change else _uneven(entity, rng, pushed, machined)
     spec.compile()
     return replace(entity, xml=spec.to_xml())
 
 
-def _uneven(entity: Entity, rng: np.random.Generator, pushed: bool) -> mujoco.MjSpec:
-    """Its size, weight and balance are off, and its joints are stiffer or looser. A pushed thing has three feet."""
+def _uneven(entity: Entity, rng: np.random.Generator, pushed: bool, machined: bool) -> mujoco.MjSpec:
+    """Its size, weight and balance are off, and its joints are stiffer or looser. A pushed thing has three feet.
+
+    A thing that is machined to fit an opening is true to its size.
+    """
     spec, half_size = mujoco.MjSpec.from_string(entity.xml), entity.part().half_size
     root, heavier = spec.body(ROOT), rng.uniform(0.6, 1.8)
     for body in spec.bodies[1:]:
@@ -35,7 +38,7 @@ def _uneven(entity: Entity, rng: np.random.Generator, pushed: bool) -> mujoco.Mj
     if entity.fixed or len(spec.geoms) > 1 or spec.meshes:
         return spec
     [geom] = spec.geoms
-    geom.size[: 2 if geom.type == _GEOM.mjGEOM_BOX else 1] *= rng.uniform(0.95, 1.05)
+    geom.size[: 2 if geom.type == _GEOM.mjGEOM_BOX else 1] *= 1.0 if machined else rng.uniform(0.95, 1.05)
     root.ipos = root.ipos + rng.uniform(-0.15, 0.15, 3) * half_size
     for turn in rng.uniform(0, 7) + 2 * np.pi * np.arange(3 if pushed else 0) / 3:
         place = [*0.8 * half_size[:2] * [np.cos(turn), np.sin(turn)], 0.9 * FOOT - half_size[2]]

@@ -90,7 +90,7 @@ def _check_reach(task: StagedTask, stages: list[tuple[int, Stage]]) -> None:
             for (number, stage), item in zip(stages, task.scenario_of(poses).items, strict=True):
                 arm, start = task.robot.arms[item.arm], left_at.get(stage.part.name, item.position)
                 left_at[stage.part.name] = item.goal
-                for end, point in (("start", start), ("goal", item.goal)):
+                for end, point in () if stage.together else (("start", start), ("goal", item.goal)):
                     miss = _miss(arm, task.robot.home, point)
                     if miss > REACHED:
                         raise GroundtripError(

@@ -1,6 +1,7 @@
 """Goals. Each is a distance, which gives success, the name of a failure and a reward alike."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -106,6 +107,15 @@ class Inside:
     @property
     def failure(self) -> str:
         return f"{self.part.name} not inside {self.container.name}"
+
+    @cached_property
+    def room(self) -> float:
+        """Between the part and the nearest wall, when it stands in the middle."""
+        floor, middle = self.container.seat[0, 2], self.container.seat.mean(axis=0)[:2]
+        boxes = [solid.centre + np.quantile(solid.vertices, [0, 1], axis=0) for solid in self.container.solids]
+        walls = [box for box in boxes if box[1, 2] > floor + RESTING]
+        gaps = (np.linalg.norm(middle - np.clip(middle, *box[:, :2])) for box in walls)
+        return float(min((gap for gap in gaps if gap > 0), default=np.inf) - self.part.half_size[:2].min())
 
     def target(self, signals: Signals) -> Array:
         return _seated(signals, self.part, self.container)

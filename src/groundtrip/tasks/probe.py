@@ -74,6 +74,11 @@ class SceneProbe:
             bodies = subtree(model, model.body(entity.prefix + ROOT).id)
             self._owners[np.isin(model.geom_bodyid, bodies)] = entity.name
 
+    @property
+    def qpos(self) -> Array:
+        """The model's positions, to read or to write."""
+        return np.asarray(self._data.qpos)
+
     def set_pose(self, entity: Entity, pose: Array) -> None:
         set_entity_pose(self._model, self._data, entity, pose)
 

@@ -57,7 +57,7 @@ ENTITY_RULES = {
 }
 _STAGE_RULES = {
     "by": one_of("grasp", "push"),
-    "arm": one_of("left", "right"),
+    "arm": one_of("left", "right", "both"),
     "move": TEXT,
     "to": _either("[x, y] or [x, y, z] in meters, or a joint's value", _PLACE, number(-1e3, 1e3)),
     "on": TEXT,

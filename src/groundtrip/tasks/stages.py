@@ -18,6 +18,8 @@ from groundtrip.tasks.task_file import BASE, StageEntry
 
 SLIDE_WITHIN, HINGE_WITHIN = 0.005, 0.09
 FOLD_WITHIN = 1 / 6  # Of the distance between the two parts.
+TIGHT = 0.002  # Of room on each side.
+BOTH = "both"
 CONTENTS = "contents"  # What a stage calls a cup's grains.
 
 
@@ -29,6 +31,7 @@ class Stage:
     goals: tuple[Goal, ...]
     others: tuple[Part, ...] = ()  # What else its goals read.
     arm: int | None = None  # Advice too.
+    together: bool = False  # Whether both arms carry it.
 
     @property
     def place(self) -> To | On | Inside | None:
@@ -53,6 +56,13 @@ class Stage:
     def has_height(self) -> bool:
         """Whether its goal is a point at a given height, which may be in the air."""
         return isinstance(self.place, To) and len(self.place.point) == 3
+
+    @property
+    def is_tight(self) -> bool:
+        """Whether it puts a thing into an opening that is made to fit it."""
+        if not (self.is_carry and isinstance(self.place, Inside)):
+            return False
+        return bool(self.place.room < TIGHT)
 
     @property
     def is_free_push(self) -> bool:
@@ -111,7 +121,12 @@ class StageReader:
             raise GroundtripError(
                 f"{self._where} moves {entry.move}, but {entity.name} is fixed. Set fixed = false, or name a joint."
             )
-        return Stage(entry.by, part, entity, tuple(goals), tuple(self._others), self._arm(entry.arm))
+        stage = Stage(
+            entry.by, part, entity, tuple(goals), tuple(self._others), self._arm(entry.arm), entry.arm == BOTH
+        )
+        if stage.together and not stage.is_carry:
+            raise GroundtripError(f"{self._where} is for both arms, which only grasp something rigid and carry it.")
+        return stage
 
     def _arm(self, side: str | None) -> int | None:
         if side is None:
@@ -119,9 +134,11 @@ class StageReader:
         arms = self._robot.arms
         if len(arms) != 2:
             raise GroundtripError(
-                f"{self._where} is for the {side} arm, but this robot does not have two arms. Take out arm, or use a "
-                "recording of two; with --robot, --base-offset makes a pair."
+                f"{self._where} is for {'both arms' if side == BOTH else f'the {side} arm'}, but this robot does not "
+                "have two arms. Take out arm, or use a recording of two; with --robot, --base-offset makes a pair."
             )
+        if side == BOTH:
+            return None
         return next((number for number, arm in enumerate(arms) if side in arm.prefix), int(side == "right"))
 
     def _check_limp(self, entry: StageEntry, entity: Entity) -> None:

@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from groundtrip.behavior import BehaviorName
+from groundtrip.behavior.control.guided import GuidedMpc
+from groundtrip.behavior.control.mpc import Mpc
 from groundtrip.behavior.generate import Generation, generate
 from groundtrip.behavior.limits import Limits
 from groundtrip.behavior.plan import Behavior
@@ -45,10 +47,14 @@ def generate_demos(
         restylers, scores = learn_restyling(recording, twin.narrowed(videos.width), settings.seed)
         videos = replace(videos, restyle={**restylers, **videos.restyle})
     behavior: Behavior | Policy
-    if name == "human" and recording and scene:
+    if name != "planner" and recording and scene:
         behavior = _human(recording, twin, scene, task)
+    elif name == "mpc" and isinstance(unwrapped(task), StagedTask):
+        behavior = Mpc(twin, task, settings.search, physics=settings.physics)
     else:
         behavior = _planner(twin, task, settings.limits)
+    if name == "mpc" and isinstance(behavior, Behavior):
+        behavior = GuidedMpc(twin, task, behavior, settings.search, settings.physics)
     summary = generate(
         recording, twin, task, behavior, out, settings,
         scene=scene, videos=videos, executor=executor, preview=generation_preview,

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from groundtrip.behavior import BehaviorName
+from groundtrip.behavior.control.mpc import Mpc
 from groundtrip.behavior.planning.task_planner import TaskPlanner
 from groundtrip.corrections.file import Corrections
 from groundtrip.data.episode import Recording
@@ -86,12 +87,15 @@ class TaskFile:
         check_task(task)
         if behavior == "planner":
             TaskPlanner(twin, task)
+        elif behavior == "mpc":
+            Mpc(twin, task)
         elif not all(
-            stage.entity and (stage.place or stage.joint or stage.lead or stage.pour) for stage in task.stages
+            stage.entity and (stage.place or stage.joint or stage.lead or stage.pour) and not stage.together
+            for stage in task.stages
         ):
             raise GroundtripError(
-                "Recorded demos can only be carried over to stages that take something somewhere, work a joint or "
-                "pour. Use --behavior planner for this task."
+                "Recorded demos can only be carried over to stages in which one hand takes something somewhere, "
+                "works a joint or pours. Use --behavior planner for this task."
             )
 
     @property

@@ -15,6 +15,7 @@ from groundtrip.sim.twin import Twin
 from groundtrip.tasks.entities import Part
 from groundtrip.tasks.goals import position, rotation
 from groundtrip.tasks.probe import ROBOT, SceneProbe
+from groundtrip.tasks.stages import Stage
 
 JOINT_SPEED, JOINT_ACCELERATION = 2.0, 10.0  # Radians a second, and a second squared.
 TOOL_ACCELERATION = 2.5
@@ -132,7 +133,12 @@ class Hand:
         lever = max(float((tool_steps / (joint_steps + 1e-9)).max()), 1e-3)
         speed = min(self.pace.factor * JOINT_SPEED, self.pace.tool_speed(tool_speed) / lever)
         acceleration = self.pace.factor**2 * min(JOINT_ACCELERATION, TOOL_ACCELERATION / lever)
+        acceleration = min(acceleration, 0.5 * (self.pace.limits.tool_acceleration or np.inf) / lever)
         yield from time_optimal(path, speed, acceleration, self.twin.fps)
+
+    def arrive(self, stage: Stage, waypoints: Array | Sequence[Array]) -> Motion:
+        """The last stretch to the stage's goal."""
+        yield from self.move(waypoints, CAREFUL)
 
     def blend(self, goal: Array, seconds: float) -> Motion:
         """A short, smooth change, such as the jaw's."""

@@ -15,13 +15,14 @@ from groundtrip.behavior.planning.skills.joints import work_joint
 from groundtrip.behavior.planning.skills.lead import lead
 from groundtrip.behavior.planning.skills.pour import pour
 from groundtrip.behavior.planning.skills.push import push
+from groundtrip.behavior.planning.skills.together import carry_together
 from groundtrip.data.episode import STATE
 from groundtrip.errors import GroundtripError
 from groundtrip.rig.protocols import Observation
 from groundtrip.rig.scenario import Scenario
 from groundtrip.sim.sensors.labels import signal_channel
 from groundtrip.sim.twin import Twin
-from groundtrip.tasks.goals import To, Velocity
+from groundtrip.tasks.goals import Aligned, To, Velocity
 from groundtrip.tasks.staged import StagedTask
 from groundtrip.tasks.stages import Stage
 
@@ -33,17 +34,26 @@ _UNENDED = 10**9
 class TaskPlanner:
     """A policy that does each stage by its skill. It needs a rig with the task's signals, so it only makes demos."""
 
+    turns_by_pushing = False
+
     def __init__(self, twin: Twin, task: StagedTask, speed: float = 1.0, limits: Limits | None = None) -> None:
         for number, stage in enumerate(task.stages):
             if stage.entity is None or any(isinstance(goal, Velocity) for goal in stage.goals):
                 raise GroundtripError(
                     f"The planner moves entities to places, and cannot do stage {number + 1} of the task, which moves "
-                    "the base or sets a velocity. Try a policy of your own on it with `groundtrip evaluate`."
+                    "the base or sets a velocity. Learn it with `groundtrip reinforce`, or evaluate your own policy."
                 )
-            if stage.by == "push" and not stage.joint and (not isinstance(stage.place, To) or stage.alignment):
+            turns = stage.alignment and not self.turns_by_pushing
+            if stage.is_free_push and (turns or not isinstance(stage.place or stage.alignment, To | Aligned)):
                 raise GroundtripError(
                     f"Stage {number + 1} of the task is done by a push, which can only slide something to a point or "
-                    'work a joint. Set by = "grasp".'
+                    'work a joint. Set by = "grasp"'
+                    + (", or use --behavior mpc, which also turns it." if turns else ".")
+                )
+            if stage.together and stage.has_height and stage is not task.stages[-1]:
+                raise GroundtripError(
+                    f"Stage {number + 1} of the task leaves something in the air in both hands, which only the last "
+                    "stage can. Set it down, or leave the stage out."
                 )
         self._twin = twin
         self._task = task
@@ -55,9 +65,9 @@ class TaskPlanner:
         return TaskPlanner(twin, self._task, speed, limits)
 
     def reset(self, scenarios: Sequence[Scenario]) -> None:
-        probe = self._task.probe()
-        self._signals = list(probe.signals())
-        self._hands = [Hand(self._twin, probe, scenario.start, self._pace) for scenario in scenarios]
+        self._probe = self._task.probe()
+        self._signals = list(self._probe.signals())
+        self._hands = [self._hand_for(scenario) for scenario in scenarios]
         self._motions = [self._stages(hand, scenario) for hand, scenario in zip(self._hands, scenarios, strict=True)]
         self._biases = np.array([self._twin.bias(scenario.seed) for scenario in scenarios])
         self._headings = np.zeros_like(self._biases)
@@ -70,27 +80,37 @@ class TaskPlanner:
         return self._lengths
 
     def act(self, observation: Observation) -> Array:
-        if any(signal_channel(name) not in observation for name in self._signals):
-            raise GroundtripError("The planner reads the task's signals. Run it on TwinRig(twin, task, signals=True).")
         before = np.array([hand.angles for hand in self._hands])
         for n in np.flatnonzero(self._lengths == _UNENDED).tolist():
-            self._advance(n, observation)
+            self._sense(n, observation)
+            self._advance(n)
         wanted = np.array([hand.angles for hand in self._hands])
 
-        self._headings = next_heading(self._headings, wanted - before)
-        offsets = lean(self._twin, wanted, self._twin.robot.holding_torques(wanted), self._headings)
-        offsets += np.array([hand.trim for hand in self._hands]) - self._biases
+        offsets = self._offsets(wanted, wanted - before) + np.array([hand.trim for hand in self._hands])
         self._frame += 1
         commands = wanted + offsets * min(self._frame / (RAMP_S * self._twin.fps), 1.0)
         low, high = self._range.T
         return np.clip(commands, np.minimum(low, wanted), np.maximum(high, wanted))[:, None]
 
-    def _advance(self, trial: int, observation: Observation) -> None:
+    def _hand_for(self, scenario: Scenario) -> Hand:
+        return Hand(self._twin, self._probe, scenario.start, self._pace)
+
+    def _sense(self, trial: int, observation: Observation) -> None:
+        if any(signal_channel(name) not in observation for name in self._signals):
+            raise GroundtripError("The planner reads the task's signals. Run it on TwinRig(twin, task, signals=True).")
         hand = self._hands[trial]
         hand.measured = observation[STATE][trial]
         hand.signals = {name: observation[signal_channel(name)][trial, None] for name in self._signals}
+
+    def _offsets(self, wanted: Array, steps: Array) -> Array:
+        """What the servos need on top of the (N, J) angles, which have just changed by `steps`."""
+        self._headings = next_heading(self._headings, steps)
+        leaning = lean(self._twin, wanted, self._twin.robot.holding_torques(wanted), self._headings)
+        return np.asarray(leaning - self._biases)
+
+    def _advance(self, trial: int) -> None:
         try:
-            hand.angles = next(self._motions[trial])
+            self._hands[trial].angles = next(self._motions[trial])
         except StopIteration:
             self._lengths[trial] = self._frame
         except NoPlanError as reason:
@@ -101,7 +121,7 @@ class TaskPlanner:
         yield from hand.wait()
         stages, arms = self._task.stages, [self._twin.robot.arms[item.arm] for item in scenario.items]
         for number, (stage, arm) in enumerate(zip(stages, arms, strict=True)):
-            if hand.holding and (hand.holding.name != stage.part.name or _skill_for(stage) is not carry):
+            if hand.holding and (hand.holding.name != stage.part.name or self._skill_for(stage) is not carry):
                 yield from let_go(hand, hand.holding)
             if not hand.holding:
                 hand.arm = arm
@@ -109,24 +129,23 @@ class TaskPlanner:
                 yield from take_over(hand, stage, arm)
             if self._task.is_handed_on(number):
                 stage = by_its_end(hand, stage, arm, arms[number + 1])
-            yield from _until_met(hand, stage)
+            yield from self._until_met(hand, stage, TRIES)
         yield from hand.wait()
 
+    def _skill_for(self, stage: Stage) -> Callable[[Hand, Stage], Motion]:
+        if stage.lead or stage.pour:
+            return lead if stage.lead else pour
+        return (
+            work_joint if stage.joint else push if stage.by == "push" else carry_together if stage.together else carry
+        )
 
-def _skill_for(stage: Stage) -> Callable[[Hand, Stage], Motion]:
-    if stage.lead or stage.pour:
-        return lead if stage.lead else pour
-    return work_joint if stage.joint else push if stage.by == "push" else carry
-
-
-def _until_met(hand: Hand, stage: Stage) -> Motion:
-    for _ in range(TRIES):
-        if stage.shortfall(hand.signals).max() <= (
-            1 if stage.lead or stage.pour else 0.8
-        ):  # Those cannot be touched up.
-            return
-        try:
-            yield from _skill_for(stage)(hand, stage)
-        except SurpriseError:
-            yield from let_go(hand, stage.part)
-        yield from hand.wait()
+    def _until_met(self, hand: Hand, stage: Stage, tries: int) -> Motion:
+        enough = 1 if stage.lead or stage.pour else 0.8  # Those cannot be touched up.
+        for _ in range(tries):
+            if stage.shortfall(hand.signals).max() <= enough:
+                return
+            try:
+                yield from self._skill_for(stage)(hand, stage)
+            except SurpriseError:
+                yield from let_go(hand, stage.part)
+            yield from hand.wait()

@@ -73,13 +73,12 @@ class Simulator:
         self.batch.forward()
 
     def resume(self, qpos: Array, qvel: Array, sent: Array) -> None:
-        """Put every world in a state that the (T, J) commands `sent` led to. Its servos remember those."""
+        """Put every world in a state that the (T, N or 1, J) commands `sent` led to, as its servos remember."""
         self._qpos[:], self._qvel[:] = qpos, qvel
-        worlds = len(self._qpos)
-        held = np.tile(sent[0], worlds)
-        self._memory = servo.at_rest(held, _LONG_AGO)
-        self._line = servo.delay_line(self._values, held, self._dt)
-        servo.remember(self._values, self._memory, self._line, np.tile(sent, worlds), self._steps, self._dt)
+        targets = (sent - self._zeros).reshape(len(sent), -1)
+        self._memory = servo.at_rest(targets[0], _LONG_AGO)
+        self._line = servo.delay_line(self._values, targets[0], self._dt)
+        servo.remember(self._values, self._memory, self._line, targets, self._steps, self._dt)
         self.frame = len(sent)
 
     def step(self, commands: Array, ids: Array | None = None) -> None:

@@ -13,6 +13,7 @@ from groundtrip import storage
 from groundtrip.adapters.foreign import Function, load_function
 from groundtrip.adapters.lerobot_policy import Checkpoint, checkpoint_in
 from groundtrip.adapters.openpi import Remote
+from groundtrip.behavior.control.mpc import Mpc
 from groundtrip.errors import GroundtripError
 from groundtrip.evaluate.trials import Evaluation, as_policies, check_sheet_replaceable, evaluate_policies
 from groundtrip.policy.gait import Gait, holds_gait
@@ -23,7 +24,7 @@ from groundtrip.workflows.deploy.journal import journal_of
 from groundtrip.workflows.deploy.robots import RobotSetup
 from groundtrip.workflows.deploy.rollouts import identity, rollout_folders, save_rollouts, without_password
 from groundtrip.workflows.deploy.session import dry_run, run_session
-from groundtrip.workflows.rigs import rig_named
+from groundtrip.workflows.rigs import rig_named, twin_and_task
 
 
 def try_policies(
@@ -39,7 +40,7 @@ def try_policies(
     make_rig = partial(TwinRig, rig.twin, task, poses=True) if isinstance(rig, TwinRig) else make_rig
     wording = rig.twin.measured.task if isinstance(rig, TwinRig) else getattr(rig, "wording", "")
     prompt = with_defaults(task).text or wording
-    with policies_named(given) as policies:
+    with policies_named(given, task_file) as policies:
         if out:
             check_sheet_replaceable(out)
             if any(journal_of(out).glob("trial-*")):
@@ -70,8 +71,11 @@ def try_on_robot(
 
 
 @contextmanager
-def policies_named(given: Sequence[str]) -> Iterator[dict[str, Policy | Function]]:
-    """Each is our policy or run, a LeRobot checkpoint, `file.py:function`, or a server's `ws://` address."""
+def policies_named(given: Sequence[str], task_file: Path | None = None) -> Iterator[dict[str, Policy | Function]]:
+    """Each is our policy or run, a LeRobot checkpoint, `file.py:function`, or a server's `ws://` address.
+
+    With a task file, a twin stands for MPC in it.
+    """
     with ExitStack() as servers:
 
         def load(text: str) -> Policy | Function:
@@ -81,6 +85,8 @@ def policies_named(given: Sequence[str]) -> Iterator[dict[str, Policy | Function
                 return remote
             if not Path(text).exists() and re.search(r"\w:\w+$", text):
                 return load_function(text)
+            if task_file and storage.kind_of(Path(text)) == "twin":
+                return Mpc(*twin_and_task(Path(text), task_file))
             if holds_gait(Path(text)):
                 return Gait.load(text)
             checkpoint = checkpoint_in(Path(text)) if storage.kind_of(Path(text)) is None else None

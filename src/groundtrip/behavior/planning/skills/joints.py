@@ -5,7 +5,7 @@ from itertools import islice
 import numpy as np
 
 from groundtrip.arrays import Array
-from groundtrip.behavior.planning.hand import CAREFUL, Hand, Motion, NoPlanError, SurpriseError
+from groundtrip.behavior.planning.hand import Hand, Motion, NoPlanError, SurpriseError
 from groundtrip.behavior.planning.skills.grasp import grasps, let_go, take
 from groundtrip.behavior.planning.skills.push import back_off, get_behind
 from groundtrip.tasks.goals import JointAt, position, rotation
@@ -52,7 +52,7 @@ def _drive(hand: Hand, stage: Stage, goal: JointAt) -> Motion:
         path = _path(hand, stage, hand.angles, hand_at, hand_at + lacking)
         if path is None:
             raise SurpriseError if attempt else NoPlanError("goal out of reach")
-        yield from hand.move(path, CAREFUL)
+        yield from hand.arrive(stage, path)
         yield from hand.wait()
         hand_at += lacking
         if attempt and abs(goal.error(hand.signals)[0]) > 0.9 * abs(lacking) > 2 * goal.within:
