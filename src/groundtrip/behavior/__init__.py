@@ -3,4 +3,4 @@
 from typing import Literal
 
 BehaviorName = Literal["human", "planner", "mpc"]
-SearchName = Literal["mppi", "sampling", "ilqg"]
+SearchName = Literal["auto", "mppi", "sampling", "ilqg"]

@@ -54,7 +54,7 @@ class Generation:
     width: float = 1.0  # Of the randomization, in multiples of what the fit left uncertain.
     version: Version = "v3.0"  # Of LeRobot's format.
     physics: Physics = "auto"
-    search: SearchName = "mppi"  # Where the behavior is named, and is MPC.
+    search: SearchName = "auto"  # Where the behavior is named, and is MPC.
 
     def __post_init__(self) -> None:
         check_spread(self.spread)

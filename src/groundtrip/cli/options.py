@@ -201,7 +201,7 @@ class Generating:
         BehaviorName | None,
         flag("Whose motion the demos have: human by default, and planner with a task file of version 2 or no dataset."),
     ] = None
-    search: Annotated[SearchName, flag("How mpc searches: MPPI, predictive sampling or iLQG.")] = "mppi"
+    search: Annotated[SearchName, flag("How mpc searches. auto is ilqg for a tight fit, and else mppi.")] = "auto"
     count: Annotated[
         int | None, count_flag("--count", "Demos to keep: 500; 250 in a run with video, and 50 by mpc.")
     ] = None

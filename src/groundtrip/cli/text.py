@@ -56,6 +56,9 @@ def fit(result: Result) -> Lines:
     )
     if not result["servos_fitted"]:
         yield "No servo can be fitted: the twin has the stock servos, and only its geometry is grounded."
+    elif torque := result.get("torque_rmse_nm"):
+        yield "The robot was walking, so its actuators' law is fitted to the logged torques."
+        yield f"Held-out error ({source}): twin {torque['twin']:.2f} N m, nominal PD {torque['nominal']:.2f} N m"
     elif error["twin"] is not None:
         scores = ", ".join(f"{name} {value:.2f}°" for name, value in error.items() if value is not None)
         yield f"Held-out error ({source}): {scores}" + (

@@ -1,6 +1,6 @@
 """World grounding: from a recording to a twin, with a score on episodes that the fit did not see."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -36,6 +36,7 @@ from groundtrip.world.replay import predict, rmse_deg, scored_joints
 from groundtrip.world.servos.lag_filter import fit_filter
 from groundtrip.world.servos.position_fit import fit_servos
 from groundtrip.world.servos.torque_fit import fit_torques
+from groundtrip.world.servos.torque_law import fit_law, torque_scores, was_walking
 
 _BULKY = ("example", "search", "usual_error", "home", "command_range", "episode_digests", "plain_servos")
 
@@ -78,7 +79,6 @@ def fit(recording: Recording, robot: Robot | None = None, settings: FitSettings 
         indices = tuple(episode.index for episode in recording.held_out)
         digests = tuple(episode.digest() for episode in recording.held_out)
         record["held_out_slice"] = HeldOutSlice(recording.held_by, indices, digests)
-    fit_dynamics = fit_servos if robot.command == "position" else fit_torques
     cameras = CameraFit(robot, joint_map)
 
     with threadpool_limits(1):  # The matrices are small: more threads only spin.
@@ -102,20 +102,21 @@ def fit(recording: Recording, robot: Robot | None = None, settings: FitSettings 
                 "`fit` goes on if its --corrections set the table."
             )
         doubts = geometry_findings(stock, stock.episodes_of(recording))
+        fit_dynamics, score = _method_for(stock, recording)
         scores = {}
         if has_commands and settings.hold_out and not recording.held_out:
             train_split, test_split, lead = split(recording, settings.hold_out)
             trial_stock = _stock_twin(train_split, robot, joint_map, record, hints.joints.zeros)
             episodes = trial_stock.episodes_of(train_split)
             trial = fit_dynamics(trial_stock, episodes, settings.seed, "Fitting for the held-out score", False)
-            scores = _score(trial, trial_stock, train_split, test_split, lead)
+            scores = score(trial, trial_stock, train_split, test_split, lead)
             doubts += score_findings(test_split.frames - lead, recording.fps)
 
         twin = stock
         if has_commands:
             twin = fit_dynamics(stock, stock.episodes_of(recording), settings.seed, "Fitting all episodes", True)
             if recording.held_out:
-                scores = _score(twin, stock, recording, recording.only_held_out(), 0)
+                scores = score(twin, stock, recording, recording.only_held_out(), 0)
                 doubts += score_findings(recording.only_held_out().frames, recording.fps)
         twin = with_tracking(twin, twin.episodes_of(recording))
         if cameras.wrists:
@@ -123,6 +124,17 @@ def fit(recording: Recording, robot: Robot | None = None, settings: FitSettings 
     twin = with_ranges(twin, settings.ranges)
     twin = twin.with_report(**scores, findings=[*twin.record["findings"], *doubts])
     return _corrected(twin, recording, settings.corrections)
+
+
+def _method_for(stock: Twin, recording: Recording) -> tuple[Callable[..., Twin], Callable[..., dict[str, Any]]]:
+    """How to fit the dynamics, and how to score them."""
+    if was_walking(stock, stock.episodes_of(recording)):
+        return fit_law, _score_torques
+    return fit_servos if stock.robot.command == "position" else fit_torques, _score
+
+
+def _score_torques(twin: Twin, stock: Twin, train_split: Recording, test_split: Recording, lead: int) -> dict[str, Any]:
+    return torque_scores(twin, stock, [episode.cut(lead, len(episode)) for episode in twin.episodes_of(test_split)])
 
 
 def _hints(recording: Recording, robot: Robot, joint_map: JointMap, settings: FitSettings) -> Hints:

@@ -31,7 +31,7 @@ class GuidedMpc:
     batch = 4
 
     def __init__(
-        self, twin: Twin, task: Task, guide: Behavior, search: SearchName = "mppi", physics: Physics = "auto"
+        self, twin: Twin, task: Task, guide: Behavior, search: SearchName = "auto", physics: Physics = "auto"
     ) -> None:
         if not task.slots:
             raise GroundtripError("MPC steers a task's items, and this task has none. Use another --behavior.")

@@ -33,12 +33,13 @@ class Aim:
     within: float  # Meters that matter. They set how finely it searches, and how hard it may press.
     arms: Sequence[Arm]  # That may drift.
     axes: int = 3  # Or 2, to stay level.
+    search: SearchName = "mppi"  # That suits it best.
 
 
 class Horizon:
     def __init__(self, rig: TwinRig, scenario: Scenario, search: SearchName, limits: Limits) -> None:
         twin = self._twin = rig.twin
-        self._search = SEARCHES[search]
+        self._search = search
         self._limits = limits
         self._model = rig.model
         self._range = twin.command_range([])
@@ -64,12 +65,13 @@ class Horizon:
 
     def follow(self, guide: Array, aim: Aim, velocity: Array | None = None) -> Iterator[Array]:
         """Each block's (frames, J) angles in turn, while the arms can reach. The guide's last pose is held for ever."""
+        search = SEARCHES[aim.search if self._search == "auto" else self._search]
         knots = np.zeros((BLOCKS, len(aim.arms) * aim.axes)) + (0 if velocity is None else velocity)
         drift, velocity = 0 * knots[0], 0 * knots[0]
         for first in range(0, 10**9, self.frames):
             window = guide[np.minimum(first + np.arange(BLOCKS * self.frames), len(guide) - 1)]
             problem = self._problem(self._shifted(window, drift, aim)[0], aim, velocity, first)
-            knots = self._search(problem, knots, self.rng)
+            knots = search(problem, knots, self.rng)
             path = drift + problem.drift_weights() @ np.array([velocity, knots[0]])
             angles, miss = self._shifted(window[: self.frames], path, aim)
             if miss > 0.005:
@@ -102,7 +104,7 @@ class Horizon:
             basis=basis,
             velocity=velocity,
             residuals=residuals,
-            noise=float(np.clip(2 * aim.within, 0.005, 0.02)),
+            noise=float(np.clip(2 * aim.within, 0.008, 0.02)),
             top_speed=float(np.clip(spare_speed, 0, TOP_SPEED)),
             top_change=0.3 * (limits.tool_acceleration or np.inf) * BLOCK_S,
             fps=fps,

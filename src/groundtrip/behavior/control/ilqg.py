@@ -52,8 +52,8 @@ def _backward_pass(
         effort = efforts[:, -2 * count :] @ velocities[block : block + 2].ravel()
         gradient = dynamics.T @ (slope + slopes.T @ residuals) + efforts.T @ effort
         hessian = dynamics.T @ (curvature + slopes.T @ slopes) @ dynamics + efforts.T @ efforts
-        step = -np.linalg.solve(hessian[size:, size:], gradient[size:])
-        feedback = -np.linalg.solve(hessian[size:, size:], hessian[size:, :size])
+        inverse = np.linalg.pinv(hessian[size:, size:])
+        step, feedback = -inverse @ gradient[size:], -inverse @ hessian[size:, :size]
         slope = gradient[:size] + hessian[:size, size:] @ step
         curvature = hessian[:size, :size] + hessian[:size, size:] @ feedback
         laws.insert(0, (step, feedback))
@@ -69,12 +69,15 @@ def _transition(problem: Problem, model: mujoco.MjModel, qpos: Array, qvel: Arra
     mujoco.mjd_transitionFD(model, data, NUDGE, True, by_state, by_control, None, None)
     by_drift = by_control[:physical, : len(commands)] @ problem.basis.T
 
+    growth = np.abs(np.linalg.eigvals(by_state)).max()  # A contact that opens within the nudge seems to explode.
+    by_state /= max(growth, 1.0)
+
     moved = np.eye(physical, physical + 3 * count)
     for weights in problem.drift_weights():
         drift = np.hstack([np.zeros((count, physical)), np.kron([1, *weights], np.eye(count))])
         for _ in range(round(1 / (problem.fps * model.opt.timestep))):
             moved = by_state[:physical, :physical] @ moved + by_drift @ drift
-    return np.vstack([np.clip(moved, -1e4, 1e4), drift, np.eye(count, physical + 3 * count, physical + 2 * count)])
+    return np.vstack([moved, drift, np.eye(count, physical + 3 * count, physical + 2 * count)])
 
 
 def _residual_slopes(

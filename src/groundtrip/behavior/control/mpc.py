@@ -42,7 +42,7 @@ class Mpc(TaskPlanner):
         self,
         twin: Twin,
         task: Task,
-        search: SearchName = "mppi",
+        search: SearchName = "auto",
         speed: float = 1.0,
         limits: Limits | None = None,
         physics: Physics = "auto",

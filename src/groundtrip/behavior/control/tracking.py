@@ -45,7 +45,8 @@ class TrackedScene:
         angles = observation[STATE] + self.misreading
         self.probe.set_robot(angles)
         for stage, item, row in zip(self._task.stages, self.scenario.items, rows, strict=True):
-            hand = holder.poses(angles)[1] if holding and holding.name == stage.part.name else None
+            in_one_hand = holding and holding.name == stage.part.name and not stage.together
+            hand = holder.poses(angles)[1] if in_one_hand else None
             self._place(stage, np.append(row[XY], item.position[2] + row[RISE]), row[HEADING], hand)
         return np.asarray(angles)
 

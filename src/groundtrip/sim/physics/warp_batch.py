@@ -9,6 +9,7 @@ import mujoco_warp as mjw
 import numpy as np
 import warp as wp
 from mujoco.batch import MODEL_FIELDS, Batch
+from scipy.spatial.transform import Rotation
 
 from groundtrip.arrays import Array
 from groundtrip.errors import GroundtripError
@@ -20,7 +21,7 @@ _PER_WORLD = {part.name for part in fields(mjw.Model) if getattr(part.type, "sha
 _SHAPING = ("geom_type", "jnt_limited")  # These change the result, and mujoco-warp shares them between worlds.
 _DEVICE = threading.Lock()  # Graphs are captured and launched on one stream.
 
-wp.config.quiet = True
+wp.config.log_level = wp.LOG_WARNING
 
 
 class WarpBatch:
@@ -58,7 +59,12 @@ class WarpBatch:
             wp.capture_launch(self._graph)
             for name in (*STATE, *self._outputs):
                 values = self.bind(name)
-                values[rows] = getattr(self._data, name).numpy().reshape(values.shape)[rows]
+                values[rows] = self._download(name).reshape(values.shape)[rows]
+
+    def _download(self, name: str) -> Array:
+        if name == "xmat":  # mujoco-warp keeps only the bodies' quaternions.
+            return np.asarray(Rotation.from_quat(self._download("xquat").reshape(-1, 4), scalar_first=True).as_matrix())
+        return np.asarray(getattr(self._data, name).numpy())
 
     def _upload_model(self) -> None:
         host = self._host
@@ -74,6 +80,7 @@ class WarpBatch:
             raise GroundtripError(f"mujoco-warp cannot simulate this scene: {error}. Pass --physics cpu.") from error
         for name in varied.keys() & _PER_WORLD:
             _assign(getattr(self._model, name), varied[name])
+        self._model.opt.warn_overflow &= ~(mjw.OverflowType.LS_ITERATIONS | mjw.OverflowType.ITERATIONS)  # As in C.
         self._data = mjw.make_data(model, host.nsim, nconmax=CONTACTS, njmax=CONSTRAINTS)
         with wp.ScopedCapture() as capture:
             mjw.step(self._model, self._data)
