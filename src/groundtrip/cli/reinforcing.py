@@ -19,8 +19,10 @@ def reinforce(
     task: TaskPath = None,
     policy: Annotated[Path | None, flag("A policy to correct, in place of the run's own.")] = None,
     from_scratch: Annotated[bool, flag("Leave the run's policy aside.")] = False,
-    style: Annotated[float, flag("The weight on staying like the operator: 0 for speed, 10 for likeness.")] = 1.0,
-    rounds: Annotated[int, count_flag("--rounds", "Of playing and learning.")] = Reinforcement.rounds,
+    style: Annotated[
+        float, flag("The weight on staying like the operator: 0 for speed, 10 for likeness.")
+    ] = Reinforcement.style,
+    rounds: Annotated[int | None, count_flag("--rounds", "Of playing and learning: 200, or 300 for a gait.")] = None,
     trials: Annotated[int, count_flag("--trials", "Fresh trials, before and after.")] = Reinforcement.trials,
     width: Annotated[float, flag("Of the randomization, in multiples of the fit's uncertainty; 0 for none.")] = 1.0,
     spread: Spread = 0.03,

@@ -90,7 +90,7 @@ def reinforce(
             staged.write_text(page, encoding="utf-8")
         raise GroundtripError(f"{summary['refused']} No policy is saved; {_beside(out, REPORT)} shows the trials.")
 
-    taught.record = {**taught.record, "reinforced": summary, "curve": rounds}
+    taught.record = {**taught.record, "reinforced": summary, "curve": [(one.reward, one.score) for one in rounds]}
     exported = {"gait.onnx": as_onnx(network, taught.shape)} if isinstance(taught, Gait) else {}
     taught.save(out, {REPORT: page.encode(), **exported})
     storage.remove(checkpoint.folder)

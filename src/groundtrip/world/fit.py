@@ -103,6 +103,8 @@ def fit(recording: Recording, robot: Robot | None = None, settings: FitSettings 
             )
         doubts = geometry_findings(stock, stock.episodes_of(recording))
         fit_dynamics, score = _method_for(stock, recording)
+        if fit_dynamics is fit_law:  # Under the robot's weight, joints stay far from their targets.
+            stock = stock.with_report(findings=[one for one in record["findings"] if one.code != "zeros_differ"])
         scores = {}
         if has_commands and settings.hold_out and not recording.held_out:
             train_split, test_split, lead = split(recording, settings.hold_out)

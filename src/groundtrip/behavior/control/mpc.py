@@ -94,10 +94,13 @@ class Mpc(TaskPlanner):
 
     def _until_met(self, hand: Hand, stage: Stage, tries: int) -> Motion:
         number = next(number for number, own in enumerate(self._task.stages, 1) if own.goals is stage.goals)
+        trial = self._hands.index(hand)
+        self.gave_up[trial] = f"stage {number}: out of time"  # It stands if the trial ends here.
         try:
             yield from super()._until_met(hand, stage, MOST_STROKES if stage.is_free_push else tries)
         except NoPlanError as reason:
             raise NoPlanError(f"stage {number}: {reason}") from reason
+        del self.gave_up[trial]
         shortfall = stage.shortfall(hand.signals)[:, 0]
         if shortfall.max() > 1:
             raise NoPlanError(f"stage {number}: {stage.goals[int(shortfall.argmax())].failure}")

@@ -15,6 +15,7 @@ from groundtrip.policy.network import ChunkPolicy, Network
 from groundtrip.policy.reinforcement.finishing import Finishing
 from groundtrip.policy.reinforcement.lesson import Episodes, Explorer
 from groundtrip.policy.reinforcement.settings import Reinforcement
+from groundtrip.policy.reinforcement.veering import Veering
 from groundtrip.policy.shape import NetworkShape
 from groundtrip.rig.inputs import PolicyInputs
 from groundtrip.rig.loop import check_channels
@@ -26,7 +27,7 @@ from groundtrip.sim.task import Task, with_defaults
 from groundtrip.sim.twin import Twin, World
 from groundtrip.sim.twin_rig import TwinRig
 
-SUCCESS, A_SECOND = 2.0, 0.15  # The reward for one, and the cost of the other.
+SUCCESS, A_SECOND = 5.0, 0.15  # The reward for one, and the cost of the other.
 MISCALIBRATION = np.radians(0.5)  # Of each joint's zero, which no log shows.
 TOP_SPEED = 3.0  # Radians a second, where the fit found no lower limit.
 CORRECTING, STARTING = 0.02, 0.06  # Radians that an output of 1 adds to a cloned chunk, and to standing still.
@@ -34,6 +35,7 @@ JAW = 3.0  # Times as much for a gripper.
 
 
 class Handling:
+    rounds = 200
     exploration = 0.5
     entropy = 0.0
     discount = 0.99
@@ -71,6 +73,7 @@ class Handling:
         observation = rig.reset(scenarios)
         policy.reset(scenarios)
         inputs, finishing = PolicyInputs(rig, policy), Finishing(self._twin.robot, scenarios)
+        veer = Veering(rig, seeds, self._settings.width)
         executed = policy.network.shape.executed
         decisions = int(self._task.seconds * rig.fps / executed)
         running, truths, progress = [np.ones(len(seeds), bool)], [], []
@@ -82,6 +85,7 @@ class Handling:
             inputs.record(observation)
             for commands in policy.act(inputs.latest()).swapaxes(0, 1):
                 observation = rig.step(commands, running[-1])
+                veer()
             running.append(running[-1] & ~finishing(observation) & (decision + 1 < decisions))
         succeeded = np.array([outcome.success for outcome in rig.finish()], float)
 

@@ -40,6 +40,7 @@ class Explorer:
 
 
 class Lesson(Protocol):
+    rounds: int  # By default.
     outputs: int
     exploration: float  # The deviation of the noise on them at first.
     entropy: float  # The weight that keeps it up.

@@ -9,7 +9,7 @@ from groundtrip.errors import GroundtripError
 
 @dataclass(frozen=True)
 class Reinforcement:
-    rounds: int = 200  # Each plays a batch of episodes, and learns from them.
+    rounds: int | None = None  # Each plays a batch of episodes, and learns from them: 200, or 300 for a gait.
     style: float = 1.0  # The weight on staying like the cloned policy, and so like the operator.
     from_scratch: bool = False
     width: float = 1.0  # Of the randomization, in multiples of the usual.

@@ -25,6 +25,7 @@ SHOVE = 0.3  # Meters a second that the trunk is knocked by, once in an episode.
 
 
 class Walking:
+    rounds = 300
     exploration = 0.35
     entropy = 0.0
     discount = 0.97
