@@ -96,36 +96,40 @@ def test_a_reinforced_policy_is_stored_with_its_correction(twin, scene, clone, c
         gt.reinforce(twin, scene.task(twin), tmp_path / "again", stored, BRIEF)
 
 
-def test_a_policy_that_exploits_the_simulator_is_not_saved(twin, scene, clone, tmp_path):
-    class Soft(TaskWrapper):
-        def build(self, spec):
-            self.task.build(spec)
-            spec.geom("item0").solref, spec.geom("item0").solimp[:2] = [0.03, 1], 0.8
-
-    with pytest.raises(gt.GroundtripError, match=r"exploits the simulator.*penetration"):
-        gt.reinforce(twin, Soft(scene.task(twin)), tmp_path / "policy", clone, BRIEF)
-    assert not (tmp_path / "policy").exists()
-    assert "Not saved" in (tmp_path / "policy-report.html").read_text()
-
-
 class Anything(TaskWrapper):
+    """Every trial succeeds, with an item of this mass and softness."""
+
     seconds = 1.5
+
+    def __init__(self, task, mass=0.02, softness=0.01):
+        super().__init__(task)
+        self._mass, self._softness = mass, softness
+
+    def place(self, batch, scenarios):
+        self.task.place(batch, scenarios)
+        for inertia in ("body_inertia", "body_mass"):
+            batch.expand(inertia)[:, batch.body("item0").id] *= self._mass / batch.model.body("item0").mass[0]
+        if self._softness > 0.01:
+            batch.expand("geom_solref")[..., 0], batch.expand("geom_solimp")[..., :2] = self._softness, 0.5
 
     def judge(self, scenario, trace):
         return gt.Outcome(True)
 
 
-@pytest.mark.parametrize("exploit", [None, exploits.JITTER, exploits.FORCE])
-def test_jitter_and_impossible_forces_are_named(twin, scene, exploit):
-    class Crushed(Anything):
-        def place(self, batch, scenarios):
-            self.task.place(batch, scenarios)
-            batch.expand("body_mass")[:, batch.body("item0").id] = 500 if exploit == exploits.FORCE else 0.02
+def test_a_policy_that_exploits_the_simulator_is_not_saved(twin, scene, clone, tmp_path):
+    with pytest.raises(gt.GroundtripError, match=r"exploits the simulator.*penetration"):
+        gt.reinforce(twin, Anything(scene.task(twin), softness=0.08), tmp_path / "policy", clone, BRIEF)
+    assert not (tmp_path / "policy").exists()
+    assert "Not saved" in (tmp_path / "policy-report.html").read_text()
 
-    task, signs = Crushed(scene.task(twin)), iter([1, -1] * 50)
+
+@pytest.mark.parametrize(
+    ("shake", "mass", "exploit"), [(0.5, 0.02, None), (3, 0.02, exploits.JITTER), (0, 500, exploits.FORCE)]
+)
+def test_jitter_and_impossible_forces_are_named(twin, scene, shake, mass, exploit):
+    task, signs = Anything(scene.task(twin), mass), iter([1, -1] * 50)
     rig = gt.TwinRig(twin, task, sensors=[exploits.Strain()])
-    shake = np.eye(6)[4] * (3 if exploit == exploits.JITTER else 0.5)
-    policy = {"": lambda _: twin.joint_map.to_robot(twin.home) + next(signs) * shake}
+    policy = {"": lambda _: twin.joint_map.to_robot(twin.home) + next(signs) * shake * np.eye(6)[4]}
     [result] = gt.evaluate_policies(policy, lambda: rig, task, gt.Evaluation(1)).rollouts[""]
     assert exploits.without_exploit(twin, result).outcome.failure == exploit
 

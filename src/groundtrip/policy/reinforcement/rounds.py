@@ -73,9 +73,7 @@ def learned(
             play = partial(experience, lesson, learner.network, learner.noise, number)
             played = list(ordered(play, seeds.reshape(batches, order="F").tolist(), executor))
             torch.manual_seed(int(rng.integers(2**31)))
-            torch.set_num_threads(BATCHES)  # Those that played are idle now.
             learner.learn(played, caution=max(2 * number / total - 1, 0.0))
-            torch.set_num_threads(1)
             rounds.append(_round(played, seeds, len(again)))
             if len(rounds) % SAVING_EVERY == 0 or len(rounds) == total:
                 checkpoint.save(learner, rounds)
