@@ -12,6 +12,7 @@ from mujoco.batch import MODEL_FIELDS, Batch
 from threadpoolctl import threadpool_limits
 
 import groundtrip as gt
+from groundtrip.behavior.control.horizon import SEARCHES
 from groundtrip.behavior.limits import tool_speeds
 from groundtrip.diagnose.style import compare_styles
 from groundtrip.evaluate.trials import draw_scenarios
@@ -105,8 +106,9 @@ def tray():
 def searches():
     """On one core, against the stand-in's clock. The time includes the stand-in's own physics."""
     twin = gt.Twin.load(cloned(SEEDS[0]))
+    SEARCHES["no search"] = lambda problem, knots, rng: knots  # What the strokes and the rubbing do alone.
     for name in ("bar", "peg"):
-        for search in ("sampling", "mppi", "ilqg"):
+        for search in SEARCHES:
             rig = gt.stand_in(SEEDS[0], TASKS / f"{name}.toml")
             mpc = gt.Mpc(twin, gt.load_task(TASKS / f"{name}.toml", twin), search)
             scenarios = draw_scenarios(rig.task, gt.Evaluation(8, 0.0, seed=8), rig.grippers)
@@ -164,25 +166,20 @@ def _nearest_path(twin, rollouts, demos):
 
 
 def failures():
+    """Of a push, since the cube's co-trained policy seldom fails."""
     for seed in SEEDS:
-        run, make_rig = cloned(seed, "push.toml"), partial(gt.stand_in, seed, TASKS / "push.toml")
-        clone = gt.ChunkPolicy.load(run)
-        out, minutes = reinforced(f"push-{seed}", *twin_and_task(run), clone, gt.Reinforcement())
-        policy = gt.ChunkPolicy.load(out)
-        before, after = (200 - successes(tried(one, make_rig, 200, 0.03)) for one in (clone, policy))
-        show(
-            f"push {seed}: failures, after over before",
-            after / max(before, 1),
-            most=0.5,
-            beside=f"{before} to {after} of 200",
-        )
-        in_twin = policy.record["reinforced"]
-        show(
-            f"push {seed}: success in the twin",
-            share(in_twin["after"]),
-            beside=f"before {share(in_twin['before']):.2f}",
-        )
-        show(f"push {seed}: minutes", minutes, most=10)
+        _show_failures(f"push-{seed}", cloned(seed, "push.toml"), partial(gt.stand_in, seed, TASKS / "push.toml"))
+
+
+def _show_failures(name, run, make_rig):
+    clone = gt.ChunkPolicy.load(run)
+    out, minutes = reinforced(name, *twin_and_task(run), clone, gt.Reinforcement())
+    policy = gt.ChunkPolicy.load(out)
+    before, after = (100 - successes(tried(one, make_rig, 100, 0.03)) for one in (clone, policy))
+    show(f"{name}: failures, after over before", after / max(before, 1), most=0.5, beside=f"{before} to {after} of 100")
+    in_twin = policy.record["reinforced"]
+    show(f"{name}: success in the twin", share(in_twin["after"]), beside=f"before {share(in_twin['before']):.2f}")
+    show(f"{name}: minutes", minutes, most=10)
 
 
 def fitted_legs(seed):

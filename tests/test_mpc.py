@@ -1,12 +1,16 @@
 """Model-predictive control, and two arms that carry one thing."""
 
+import json
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import groundtrip as gt
+from groundtrip.behavior.control.costs import softened
 from groundtrip.behavior.control.foresight import Foresight
+from groundtrip.behavior.control.horizon import Aim, Horizon
 from groundtrip.behavior.limits import tool_accelerations, tool_speeds
 from groundtrip.sim.robots.models import stock_robot
 
@@ -51,6 +55,13 @@ def test_mpc_inserts_a_peg_within_its_limits(cli, twin, twin_folder, tmp_path):
     assert np.abs(episode.extras["observation.environment_state"][-1, -2:]).max() < 0.001
 
 
+def test_a_square_peg_must_be_told_to_turn(refusal, tmp_path):
+    task = changed("peg.toml", tmp_path, "cylinder = [0.018,", "box = [0.018, 0.018,")
+    assert 'aligned = "hole"' in refusal(
+        "generate", "--robot", "so101", "--task", task, "--out", tmp_path / "sim", *ONE
+    )
+
+
 def test_the_stand_ins_peg_is_true_to_its_size():
     rig = gt.stand_in(3, TASKS / "peg.toml")
     [stage] = rig.task.stages
@@ -59,16 +70,26 @@ def test_the_stand_ins_peg_is_true_to_its_size():
 
 
 @pytest.mark.parametrize("search", ["sampling", "mppi", "ilqg"])
-def test_each_search_pushes_the_puck_home(cli, tmp_path, search):
-    source = ("--robot", "so101", "--task", TASKS / "push.toml", "--search", search)
-    assert cli("generate", *source, "--out", tmp_path / "sim", *ONE)["kept"] == 1
+def test_each_search_leads_the_hand_to_a_point_that_its_guide_misses(twin, search):
+    task = gt.load_task(TASKS / "bar.toml", twin)
+    scenario, rig = task.draw(np.random.default_rng(0), 0.0), gt.TwinRig(twin, task, poses=True)
+    horizon = Horizon(gt.TwinRig(twin, task), scenario, search, gt.Limits())
+    horizon.see(rig.reset([scenario])["qpos"][0])
+    point = rig.hands()[0, 0, :3] + [0.02, -0.02, 0.01]
+    aim = Aim(lambda truth, _: softened((truth.tools[:, 0] - point) / 0.01), 0.01, twin.robot.arms)
+    for block in islice(horizon.follow(scenario.start[None], aim), 12):
+        for angles in block:
+            horizon.note(angles, angles)
+            horizon.see(rig.step(angles[None], np.ones(1, bool))["qpos"][0])
+    assert np.linalg.norm(rig.hands()[0, 0, :3] - point) < 0.008
 
 
 def test_mpc_starts_from_a_human_demo(cli, dataset, twin, twin_folder, recording, scene, tmp_path):
     gt.save_scene(scene, recording, twin, tmp_path / "scene")
     cli("generate", dataset, "--twin", twin_folder, "--scene", tmp_path / "scene", "--out", tmp_path / "sim", *ONE)
     [episode] = gt.read(tmp_path / "sim").episodes
-    assert min(abs(len(episode) - len(demo)) for demo in recording.episodes) < 30
+    assert abs(len(episode) - len(recording.episodes[episode.source])) < 30
+    assert json.loads((tmp_path / "sim/groundtrip.json").read_text())["behavior"] == "guidedmpc"
 
 
 def test_a_goal_out_of_time_ends_with_its_stage_and_a_picture(refusal, twin_folder, tmp_path):

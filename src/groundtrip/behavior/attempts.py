@@ -57,6 +57,11 @@ class Expert(Policy, Protocol):
         """The reason, by trial."""
         ...
 
+    @property
+    def sources(self) -> dict[int, int | None]:
+        """The real episode that each trial follows, if any do."""
+        ...
+
 
 def attempts(
     rig: TwinRig, behavior: Behavior | Policy, scenarios: Sequence[Scenario], speed: float, limits: Limits
@@ -91,16 +96,17 @@ def _roll_out(
     extra_s = EXTRA_SECONDS if mishaps or isinstance(policy, Expert) else 0.0  # An expert stops when it is done.
     frames = round((rig.task.seconds + extra_s) * rig.fps)
     gave_up: dict[int, str] = {}
+    sources: dict[int, int | None] = {}
     if isinstance(policy, Expert):
         expert = policy.paced(rig.twin, speed, limits)
         slowed = 1 / min(speed, 1) * (4 if limits.slow_down else 1)
         rollouts = rollout(rig, expert, scenarios, round(slowed * frames), expert.lengths, mishaps=mishaps)
-        gave_up = expert.gave_up
+        gave_up, sources = expert.gave_up, expert.sources
     elif speed == 1:
         rollouts = rollout(rig, for_rig(copy.copy(policy), rig), scenarios, frames, mishaps=mishaps)
     else:
         raise GroundtripError("A policy's demos cannot be sped up or slowed down. Leave out --speed.")
-    judged = [_judged(rig, n, one, limits, speed) for n, one in enumerate(rollouts)]
+    judged = [_judged(rig, n, one, limits, speed, source=sources.get(n)) for n, one in enumerate(rollouts)]
     return [replace(one, failure=gave_up.get(n, one.failure)) if one.failure else one for n, one in enumerate(judged)]
 
 

@@ -8,6 +8,7 @@ from groundtrip.cli import text
 from groundtrip.cli.options import Json, PhysicsFlag, Seed, Spread, TaskPath, Workers, count_flag, flag, working
 from groundtrip.cli.output import show
 from groundtrip.cli.verdicts import Lines, Result
+from groundtrip.errors import GroundtripError
 from groundtrip.policy.reinforcement.settings import Reinforcement
 
 
@@ -33,14 +34,17 @@ def reinforce(
 ) -> None:
     """Improve a policy by reinforcement learning in the twin, or learn a gait. It resumes if it is stopped."""
     settings = Reinforcement(rounds, style, from_scratch, width, spread, trials, seed, physics)
+    if storage.kind_of(source) == "policy":
+        raise GroundtripError(f"{source} holds a policy. Name its run or its twin first, and pass this as --policy.")
     storage.check_output(out, "policy", source, task, policy)
     from groundtrip import ChunkPolicy, reinforce
     from groundtrip.workflows.rigs import twin_and_task
 
     twin, chosen = twin_and_task(source, task)
     start = policy or (source if storage.kind_of(source) == "run" else None)
+    clone = ChunkPolicy.load(start) if start else None
     with working(workers) as executor:
-        result = reinforce(twin, chosen, out, ChunkPolicy.load(start) if start else None, settings, executor=executor)
+        result = reinforce(twin, chosen, out, clone, settings, executor=executor, task_file=task)
     show(result, json, _lines)
 
 
@@ -51,6 +55,7 @@ def _lines(result: Result) -> Lines:
     for name in ("before", "after"):
         score = result[name]
         took = f", in {score['median_s']:.1f} s" if score["median_s"] else ""
+        took += f", {score['velocity_error_m_s']:.2f} m/s off" if score["velocity_error_m_s"] else ""
         yield f"  {name}: {rate_text(score)}{took}; failures: {text.counts(score['failures'])}"
     if result["after"]["successes"] < result["before"]["successes"]:
         yield "It succeeds less often than before. Try a higher --style, or more --rounds."

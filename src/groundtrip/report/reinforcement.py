@@ -12,6 +12,7 @@ from groundtrip.report.figures import STOCK, TWIN, png
 from groundtrip.report.pages import page
 from groundtrip.report.preview import strip
 from groundtrip.rig.loop import Rollout
+from groundtrip.rig.scenario import COMMAND
 from groundtrip.sim.sensors.builtin import QPOS
 from groundtrip.sim.twin_rig import TwinRig
 
@@ -26,10 +27,22 @@ def reinforcement_report(
     summary: Mapping[str, Any], rounds: Sequence["Round"], score_name: str, rig: TwinRig, trials: Sequence[Rollout]
 ) -> str:
     """It shows one trial of each outcome. They must have recorded their poses."""
-    examples = {result.outcome.failure: result for result in reversed(trials)}
+    examples = {result.outcome.failure: result for result in sorted(trials, key=_commanded_speed)}
     shown = sorted(examples.items(), key=lambda pair: pair[0] or "")[:MOST_STRIPS]
-    strips = [(failure, strip(rig, result.scenario, _moments(rig, result))) for failure, result in shown]
+    strips = [(_caption(result), strip(rig, result.scenario, _moments(rig, result))) for _, result in shown]
     return page("reinforcement.html", title=TITLE, summary=summary, curves=_curves(rounds, score_name), strips=strips)
+
+
+def _commanded_speed(result: Rollout) -> float:
+    return float(np.linalg.norm(result.scenario.values.get(COMMAND, np.zeros(3))[:2]))
+
+
+def _caption(result: Rollout) -> str:
+    caption = result.outcome.failure or "Success"
+    if COMMAND in result.scenario.values:
+        caption += ", when told {:.2f} m/s ahead, {:.2f} left and {:.2f} rad/s".format(*result.scenario.values[COMMAND])
+        caption += f": {result.outcome.error:.2f} m/s off" if np.isfinite(result.outcome.error) else ""
+    return caption
 
 
 def _moments(rig: TwinRig, result: Rollout) -> Array:
@@ -50,5 +63,6 @@ def _curves(rounds: Sequence["Round"], score_name: str) -> str:
         axes.plot(numbers, values, ".", color=STOCK, markersize=3)
         axes.plot(numbers, uniform_filter1d(values, 1 + len(rounds) // 20), color=TWIN)
         axes.set_xlabel("round")
+        axes.locator_params(axis="x", integer=True)
         axes.set_title(name, fontsize=10)
     return png(figure)

@@ -19,9 +19,15 @@ def _run_1_to_2(manifest: Manifest) -> Manifest:
     return {**manifest, "rekey": True}
 
 
+def _policy_1_to_2(manifest: Manifest) -> Manifest:
+    """Nothing moves. The number keeps an earlier release from running a policy without its correction."""
+    return manifest
+
+
 # For each format, the upgrades from version 1 onward.
 _UPGRADES: dict[str, tuple[Callable[[Manifest], Manifest], ...]] = {
     "twin": (_twin_1_to_2,),
+    "policy": (_policy_1_to_2,),
     "run": (_run_1_to_2,),
 }
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from groundtrip.arrays import Array, arc_length
 from groundtrip.errors import GroundtripError
+from groundtrip.sim.robots.legs import is_legged
 from groundtrip.sim.robots.robot import Robot
 from groundtrip.sim.task import Signals
 from groundtrip.tasks.entities import Entity, Part
@@ -213,6 +214,10 @@ class StageReader:
         return container
 
     def _base(self) -> Part:
+        if self._robot.free_base is None and is_legged(self._robot):
+            raise GroundtripError(
+                f"{self._where} moves the base of a legged robot. Learn that with groundtrip reinforce."
+            )
         if self._robot.free_base is None:
             raise GroundtripError(f"{self._where} moves the base, but this robot's is fixed. Move an entity.")
         model = self._robot.model

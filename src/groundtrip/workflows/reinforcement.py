@@ -29,9 +29,11 @@ from groundtrip.policy.reinforcement.walking import Walking
 from groundtrip.report.reinforcement import TITLE, reinforcement_report
 from groundtrip.rig.protocols import FINE_WIDTH, Policy
 from groundtrip.rig.scenario import COMMAND
+from groundtrip.sim.robots.legs import is_legged
 from groundtrip.sim.task import Task, check_spread, unwrapped
 from groundtrip.sim.twin import Twin
 from groundtrip.sim.twin_rig import TwinRig
+from groundtrip.tasks.carry.pick_place import PickAndPlace
 from groundtrip.tasks.staged import StagedTask
 from groundtrip.tasks.walk import SIDEWAYS, Walk
 from groundtrip.workflows.training import train
@@ -49,10 +51,12 @@ def reinforce(
     settings: Reinforcement | None = None,
     *,
     executor: Executor | None = None,
+    task_file: Path | None = None,
 ) -> dict[str, Any]:
     """Learn a correction to `policy`, or without one a new policy, and store it in `out` with a report.
 
-    A legged twin learns a gait. A checkpoint stands beside `out` until the policy does, and a second call resumes it.
+    A legged twin learns a gait. A checkpoint stands beside `out` until the policy does, and a second call resumes it,
+    unless the inputs have changed, or the `task_file` that the task came from.
     """
     if not find_spec("rsl_rl"):
         raise GroundtripError("reinforce needs rsl-rl-lib. Install it: pip install 'groundtrip[rl]'.")
@@ -64,27 +68,32 @@ def reinforce(
     clone = None if settings.from_scratch else policy
     twin = twin.narrowed(FINE_WIDTH)
     lesson = _lesson(twin.widened(settings.width), task, clone, settings)
-    checkpoint = Checkpoint(_beside(out, KIND), _key(twin, task, clone, settings))
+    checkpoint = Checkpoint(_beside(out, KIND), _key(twin, task, task_file, clone, settings))
     storage.check_replaceable(out, "policy")
     storage.check_replaceable(checkpoint.folder, KIND)
 
     network, rounds = learned(lesson, settings, checkpoint, executor)
     taught = lesson.policy(network)
+    tried = partial(_tried, twin, task, clone or lesson.policy(untaught(lesson)), settings, executor)
+    trials = tried(taught)
     if isinstance(taught, ChunkPolicy) and not clone:
         taught.record = {"cameras": [], "simulation_only": True, "note": SIMULATION_ONLY}
-        taught = _through_cameras(twin, task, taught, settings, executor) if twin.views else taught
+        if twin.views and not _refusal(_scores(twin, trials)["after"], len(rounds)):
+            taught = _through_cameras(twin, task, taught, settings, executor)
+            trials = tried(taught)
 
-    make_rig = partial(TwinRig, twin, task, poses=True, sensors=[Strain()])
-    contenders: dict[str, Policy] = {"before": clone or lesson.policy(untaught(lesson)), "after": taught}
-    fresh = Evaluation(settings.trials, settings.spread, seed=2**32 + settings.seed)
-    trials = _honest(twin, evaluate_policies(contenders, make_rig, task, fresh, executor=executor))
-    summary = _summary(twin, trials) | {
-        "learned": "gait" if isinstance(taught, Gait) else "correction" if clone else "policy"
+    scores = _scores(twin, trials)
+    summary = {
+        **scores,
+        "learned": "gait" if isinstance(taught, Gait) else "correction" if clone else "policy",
+        "rounds": len(rounds),
+        "simulated_s": sum(one.frames for one in rounds) / twin.fps,
+        "reads": list(taught.needs),
+        "physics": "warp" if uses_warp(settings.physics) else "cpu",
+        "refused": _refusal(scores["after"], len(rounds)),
+        "settings": settings,
     }
-    summary |= {"rounds": len(rounds), "simulated_s": sum(one.frames for one in rounds) / twin.fps}
-    summary |= {"reads": list(taught.needs), "physics": "warp" if uses_warp(settings.physics) else "cpu"}
-    summary |= {"refused": _refusal(summary["after"], len(rounds)), "settings": settings}
-    page = reinforcement_report(summary, rounds, lesson.score_name, make_rig(), trials.rollouts["after"])
+    page = reinforcement_report(summary, rounds, lesson.score_name, TwinRig(twin, task), trials.rollouts["after"])
     if summary["refused"]:
         with storage.new_file(_beside(out, REPORT), f"<title>{TITLE}</title>".encode()) as staged:
             staged.write_text(page, encoding="utf-8")
@@ -98,10 +107,14 @@ def reinforce(
 
 
 def _lesson(twin: Twin, task: Task, clone: ChunkPolicy | None, settings: Reinforcement) -> Lesson:
+    if not twin.robot.free_base and is_legged(twin.robot):
+        raise GroundtripError("This twin's trunk is still on its stand. Use twin.on_its_feet(), and a task that walks.")
     if not twin.robot.free_base:
         if clone and clone.correction:
             raise GroundtripError("The policy is already reinforced. Start from the run's own, with more --rounds.")
         return Handling(twin, task, clone, settings)
+    if clone:
+        raise GroundtripError("A gait is learned from scratch, and corrects no policy. Leave out --policy.")
     inner, command = unwrapped(task), np.zeros(3)
     if isinstance(inner, StagedTask) and COMMAND in (values := inner.draw(np.random.default_rng(0), 0.0).values):
         command = values[COMMAND]
@@ -115,14 +128,21 @@ def _lesson(twin: Twin, task: Task, clone: ChunkPolicy | None, settings: Reinfor
     return Walking(twin, practice, command, settings.physics)
 
 
-def _key(twin: Twin, task: Task, clone: ChunkPolicy | None, settings: Reinforcement) -> str:
+def _key(twin: Twin, task: Task, task_file: Path | None, clone: ChunkPolicy | None, settings: Reinforcement) -> str:
     """A task may be code, so what it builds, draws and asks for stands for it."""
     rig, inner = TwinRig(twin, task), unwrapped(task)
     scene = [rig.model.body_mass, rig.model.geom_size, task.seconds, task.draw(np.random.default_rng(0), 0.0)]
-    goals = inner.description if isinstance(inner, StagedTask) else None
+    goals = (
+        inner.description
+        if isinstance(inner, StagedTask)
+        else inner
+        if isinstance(inner, Walk | PickAndPlace)
+        else None
+    )
+    world = [twin.robot.xml, twin.servos, twin.samples, twin.ranges, twin.table, twin.fps, twin.sensor, twin.cameras]
     weights = [float(values.double().sum()) for values in clone.network.state_dict().values()] if clone else None
     chosen = replace(settings, rounds=1, trials=1)  # More of either may be asked for later.
-    return storage.key_of(twin.robot.xml, twin.samples, twin.ranges, scene, goals, weights, chosen)
+    return storage.key_of(world, scene, goals, task_file and storage.digest(task_file), weights, chosen)
 
 
 def _through_cameras(
@@ -135,17 +155,26 @@ def _through_cameras(
         return train(None, [read_lerobot(Path(folder) / "demos")], twin=twin, task=task)
 
 
-def _honest(twin: Twin, trials: Trials) -> Trials:
+def _tried(
+    twin: Twin, task: Task, before: Policy, settings: Reinforcement, executor: Executor | None, after: Policy
+) -> Trials:
+    """On scenarios that no round has drawn, with exploits counted as failures."""
+    make_rig = partial(TwinRig, twin, task, poses=True, sensors=[Strain()])
+    fresh = Evaluation(settings.trials, settings.spread, seed=2**32 + settings.seed)
+    trials = evaluate_policies({"before": before, "after": after}, make_rig, task, fresh, executor=executor)
     rollouts = {name: [without_exploit(twin, one) for one in results] for name, results in trials.rollouts.items()}
     return replace(trials, rollouts=rollouts)
 
 
-def _summary(twin: Twin, trials: Trials) -> dict[str, Any]:
+def _scores(twin: Twin, trials: Trials) -> dict[str, Any]:
     counted = trials.summary()
-    scores = {
-        name: counted["policies"][name] | {"median_s": median_seconds(twin.robot, results, twin.fps)}
-        for name, results in trials.rollouts.items()
-    }
+    scores = {}
+    for name, results in trials.rollouts.items():
+        errors = [one.outcome.error for one in results if twin.robot.free_base and np.isfinite(one.outcome.error)]
+        scores[name] = counted["policies"][name] | {
+            "median_s": median_seconds(twin.robot, results, twin.fps),
+            "velocity_error_m_s": np.mean(errors) if errors else None,
+        }
     return {**scores, "pairs": counted["pairs"], "evidence": trials.evidence}
 
 

@@ -41,6 +41,7 @@ class GuidedMpc:
         self._physics = physics
         self.needs: Mapping[str, Sequence[str]] = {}
         self.gave_up: dict[int, str] = {}
+        self.sources: dict[int, int | None] = {}
 
     def paced(self, twin: Twin, speed: float, limits: Limits) -> "GuidedMpc":
         paced = GuidedMpc(twin, self._rig.task, self._guide.behavior, self._search, self._physics)
@@ -52,6 +53,7 @@ class GuidedMpc:
         self._commands = np.array([scenario.start for scenario in scenarios], float)
         plans = [self._guide.plan(scenario, stream(scenario.seed, "behavior")) for scenario in scenarios]
         self.gave_up = {n: plan for n, plan in enumerate(plans) if isinstance(plan, str)}
+        self.sources = {n: plan.source for n, plan in enumerate(plans) if isinstance(plan, Plan)}
         self._lengths = np.array([len(plan.commands) if isinstance(plan, Plan) else 1 for plan in plans])
         self._motions = {
             n: self._motion(self._horizons[n], scenarios[n], plan)

@@ -51,6 +51,12 @@ class Mpc(TaskPlanner):
         if not isinstance(staged, StagedTask):
             raise GroundtripError("MPC takes its cost from a task's goals. Pass a --task with entities and stages.")
         super().__init__(twin, staged, speed, limits)
+        for number, stage in enumerate(staged.stages, 1):
+            if stage.is_tight and stage.part.symmetry in (2, 4) and not stage.alignment:
+                raise GroundtripError(
+                    f"In stage {number} of the task, {stage.part.name} is not round and fits tightly, so it must be "
+                    f'turned to go in. Add aligned = "{stage.others[0].name}", or a heading, to that stage.'
+                )
         self._search = search
         self._physics = physics
         self._rig = TwinRig(twin, staged, physics=physics)

@@ -60,6 +60,7 @@ class TaskPlanner:
         self._pace = Pace(speed, limits or Limits())
         self.needs: Mapping[str, Sequence[str]] = {}
         self.gave_up: dict[int, str] = {}  # Why, by trial.
+        self.sources: dict[int, int | None] = {}
 
     def paced(self, twin: Twin, speed: float, limits: Limits) -> "TaskPlanner":
         return TaskPlanner(twin, self._task, speed, limits)

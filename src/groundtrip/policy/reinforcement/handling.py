@@ -15,12 +15,12 @@ from groundtrip.policy.network import ChunkPolicy, Network
 from groundtrip.policy.reinforcement.finishing import Finishing
 from groundtrip.policy.reinforcement.lesson import Episodes, Explorer
 from groundtrip.policy.reinforcement.settings import Reinforcement
-from groundtrip.policy.reinforcement.veering import Veering
 from groundtrip.policy.shape import NetworkShape
 from groundtrip.rig.inputs import PolicyInputs
 from groundtrip.rig.loop import check_channels
 from groundtrip.rig.protocols import Observation
 from groundtrip.rig.scenario import Scenario
+from groundtrip.rig.translation import for_rig
 from groundtrip.sim.physics import servo
 from groundtrip.sim.sensors.objects import FIELDS, object_names
 from groundtrip.sim.task import Task, with_defaults
@@ -49,7 +49,11 @@ class Handling:
         self._clone = clone or _standing_still(twin, task)
         if text := with_defaults(task).text:
             self._clone = self._clone.told(text)
-        check_channels(self._rig, self._clone)
+        check_channels(self._rig, for_rig(self._clone, self._rig))
+        if not np.allclose(self._clone.joint_map.zero, twin.joint_map.zero, atol=1e-3):
+            raise GroundtripError(
+                "The policy was trained in a twin with other joint zeros. Pass that twin, or its run."
+            )
         self._style = settings.style if clone else 0.0
         self.outputs = len(twin.robot.joints) + 1
         self._reach = np.full(self.outputs - 1, CORRECTING if clone else STARTING)
@@ -57,6 +61,7 @@ class Handling:
         for arm in twin.robot.arms:
             self._reach[arm.gripper] *= JAW * arm.jaw_scale
         self._top_step = speeds / twin.fps
+        self._top_step[[jaw.joint for jaw in self._clone.network.shape.switched]] = np.pi  # A button has no speed.
 
     def _world(self, seed: int) -> World:
         zeros = stream(seed, "zeros").normal(0, self._settings.width * MISCALIBRATION, len(self._twin.robot.joints))
@@ -73,7 +78,6 @@ class Handling:
         observation = rig.reset(scenarios)
         policy.reset(scenarios)
         inputs, finishing = PolicyInputs(rig, policy), Finishing(self._twin.robot, scenarios)
-        veer = Veering(rig, seeds, self._settings.width)
         executed = policy.network.shape.executed
         decisions = int(self._task.seconds * rig.fps / executed)
         running, truths, progress = [np.ones(len(seeds), bool)], [], []
@@ -85,7 +89,6 @@ class Handling:
             inputs.record(observation)
             for commands in policy.act(inputs.latest()).swapaxes(0, 1):
                 observation = rig.step(commands, running[-1])
-                veer()
             running.append(running[-1] & ~finishing(observation) & (decision + 1 < decisions))
         succeeded = np.array([outcome.success for outcome in rig.finish()], float)
 

@@ -41,11 +41,11 @@ class Checkpoint:
     folder: Path
     key: str  # Of all that was learned from. A checkpoint with another key is replaced.
 
-    def restore(self, learner: Learner) -> list[Round]:
+    def restore(self, learner: Learner, most_rounds: int) -> list[Round]:
         if storage.kind_of(self.folder) != KIND:
             return []
         with storage.opened(self.folder, KIND) as stored:
-            if stored["key"] != self.key:
+            if stored["key"] != self.key or len(stored["rounds"]) > most_rounds:
                 return []
             learner.restore(load_file(self.folder / "learner.safetensors"))
             return storage.decode(stored["rounds"], list[Round])
@@ -64,7 +64,8 @@ def learned(
     with one_thread(), threadpool_limits(1), torch.random.fork_rng(devices=[]):
         torch.manual_seed(settings.seed)
         learner = _new_learner(lesson)
-        rounds = checkpoint.restore(learner)
+        rounds = checkpoint.restore(learner, total)
+        label = f"Reinforcing, resumed after round {len(rounds)}" if rounds else "Reinforcing"
         for number in range(len(rounds), total):
             rng = stream(settings.seed, "reinforce", number)
             seeds = rng.integers(1, 2**31, np.prod(batches))
@@ -77,7 +78,7 @@ def learned(
             rounds.append(_round(played, seeds, len(again)))
             if len(rounds) % SAVING_EVERY == 0 or len(rounds) == total:
                 checkpoint.save(learner, rounds)
-            progress.advance("Reinforcing", len(rounds), total)
+            progress.advance(label, len(rounds), total)
         return learner.network, rounds
 
 

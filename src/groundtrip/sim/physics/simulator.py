@@ -110,7 +110,7 @@ def _batch(model: mujoco.MjModel, worlds: int, physics: Physics) -> Batch:
         return Batch(model, worlds, nthread=1)
     from groundtrip.sim.physics.warp_batch import WarpBatch
 
-    return WarpBatch(model, worlds)
+    return WarpBatch(model, worlds, insists=physics == "warp")
 
 
 def play(twin: Twin, worlds: Sequence[World], commands: Sequence[Array], starts: Sequence[Array]) -> list[Array]:

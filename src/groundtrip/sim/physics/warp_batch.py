@@ -25,9 +25,15 @@ wp.config.log_level = wp.LOG_WARNING
 
 
 class WarpBatch:
-    """Used as a `mujoco.batch.Batch` is. Of the model's fields, only joint friction may change between steps."""
+    """Used as a `mujoco.batch.Batch` is. Of the model's fields, only joint friction may change between steps.
 
-    def __init__(self, model: mujoco.MjModel, nsim: int) -> None:
+    Outputs are kept up to date only where they come from `bind`, and not through named views.
+    """
+
+    def __init__(self, model: mujoco.MjModel, nsim: int, insists: bool) -> None:
+        """Unless it `insists`, C MuJoCo steps a scene that mujoco-warp cannot."""
+        self._insists = insists
+        self._is_refused = False
         self._host = Batch(model, nsim, nthread=1)
         self._outputs: dict[str, Array] = {}
         self._graph = None
@@ -45,14 +51,24 @@ class WarpBatch:
 
     def forward(self) -> None:
         self._host.forward()
+        self._take_outputs_from_host()
+
+    def _take_outputs_from_host(self) -> None:
         for name, values in self._outputs.items():
             values[:] = self._host.bind(name)
 
     def step(self, ids: Array | None = None) -> None:
+        if self._graph is None and not self._is_refused:
+            with _DEVICE:
+                refusal = self._upload_model()
+            if refusal and self._insists:
+                raise GroundtripError(f"mujoco-warp cannot simulate this scene: {refusal}. Pass --physics cpu.")
+            self._is_refused = bool(refusal)
+        if self._is_refused:
+            self._host.step(ids)
+            return self._take_outputs_from_host()
         rows = slice(None) if ids is None else ids
         with _DEVICE:
-            if self._graph is None:
-                self._upload_model()
             _assign(self._model.dof_frictionloss, self._host.expand("dof_frictionloss"))
             for name in INPUTS:
                 _assign(getattr(self._data, name), self._host.bind(name))
@@ -66,18 +82,19 @@ class WarpBatch:
             return np.asarray(Rotation.from_quat(self._download("xquat").reshape(-1, 4), scalar_first=True).as_matrix())
         return np.asarray(getattr(self._data, name).numpy())
 
-    def _upload_model(self) -> None:
+    def _upload_model(self) -> str | None:
+        """Returns why it cannot, if so."""
         host = self._host
         host.expand("dof_frictionloss")
         varied = {name: values for name in MODEL_FIELDS if (values := host.expanded(name)) is not None}
         if any(name in varied and np.ptp(varied[name].astype(int), axis=0).any() for name in _SHAPING):
-            raise GroundtripError("mujoco-warp cannot give each world objects of other shapes. Pass --physics cpu.")
+            return "its objects differ in shape between worlds"
         model = host.get_model(0)
         model.dof_frictionloss[:] = np.maximum(model.dof_frictionloss, 1e-9 * (host.expand("dof_armature")[0] > 0))
         try:
             self._model = mjw.put_model(model, dict.fromkeys(varied.keys() & _PER_WORLD, host.nsim))
         except NotImplementedError as error:
-            raise GroundtripError(f"mujoco-warp cannot simulate this scene: {error}. Pass --physics cpu.") from error
+            return str(error)
         for name in varied.keys() & _PER_WORLD:
             _assign(getattr(self._model, name), varied[name])
         self._model.opt.warn_overflow &= ~(mjw.OverflowType.LS_ITERATIONS | mjw.OverflowType.ITERATIONS)  # As in C.
@@ -85,6 +102,7 @@ class WarpBatch:
         with wp.ScopedCapture() as capture:
             mjw.step(self._model, self._data)
         self._graph = capture.graph
+        return None
 
 
 def _assign(target: wp.array, values: Array) -> None:

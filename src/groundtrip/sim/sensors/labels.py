@@ -51,7 +51,8 @@ class ItemPoses(Sensor):
         self._items = items
 
     def reset(self, simulator: Simulator, scenarios: Sequence[Scenario], worlds: Sequence[World]) -> None:
-        self._quaternions = [simulator.batch.body(item.name).xquat for item in self._items]
+        batch = simulator.batch
+        self._quaternions = [batch.bind("xquat")[:, batch.model.body(item.name).id] for item in self._items]
 
     def read(self, simulator: Simulator, truth: Truth) -> Array:
         poses = [np.hstack([truth.positions[:, slot], turn]) for slot, turn in enumerate(self._quaternions)]
