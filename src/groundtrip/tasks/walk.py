@@ -70,7 +70,7 @@ class Walk(FullTask):
     def draw(self, rng: np.random.Generator, spread: float) -> Scenario:
         """One command in ten is to stand, and two are straight ahead at the top speed."""
         command = rng.uniform([-BACKWARD, -SIDEWAYS, -TURNING], [1.0, SIDEWAYS, TURNING])
-        command = rng.choice([command, [0, 0, 0], [1, 0, 0]], p=[0.7, 0.1, 0.2])
+        command = rng.choice(np.array([command, [0, 0, 0], [1, 0, 0]]), p=[0.7, 0.1, 0.2])
         return Scenario(self.robot.home, (), values={COMMAND: command * [self.top_speed, self.top_speed, 1]})
 
     def place(self, batch: Batch, scenarios: Sequence[Scenario]) -> None:

@@ -47,8 +47,7 @@ def legged_stand_in(seed: int = 0) -> LeggedStandIn:
     return LeggedStandIn(seed)
 
 
-STAND_INS: dict[str, Callable[[int], StandIn | LeggedStandIn]] = {
-    "legged": legged_stand_in,
+STAND_INS: dict[str, Callable[[int], StandIn]] = {
     "standin": stand_in,
     "conveyor": conveyor_stand_in,
     "workshop": workshop_stand_in,
@@ -57,11 +56,12 @@ STAND_INS: dict[str, Callable[[int], StandIn | LeggedStandIn]] = {
 
 def rig_named(name: str, task_file: Path | None = None) -> tuple[Callable[[], Rig], Task]:
     """`standin[:SEED]`, `conveyor[:SEED]`, `workshop[:SEED]`, `legged[:SEED]`, or a folder for `twin_and_task`."""
-    if match := re.fullmatch(rf"({'|'.join(STAND_INS)})(?::(\d{{1,9}}))?", name):
+    stand_ins: dict[str, Callable[[int], StandIn | LeggedStandIn]] = {**STAND_INS, "legged": legged_stand_in}
+    if match := re.fullmatch(rf"({'|'.join(stand_ins)})(?::(\d{{1,9}}))?", name):
         if task_file and match[1] != "standin":
             raise GroundtripError(f"The {match[1]} has its own task. Leave out --task.")
         seed = int(match[2] or 0)
-        make_rig = partial(stand_in, seed, task_file) if task_file else partial(STAND_INS[match[1]], seed)
+        make_rig = partial(stand_in, seed, task_file) if task_file else partial(stand_ins[match[1]], seed)
         return make_rig, make_rig().task
     if storage.kind_of(Path(name)) not in ("run", "twin"):
         raise GroundtripError(

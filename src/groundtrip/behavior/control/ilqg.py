@@ -10,7 +10,7 @@ import numpy as np
 from groundtrip.arrays import Array
 from groundtrip.behavior.control.problem import EFFORT, ROUGHNESS, Problem
 
-NUDGE = 1e-4
+NUDGE = 1e-7
 STEP_SIZES = np.array([0.0, 0.05, 0.15, 0.4, 1.0])
 
 

@@ -56,7 +56,9 @@ def _strokes(hand: SteeredHand, stage: Stage) -> Array:
     for point, edge in zip(between_frames(outline, places), np.diff(outline, axis=0)[places.astype(int)], strict=True):
         inward = np.array([-edge[1], edge[0], 0.0]) / np.linalg.norm(edge)
         waiting = _waiting(hand, np.append(point, corners[:, 2].min() + ABOVE), inward, corners[:, 2].max())
-        for slant in SLANTS if waiting is not None else ():
+        if waiting is None:
+            continue
+        for slant in SLANTS:
             onward = hand.shifted(waiting, LENGTH * about_z(slant) @ inward, steps=2)
             strokes += [] if onward is None else [np.vstack([waiting, onward])]
     return np.array(strokes)

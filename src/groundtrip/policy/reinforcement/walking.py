@@ -92,7 +92,7 @@ class Walking:
         signals = rig.watch.signals()
         rows = {name: values.reshape(-1, values.shape[-1]) for name, values in signals.items()}
         following = self._task.reward(scenarios * (frames + 1), rows).reshape(frames + 1, -1)
-        is_moving = gait.commands.any(axis=1)
+        is_moving = np.asarray(gait.commands.any(axis=1))
         faults = self._faults(signals, np.array(phases), is_moving)[1:] + _restlessness(np.array(explorer.outputs))
         rewards = 0.1 * (0.1 + following[1:]) * np.exp(-0.6 * faults)
         latest_look, command_and_clock = seen[..., len(BEAT) : PLAIN + 3 * self.outputs], seen[..., -5:]

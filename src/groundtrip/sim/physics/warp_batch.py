@@ -36,7 +36,7 @@ class WarpBatch:
         self._is_refused = False
         self._host = Batch(model, nsim, nthread=1)
         self._outputs: dict[str, Array] = {}
-        self._graph = None
+        self._graph: Any = None
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._host, name)

@@ -38,8 +38,8 @@ def read_info(root: Path) -> dict[str, Any] | None:
         if any(root.glob("data/*/*.parquet")):
             return None
         raise GroundtripError(
-            f"{root} has no meta/info.json, so it is not a LeRobot dataset. Pass the folder that holds meta/ and data/, "
-            "or CSV or parquet logs, ROS bags or HDF5 files."
+            f"{root} has no meta/info.json, so it is not a LeRobot dataset. Pass the folder that holds meta/ and "
+            "data/, or CSV or parquet logs, ROS bags or HDF5 files."
         )
     check_size(path, MOST_META_BYTES)
     if is_lfs_pointer(path):
