@@ -166,9 +166,9 @@ def _nearest_path(twin, rollouts, demos):
 
 
 def failures():
-    """Of a push, since the cube's co-trained policy seldom fails."""
-    for seed in SEEDS:
-        _show_failures(f"push-{seed}", cloned(seed, "push.toml"), partial(gt.stand_in, seed, TASKS / "push.toml"))
+    """Of a stack and of a push, since the cube's co-trained policy seldom fails."""
+    for seed, task in zip(SEEDS, ("stack.toml", "push.toml"), strict=False):
+        _show_failures(f"{Path(task).stem}-{seed}", cloned(seed, task), partial(gt.stand_in, seed, TASKS / task))
 
 
 def _show_failures(name, run, make_rig):
