@@ -23,6 +23,14 @@ def light_of(camera: str) -> str:
     return f"{camera} light"
 
 
+def life_of(sensor: str) -> str:
+    return f"{sensor} life"
+
+
+def drift_of(sensor: str) -> str:
+    return f"{sensor} drift"
+
+
 @dataclass(frozen=True)
 class Check:
     name: str

@@ -25,7 +25,7 @@ class Training:
     )
     head: Literal["l1", "flow"] = "l1"
     choose_share: bool = False  # Try several real shares in place of `real_share`.
-    channels: tuple[str, ...] = ()  # Recorded channels that a camera policy reads too.
+    channels: tuple[str, ...] = ()  # Recorded channels that the policy reads too. `*` stands for any text.
     practice: int = 0  # Rollouts in the twin on which an expert corrects a camera policy.
 
     def __post_init__(self) -> None:

@@ -42,7 +42,7 @@ class NetworkShape:
     slots: int = 0
     survey: Survey | None = None  # With one, it also reads their places on the table.
     history: tuple[int, ...] = (1,)  # How many looks ago those were that it compares the latest with.
-    channels: tuple[ExtraChannel, ...] = ()  # What a camera policy reads beside the joints and pictures.
+    channels: tuple[ExtraChannel, ...] = ()  # What it reads beside the joints, and the pictures or objects.
     texts: tuple[str, ...] = ()  # Its tasks, if it knows several.
     switched: tuple[Jaw, ...] = ()  # The jaws that were only ever sent fully open or closed.
 

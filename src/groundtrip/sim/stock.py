@@ -10,6 +10,7 @@ from groundtrip.errors import GroundtripError
 from groundtrip.sim.physics import servo
 from groundtrip.sim.robots.models import stock_robot
 from groundtrip.sim.robots.robot import Robot
+from groundtrip.sim.senses.typical import typical_sense
 from groundtrip.sim.twin import Twin, stock_servos
 
 
@@ -17,6 +18,7 @@ def stock_twin(robot: Robot | str | Path = "so101", fps: float = 30.0) -> Twin:
     """The model as its file states it, on a table. `robot` is a name such as "so101", or the `Path` of a model.
 
     Its channels are the model's joints, in radians and meters. A very stiff arm's commands are smoothed over 40 ms.
+    The sensors that the robot declares err as typical ones do.
     """
     if not 1 <= fps <= 1000:
         raise GroundtripError(f"--fps is {fps}. Give the commands a second, from 1 to 1000.")
@@ -26,7 +28,8 @@ def stock_twin(robot: Robot | str | Path = "so101", fps: float = 30.0) -> Twin:
     zeros = np.zeros(len(names))
     joint_map = JointMap(names, "radians", np.ones(len(names)), zeros, zeros, zeros, zeros)
     servos = _smoothed(stock_servos(robot), robot, fps)
-    return Twin(robot, joint_map, fps, servos, servos[None], table=0.0).with_measured(home=robot.home)
+    senses = tuple(typical_sense(robot, entry, fps) for entry in robot.sensors)
+    return Twin(robot, joint_map, fps, servos, servos[None], table=0.0, senses=senses).with_measured(home=robot.home)
 
 
 def _smoothed(servos: Array, robot: Robot, fps: float) -> Array:

@@ -23,6 +23,7 @@ from groundtrip.sim.render.views import View
 from groundtrip.sim.robots.fingertip_heights import stopped_by_table
 from groundtrip.sim.robots.legs import freed, is_legged
 from groundtrip.sim.robots.robot import GRIP_FRICTION, Robot
+from groundtrip.sim.senses.gauge import Sense
 from groundtrip.sim.sensors.tracker import TrackerModel
 
 
@@ -47,6 +48,7 @@ class Range:
 OBJECT_PRIORS = {"friction": Range(0.7, 1.3), "mass": Range(0.7, 1.3, relative=True)}
 CORRECTED = "twin_corrected"  # In a run, the fitted twin with what was set by hand.
 GAIT_FPS = 50.0  # Legs are often logged faster than a gait commands them.
+MISCALIBRATION = np.radians(0.5)
 _SIGNED = ("servo.offset", "servo.gain")
 _NEVER_NEGATIVE = ("delay", "speed", "acceleration", "kp", "torque", "damping", "armature", "friction", "noise")
 _LARGEST = 1e12
@@ -126,6 +128,7 @@ class Twin:
     belt: BeltLayout | None = None  # If the objects ride on one. `table` is then its surface.
     measured: Measured = _NOTHING_MEASURED
     overlays: Mapping[str, bytes] = field(default_factory=dict, repr=False)  # PNG files to check the cameras by.
+    senses: tuple[Sense, ...] = ()  # Touch, force, load and inertial sensors.
     _read_record: Any = field(default=None, repr=False, kw_only=True)  # The record that `measured` has caught up with.
 
     def __post_init__(self) -> None:
@@ -187,6 +190,11 @@ class Twin:
         if self.ranges["mass"].relative:
             return replace(world, mass_factor=float(mass))
         return replace(world, mass=float(mass))
+
+    def miscalibrated(self, seed: int, width: float = 1.0) -> World:
+        """That world, with its joints' zeros a little off too, which no log shows."""
+        zeros = stream(seed, "zeros").normal(0, width * MISCALIBRATION, len(self.robot.joints))
+        return replace(self.draw(seed), zeros=zeros * ~self.robot.slides)
 
     @property
     def cameras(self) -> dict[str, tuple[int, int]]:
@@ -305,7 +313,8 @@ class Twin:
             latency_spread=width * self.sensor.latency_spread,
         )
         ranges = {name: span.widened(width, name not in _SIGNED) for name, span in self.ranges.items()}
-        return replace(self, samples=samples, ranges=ranges, sensor=sensor)
+        senses = tuple(sense.widened(width) for sense in self.senses)
+        return replace(self, samples=samples, ranges=ranges, sensor=sensor, senses=senses)
 
     def on_its_feet(self) -> "Twin":
         """A legged twin, which was fitted with its trunk on a stand, set on the ground. Any other stays as it is."""
@@ -397,6 +406,10 @@ def _check(twin: Twin) -> None:
         storage.require(known and lowest <= span.low <= span.high <= _LARGEST, f"its range for {name} is impossible")
     for view in twin.views:
         storage.require(_is_possible_view(view), f"its view of {view.name} is impossible")
+    places = {"", *twin.robot.joints, *(twin.robot.model.site(site).name for site in range(twin.robot.model.nsite))}
+    for sense in twin.senses:
+        is_placed = all(gauge.quantity.at in places for gauge in sense.gauges)
+        storage.require(is_placed and sense.is_possible(), f"its sensor {sense.name} is impossible")
     storage.require(twin.sensor is None or _is_possible_tracker(twin.sensor), "its tracker is impossible")
     storage.require(twin.belt is None or _is_possible_belt(twin.belt), "its belt is impossible")
 

@@ -16,6 +16,7 @@ from groundtrip.sim.physics.simulator import Simulator
 from groundtrip.sim.render.scene_renderer import SceneRenderer
 from groundtrip.sim.robots.outlines import subtree
 from groundtrip.sim.robots.robot import FITTED
+from groundtrip.sim.senses.sensing import Sensing
 from groundtrip.sim.sensors.builtin import Encoders, ModelPositions, ModelSensor, ObjectTracker
 from groundtrip.sim.sensors.cameras import TwinCameras
 from groundtrip.sim.sensors.imu import BaseImu
@@ -27,7 +28,7 @@ from groundtrip.sim.twin import Twin, World
 
 
 class TwinRig:
-    """Offers the joints, the task's items, the model's own sensors and the grounded cameras as channels."""
+    """Offers the joints, the task's items, the robot's sensors and the grounded cameras as channels."""
 
     evidence = "twin"
 
@@ -97,7 +98,9 @@ class TwinRig:
         if robot.free_base:
             sensors.append(BaseImu())
         named = [number for number in range(robot.model.nsensor) if robot.model.sensor(number).name]
-        return sensors + [ModelSensor(robot.model, number) for number in named]
+        sensors += [ModelSensor(robot.model, number) for number in named]
+        sensors += [Sensing(robot, sense) for sense in self.twin.senses]
+        return list({sensor.channel.name: sensor for sensor in sensors}.values())  # A fitted one replaces the model's.
 
     def copy(self) -> "TwinRig":
         """One for another batch. It shares the compiled model."""

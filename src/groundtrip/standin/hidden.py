@@ -27,7 +27,8 @@ class Hidden:
     table: float
     grip: float  # Friction between fingers and objects.
     mass: float
-    seed: int  # Draws its camera.
+    seed: int  # Draws its camera and its senses.
+    has_senses: bool = False
 
 
 def draw_hidden(seed: int) -> Hidden:

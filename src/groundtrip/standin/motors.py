@@ -1,7 +1,7 @@
 """The stand-in's bus, firmware and encoders. They share no code with the twin's servo law."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from mujoco.batch import Batch
@@ -27,7 +27,7 @@ class Motors:
         batch.expand("dof_armature")[:, :motors] = hidden.rotor
         batch.expand("dof_frictionloss")[:, :motors] = hidden.friction
         self._angles, self._load = batch.bind("qpos")[:, :motors], batch.bind("qfrc_bias")[:, :motors]
-        self._angles[:] = starts
+        self._angles[:] = batch.bind("ctrl")[:] = starts
         batch.set_const()
         batch.forward()
         self._random = [stream(seed, "bus") for seed in seeds]
@@ -46,7 +46,7 @@ class Motors:
         arrival = self._now + np.maximum(hidden.latency + hidden.jitter * lateness, 0)
         self._bus.append((np.where(luck < hidden.dropped, np.inf, arrival), commands.copy()))
 
-    def run(self, steps: int, ids: Array | None) -> None:
+    def run(self, steps: int, ids: Array | None, listeners: Sequence[Callable[[], None]] = ()) -> None:
         hidden, most = self._hidden, self._hidden.top_speed * self._timestep
         share, unseen = 1 - np.exp(-self._timestep / hidden.smoothing), self.encoders() - self._angles
         arrivals = np.array([arrival for arrival, _ in self._bus])
@@ -57,4 +57,6 @@ class Motors:
             self._filtered += np.clip(share * (self._goal - self._filtered), -most, most)
             self._batch.bind("ctrl")[:] = self._filtered - unseen
             self._batch.step(ids)
+            for listener in listeners:
+                listener()
         self._now += steps * self._timestep

@@ -75,6 +75,7 @@ def record_commands(rig: StandIn, commands: Sequence[Array], seed: int = 0) -> R
 
 def _recording(rig: StandIn, takes: Sequence[Rollout]) -> Recording:
     names = {OBJECTS: rig.channels[OBJECTS]} if rig.tracked else {}
+    names |= rig.senses.channels if rig.senses else {}
     episodes = (
         Episode(n, take.episode.action, take.episode.state, {key: take.episode.extras[key] for key in names})
         for n, take in enumerate(takes)

@@ -23,6 +23,7 @@ from groundtrip.sim.trace_log import TraceLog
 from groundtrip.standin.camera import NAME, HiddenCamera, draw_camera, empty_scene
 from groundtrip.standin.hidden import Hidden
 from groundtrip.standin.motors import Motors
+from groundtrip.standin.senses import HiddenSenses
 from groundtrip.tasks.carry.pick_place import PickAndPlace
 
 FPS = 30.0
@@ -75,6 +76,10 @@ class StandIn:
         self.channels: Mapping[str, Sequence[str]] = {STATE: names, OBJECTS: object_names(self.task.slots), NAME: RGB}
         spec = self.robot.scene(FPS, hidden.table)
         self._build(spec)
+        self.senses = HiddenSenses(self.robot, hidden.seed) if hidden.has_senses else None
+        if self.senses:
+            self.senses.build(spec)
+            self.channels = {**self.channels, **self.senses.channels}
         self._model = spec.compile()
 
     def _build(self, spec: mujoco.MjSpec) -> None:
@@ -86,6 +91,8 @@ class StandIn:
         self.task.place(batch, scenarios)
         self.watch = TraceLog(batch, self._model, self.robot, self.task, scenarios, FPS)
         starts, seeds = np.array([s.start for s in scenarios]), [s.seed for s in scenarios]
+        if self.senses:
+            self.senses.reset(batch, seeds)
         self._motors = Motors(batch, self._hidden, starts, seeds, self._model.opt.timestep)
         self._commands, self._qpos, self._scenarios = self._motors.encoders(), batch.bind("qpos"), scenarios
         self._objects = ObjectChannel([scenario.items for scenario in scenarios], self.task.slots)
@@ -150,14 +157,15 @@ class StandIn:
 
     def _run(self, ids: Array | None) -> None:
         self._motors.send(self._commands)
-        self._motors.run(substeps(FPS), ids)
+        self._motors.run(substeps(FPS), ids, [self.senses.meter.note] if self.senses else [])
 
     def _observe(self) -> Observation:
         self._past.append(self._qpos.copy())
         state = self.joint_map.measured(self._motors.encoders())
         truth = self.watch.record()
         positions, tools = self._report(truth.positions[:, : self.task.slots], truth.tools)
-        return {STATE: state, OBJECTS: self._objects(positions, truth.rotations[:, : self.task.slots], tools)}
+        objects = self._objects(positions, truth.rotations[:, : self.task.slots], tools)
+        return {STATE: state, OBJECTS: objects, **(self.senses.read() if self.senses else {})}
 
     def _report(self, positions: Array, tools: Array) -> tuple[Array, Array]:
         return positions, tools

@@ -42,6 +42,7 @@ class Part:
     solids: tuple[Solid, ...] = ()
     seat: Array = field(default_factory=lambda: np.zeros((2, 3)))  # Two corners of the level that things rest on.
     symmetry: int = 1  # How many headings look alike; 0 where all do.
+    breaks: float = 0.0  # As its entity does.
 
     @property
     def half_size(self) -> Array:
@@ -61,6 +62,9 @@ class Entity:
     symmetry: int = 1
     fit: dict[str, Any] | None = None  # Of a fitted object: its parameters, and how well they are known.
     matter: Literal["rigid", "rope", "cloth", "grains"] = "rigid"  # Grains lie in a rigid cup.
+    unseen: float = 0.0  # How far a fixed one may be from where the rig is told.
+    soft: tuple[float, float] | None = None  # The range of its stiffness under a finger, in newtons a meter.
+    breaks: float = 0.0  # The grip that crushes it, if any does.
 
     @property
     def is_limp(self) -> bool:
@@ -153,6 +157,7 @@ class Entity:
             tuple(solids),
             _seat(solids[-len(geoms) :]),
             1 if name else self.symmetry,
+            self.breaks,
         )
 
     def _shapes_of(self, name: str) -> tuple[int, list[int]]:

@@ -10,6 +10,7 @@ from groundtrip.arrays import Array, wrap
 from groundtrip.sim.task import Signals
 from groundtrip.tasks.entities import Part, rotations_of
 
+GRIP_CONTACTS = 8  # The most that are counted on one jaw.
 RESTING = 0.003  # How far above or below a surface something may be, and still rest on it.
 
 
@@ -35,6 +36,12 @@ def position(signals: Signals, part: Part) -> Array:
 
 def rotation(signals: Signals, part: Part) -> Array:
     return rotations_of(signals[f"{part.name}.orientation"])
+
+
+def grip_on(signals: Signals, part: Part) -> Array:
+    """(N,) how hard a moving jaw presses a thing that can break."""
+    forces = signals[f"{part.name.partition('/')[0]}.grip"]
+    return np.asarray(forces.reshape(len(forces), -1, GRIP_CONTACTS, 3)[..., 0].sum(axis=2).max(axis=1))
 
 
 def heading(rotations: Array) -> Array:

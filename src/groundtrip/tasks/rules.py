@@ -25,6 +25,7 @@ _COORDINATE = number(-20, 20)
 _POINT = list_of(range(2, 3), _COORDINATE)
 _PLACE = list_of(range(2, 4), _COORDINATE)
 _ANGLE = number(-6.3, 6.3)
+_STIFFNESS = number(50, 50_000)
 _TABLE: Rule = (lambda value: isinstance(value, dict), "a table in { }")
 _FILE_RULES = {
     "version": (lambda value: value == 2, "2, at the top of the file; or leave it out to override an inferred task"),
@@ -54,6 +55,9 @@ ENTITY_RULES = {
     "height": number(0, 2, "meters"),
     "fixed": BOOLEAN,
     "hinge": one_of("left", "right"),
+    "unseen": number(0, 0.05, "meters"),
+    "soft": _either("newtons a meter from 50 to 50000, or [low, high]", _STIFFNESS, list_of(range(2, 3), _STIFFNESS)),
+    "breaks": number(0.1, 1000, "newtons"),
 }
 _STAGE_RULES = {
     "by": one_of("grasp", "push"),

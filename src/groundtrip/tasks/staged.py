@@ -12,12 +12,14 @@ from mujoco.batch import Batch
 from groundtrip.arrays import Array, about_z
 from groundtrip.rig.scenario import COMMAND, Item, Outcome, Scenario
 from groundtrip.sim.robots.robot import Robot, add_table
+from groundtrip.sim.sensors.labels import jaws_of
 from groundtrip.sim.task import SIGNAL, FullTask, ItemBody, Signals, Trace
 from groundtrip.tasks.entities import ROOT, Entity, Part, yaw_of
-from groundtrip.tasks.goals import Inside, On, Velocity, heading, position, rotation
+from groundtrip.tasks.goals import GRIP_CONTACTS, Inside, On, Velocity, grip_on, heading, position, rotation
 from groundtrip.tasks.probe import ROBOT, TABLE, SceneProbe, probe_model, set_entity_pose
 from groundtrip.tasks.stages import Stage, StageReader
 from groundtrip.tasks.task_file import TaskDescription
+from groundtrip.tasks.unseen import allow_give, soften, truly_at
 
 APART = 0.005  # Between entities as they start.
 SUNK = 0.001  # How deep a start may lie in the base or in a fixed entity.
@@ -88,6 +90,8 @@ class StagedTask(FullTask):
         if spec.geom("table") is None:
             add_table(spec, self.table)
         spec.geom("table").pos[2] = self.table
+        if any(entity.soft for entity in self.entities):
+            allow_give(spec)
         links = [body.name for body in spec.worldbody.bodies]
         for entity in self.entities:
             entity.build(spec)
@@ -104,6 +108,8 @@ class StagedTask(FullTask):
                 _add_signal(spec, name, _KIND.mjSENS_FRAMEPOS, _OBJECT.mjOBJ_XBODY, entity.prefix + body)
             for number, link in enumerate(links):
                 _add_touch(spec, f"{entity.name}.touch{number or ''}", entity.prefix + ROOT, link)
+            if entity.breaks:
+                _add_grip(spec, self.robot, entity)
         named = [part for stage in self.stages for part in (stage.part, *stage.others)]
         wholes = [entity.part() for entity in self.entities if not entity.is_limp]
         for part in {part.name: part for part in (*wholes, *named)}.values():
@@ -198,9 +204,11 @@ class StagedTask(FullTask):
         return replace(scenario, items=rebuilt.items, values=rebuilt.values)
 
     def place(self, batch: Batch, scenarios: Sequence[Scenario]) -> None:
+        seeds = [scenario.seed for scenario in scenarios]
         for entity in self.entities:
             poses = np.array([scenario.values[f"{entity.name}.pose"] for scenario in scenarios])
-            set_entity_pose(batch.model, batch, entity, poses)
+            set_entity_pose(batch.model, batch, entity, truly_at(entity, poses, seeds))
+            soften(batch, entity, seeds)
 
     def reward(self, scenarios: Sequence[Scenario], signals: Signals) -> Array:
         """From 0 to 1: the share of stages that are done, and the nearness of the next one.
@@ -223,6 +231,9 @@ class StagedTask(FullTask):
         moving = any(isinstance(goal, Velocity) for goal in last.goals)  # It cannot hold once commands have stopped.
         final = trace.end if moving else len(trace.positions) - 1
         error = float(last.goals[0].distance(signals)[final])
+        for entity in self.entities:
+            if entity.breaks and grip_on(signals, entity.part()).max() > entity.breaks:
+                return Outcome(False, f"{entity.name} crushed", error)
 
         frame = 0
         for stage in self.stages:
@@ -287,6 +298,15 @@ def _add_frame_signals(spec: mujoco.MjSpec, part: Part) -> None:
     }
     for name, kind in kinds.items():
         _add_signal(spec, f"{part.name}.{name}", kind, _OBJECT.mjOBJ_SITE, site.name)
+
+
+def _add_grip(spec: mujoco.MjSpec, robot: Robot, entity: Entity) -> None:
+    """The force in each contact between the entity and each moving jaw."""
+    jaws = [body for name, body in jaws_of(robot).items() if name.endswith("moving_jaw")]
+    for number, (kind, body) in enumerate(jaws):
+        sensor = _add_signal(spec, f"{entity.name}.grip#{number}", _KIND.mjSENS_CONTACT, kind, body)
+        sensor.reftype, sensor.refname = _OBJECT.mjOBJ_XBODY, entity.prefix + ROOT
+        sensor.intprm[:3] = [2, 0, GRIP_CONTACTS]
 
 
 def _add_touch(spec: mujoco.MjSpec, name: str, entity: str, link: str) -> None:

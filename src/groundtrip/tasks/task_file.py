@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -106,7 +106,22 @@ def _entity(path: Path, order: int, name: str, table: Any) -> Entity:
     any_heading = [-np.pi / 2, np.pi / 2] if shape == "box" and not fixed else 0.0
     yaws = np.atleast_1d(table.get("yaw", any_heading))
     start = corners_of(np.atleast_2d(np.array(table["start"], float)))
-    return Entity(name, xml, start, origin, (float(yaws.min()), float(yaws.max())), fixed, symmetry, fit, matter)
+    entity = Entity(name, xml, start, origin, (float(yaws.min()), float(yaws.max())), fixed, symmetry, fit, matter)
+    return _with_what_is_felt(path, entity, table)
+
+
+def _with_what_is_felt(path: Path, entity: Entity, table: Mapping[str, Any]) -> Entity:
+    if "unseen" in table and not entity.fixed:
+        raise GroundtripError(
+            f"{path} sets entities.{entity.name}.unseen, which is only for a fixed thing. "
+            "Add fixed = true, or remove it."
+        )
+    if (entity.fixed or entity.matter != "rigid" or entity.fit) and (unfit := table.keys() & {"soft", "breaks"}):
+        raise GroundtripError(
+            f"{path} sets entities.{entity.name}.{min(unfit)}, which is only for a plain thing that is free. Remove it."
+        )
+    soft = (float(np.min(table["soft"])), float(np.max(table["soft"]))) if "soft" in table else None
+    return replace(entity, unseen=table.get("unseen", 0.0), soft=soft, breaks=table.get("breaks", 0.0))
 
 
 def _rigid(source: mujoco.MjSpec, table: Mapping[str, Any], rgba: list[float], fixed: bool) -> tuple[str, Array]:

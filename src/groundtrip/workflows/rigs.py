@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -23,13 +24,17 @@ from groundtrip.tasks.walk import Walk
 from groundtrip.workflows.tasks import TaskFile
 
 
-def stand_in(seed: int = 0, task: Path | str | None = None) -> StandIn:
-    """The stand-in arm whose hidden values `seed` draws: with its cube, or with the entities of a `task` file."""
+def stand_in(seed: int = 0, task: Path | str | None = None, senses: bool = False) -> StandIn:
+    """The stand-in arm whose hidden values `seed` draws: with its cube, or with the entities of a `task` file.
+
+    With `senses`, it also reports its wrist's force and torque, its finger pads and its motors' load.
+    """
+    hidden = replace(draw_hidden(seed), has_senses=senses)
     if task is None:
-        return StandIn(draw_hidden(seed))
+        return StandIn(hidden)
     if not (description := TaskFile.read(Path(task)).description):
         raise GroundtripError(f"The stand-in takes a TOML task with entities and stages, and {task} is none.")
-    return TaskStandIn(draw_hidden(seed), description)
+    return TaskStandIn(hidden, description)
 
 
 def conveyor_stand_in(seed: int = 0) -> BeltStandIn:
@@ -49,24 +54,24 @@ def legged_stand_in(seed: int = 0) -> LeggedStandIn:
 
 STAND_INS: dict[str, Callable[[int], StandIn]] = {
     "standin": stand_in,
+    "sensing": partial(stand_in, senses=True),
     "conveyor": conveyor_stand_in,
     "workshop": workshop_stand_in,
 }
 
 
 def rig_named(name: str, task_file: Path | None = None) -> tuple[Callable[[], Rig], Task]:
-    """`standin[:SEED]`, `conveyor[:SEED]`, `workshop[:SEED]`, `legged[:SEED]`, or a folder for `twin_and_task`."""
-    stand_ins: dict[str, Callable[[int], StandIn | LeggedStandIn]] = {**STAND_INS, "legged": legged_stand_in}
+    """A stand-in's name, perhaps with `:SEED`, or a folder for `twin_and_task`."""
+    stand_ins: dict[str, Callable[..., StandIn | LeggedStandIn]] = {**STAND_INS, "legged": legged_stand_in}
     if match := re.fullmatch(rf"({'|'.join(stand_ins)})(?::(\d{{1,9}}))?", name):
-        if task_file and match[1] != "standin":
+        if task_file and match[1] not in ("standin", "sensing"):
             raise GroundtripError(f"The {match[1]} has its own task. Leave out --task.")
-        seed = int(match[2] or 0)
-        make_rig = partial(stand_in, seed, task_file) if task_file else partial(stand_ins[match[1]], seed)
+        make_rig = partial(stand_ins[match[1]], int(match[2] or 0), *filter(None, [task_file]))
         return make_rig, make_rig().task
     if storage.kind_of(Path(name)) not in ("run", "twin"):
         raise GroundtripError(
             f"--on {name} names no rig. Pass a run folder, a twin with --task, standin[:SEED], conveyor[:SEED], "
-            "workshop[:SEED], legged[:SEED] or a dataset."
+            "sensing[:SEED], workshop[:SEED], legged[:SEED] or a dataset."
         )
     twin, task = twin_and_task(Path(name), task_file)
     return partial(TwinRig, twin, task), task

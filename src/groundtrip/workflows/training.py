@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -120,7 +121,7 @@ def co_train(
     recordings = [*sim, real] if real else sim
     cameras = _shared_cameras(recordings, twin)
     saw = {"real": real.provenance() if real else None, "sim": [recording.provenance() for recording in sim]}
-    channels = [_shared_channel(name, recordings, cameras) for name in settings.channels]
+    channels = [channel for name in settings.channels for channel in _shared_channels(name, recordings, cameras, twin)]
     survey = Survey.of(twin, cameras)
     if settings.practice and sim and not survey:
         raise GroundtripError("--practice corrects a camera policy, and this one has no grounded camera. Leave it out.")
@@ -163,18 +164,21 @@ def _shared_cameras(recordings: Sequence[Recording], twin: Twin) -> list[str]:
     return cameras
 
 
-def _shared_channel(name: str, recordings: Sequence[Recording], cameras: Sequence[str]) -> ExtraChannel:
-    if not cameras:
-        raise GroundtripError("--channel adds to what a camera policy reads, and this one has no camera. Leave it out.")
+def _shared_channels(
+    pattern: str, recordings: Sequence[Recording], cameras: Sequence[str], twin: Twin
+) -> list[ExtraChannel]:
     first, *others = (recording.extra_names for recording in recordings)
     shared = [key for key in first if all(tuple(other.get(key, ())) == tuple(first[key]) for other in others)]
-    observed = [key for key in shared if key.startswith("observation.")]
-    if name not in observed:
+    senses = {sense.name for sense in twin.senses}
+    observed = [
+        key for key in shared if key in senses or (key.startswith("observation.") and (cameras or key != OBJECTS))
+    ]
+    if not (names := [key for key in observed if key == pattern or fnmatchcase(key, pattern)]):
         raise GroundtripError(
-            f"--channel {name} is not observed, with the same columns, in the real and the simulated demos. "
+            f"--channel {pattern} is not observed, with the same columns, in the real and the simulated demos. "
             + (f"Choose from {', '.join(observed)}." if observed else "They share none, so leave it out.")
         )
-    return ExtraChannel(name, tuple(first[name]))
+    return [ExtraChannel(name, tuple(first[name])) for name in names]
 
 
 def choose_real_share(

@@ -33,6 +33,8 @@ from groundtrip.world.gripper_range import with_gripper_ranges
 from groundtrip.world.objects.tracking import with_tracking
 from groundtrip.world.plausibility import geometry_findings, score_findings
 from groundtrip.world.replay import predict, rmse_deg, scored_joints
+from groundtrip.world.senses.fitting import with_senses
+from groundtrip.world.senses.recognition import recognized
 from groundtrip.world.servos.lag_filter import fit_filter
 from groundtrip.world.servos.position_fit import fit_servos
 from groundtrip.world.servos.torque_fit import fit_torques
@@ -80,6 +82,7 @@ def fit(recording: Recording, robot: Robot | None = None, settings: FitSettings 
         digests = tuple(episode.digest() for episode in recording.held_out)
         record["held_out_slice"] = HeldOutSlice(recording.held_by, indices, digests)
     cameras = CameraFit(robot, joint_map)
+    sensors, _ = recognized(recording, robot)  # A wrong declaration is refused before any long work.
 
     with threadpool_limits(1):  # The matrices are small: more threads only spin.
         if recording.filmed and robot.arms:
@@ -96,7 +99,8 @@ def fit(recording: Recording, robot: Robot | None = None, settings: FitSettings 
         if cameras.wrists and cameras.wrists.table is not None and not stock.measured.states_are_commands:
             stock = replace(stock, table=cameras.wrists.table)
         has_commands = stock.measured.servos_fitted
-        if not has_commands and stock.table is None and not cameras.wrists and settings.corrections.table is None:
+        has_geometry = stock.table is not None or cameras.wrists or settings.corrections.table is not None
+        if not (has_commands or has_geometry or sensors):
             raise CorrectableError(
                 f"{COPIED.message} There are no grasps to fit the geometry to either. "
                 "`fit` goes on if its --corrections set the table."
@@ -120,7 +124,7 @@ def fit(recording: Recording, robot: Robot | None = None, settings: FitSettings 
             if recording.held_out:
                 scores = score(twin, stock, recording, recording.only_held_out(), 0)
                 doubts += score_findings(recording.only_held_out().frames, recording.fps)
-        twin = with_tracking(twin, twin.episodes_of(recording))
+        twin = with_senses(with_tracking(twin, twin.episodes_of(recording)), recording)
         if cameras.wrists:
             twin = with_views(twin, cameras, recording, hints.given)
     twin = with_ranges(twin, settings.ranges)
@@ -161,6 +165,7 @@ def fit_summary(twin: Twin) -> dict[str, Any]:
     return {
         "parameters": [],
         "cameras": [],
+        "sensors": [],
         "unknown_at_tool_mm": None,
         **{key: value for key, value in twin.record.items() if key not in _BULKY},
         "table_height_m": twin.table,

@@ -1,8 +1,8 @@
 """Predict recorded episodes from their commands and first state alone."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from groundtrip.data.episode import Episode, Recording
 from groundtrip.parallel import batches, ordered
 from groundtrip.sim.physics.simulator import play
 from groundtrip.sim.twin import Twin, World
+from groundtrip.world.senses.prediction import Sensed, predict_senses
 from groundtrip.world.servos.spread import WORLDS, band
 from groundtrip.world.servos.windows import windows_of
 
@@ -62,6 +63,7 @@ class Replay:
     low: Sequence[Array]
     high: Sequence[Array]
     seen_by_fit: int = 0
+    sensed: Mapping[str, Sensed] = field(default_factory=dict)  # By sensor. These also read the recorded angles.
 
     def summary(self) -> dict[str, Any]:
         joints = scored_joints(self.twin)
@@ -73,6 +75,7 @@ class Replay:
             "rmse_deg": rmse_deg(self.predicted, self.episodes, joints),
             "coverage": float(np.mean((state >= low) & (state <= high))),
             "half_width_deg": float(np.degrees(np.mean(high - low) / 2)),
+            "sensors": {name: sensed.summary() for name, sensed in self.sensed.items()},
         }
 
     def save(self, path: Path) -> None:
@@ -81,6 +84,9 @@ class Replay:
             self.twin.joint_map.to_robot(np.concatenate(c)) for c in (self.predicted, self.low, self.high)
         )
         lists = {"predicted": predicted, "low": np.minimum(*ends), "high": np.maximum(*ends)}
+        for name, sensed in self.sensed.items():
+            for part, side in (("predicted", 0), ("low", -1), ("high", 1)):
+                lists[f"{name}.{part}"] = sensed.predicted + side * sensed.half_width
         columns = {
             "episode_index": np.concatenate([np.full(len(episode), episode.index) for episode in self.episodes]),
             "frame_index": np.concatenate([np.arange(len(episode)) for episode in self.episodes]),
@@ -100,7 +106,7 @@ def replay(recording: Recording, twin: Twin, *, seed: int = 0, executor: Executo
     predicted, low, high = zip(*results, strict=True)
     fitted = set(twin.measured.episode_digests)
     seen = sum(episode.digest() in fitted for episode in recording.only_channels(twin.joint_map.names).episodes)
-    return Replay(twin, episodes, predicted, low, high, seen)
+    return Replay(twin, episodes, predicted, low, high, seen, predict_senses(twin, episodes))
 
 
 def _in_all_worlds(work: tuple[Twin, Episode, int]) -> tuple[Array, Array, Array]:

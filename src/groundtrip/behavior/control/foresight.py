@@ -1,6 +1,7 @@
 """Try many commands from one state, each in the same few worlds."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -15,7 +16,7 @@ class Foresight:
     """Its rows run through the worlds for the first candidate, then for the second, and so on."""
 
     def __init__(self, rig: TwinRig, scenario: Scenario, worlds: Sequence[World], candidates: int) -> None:
-        scenarios = [scenario] * (candidates * len(worlds))
+        scenarios = [replace(scenario, seed=0)] * (candidates * len(worlds))  # Without what the trial hides.
         self.worlds = len(worlds)
         self.candidates = candidates
         self.simulator = rig.simulator_of(scenarios, list(worlds) * candidates)

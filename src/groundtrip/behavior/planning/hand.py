@@ -58,6 +58,7 @@ class Hand:
         self.trim = np.zeros(len(start))  # What this world's servos were seen to need on top.
         self.signals: Signals = {}
         self.holding: Part | None = None
+        self.told: dict[str, Array] = {}  # The places that the rig gives for things that it cannot see.
         self._range = twin.command_range([])
 
     def pose_of(self, part: Part) -> tuple[Array, Array]:

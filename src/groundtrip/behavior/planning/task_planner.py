@@ -94,7 +94,9 @@ class TaskPlanner:
         return np.clip(commands, np.minimum(low, wanted), np.maximum(high, wanted))[:, None]
 
     def _hand_for(self, scenario: Scenario) -> Hand:
-        return Hand(self._twin, self._probe, scenario.start, self._pace)
+        hand = Hand(self._twin, self._probe, scenario.start, self._pace)
+        hand.told = {one.name: scenario.values[f"{one.name}.pose"][:3] for one in self._task.entities if one.unseen}
+        return hand
 
     def _sense(self, trial: int, observation: Observation) -> None:
         if any(signal_channel(name) not in observation for name in self._signals):

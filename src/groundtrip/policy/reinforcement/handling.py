@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -24,11 +25,10 @@ from groundtrip.rig.translation import for_rig
 from groundtrip.sim.physics import servo
 from groundtrip.sim.sensors.objects import FIELDS, object_names
 from groundtrip.sim.task import Task, with_defaults
-from groundtrip.sim.twin import Twin, World
+from groundtrip.sim.twin import Twin
 from groundtrip.sim.twin_rig import TwinRig
 
 SUCCESS, A_SECOND = 5.0, 0.15  # The reward for one, and the cost of the other.
-MISCALIBRATION = np.radians(0.5)  # Of each joint's zero, which no log shows.
 TOP_SPEED = 3.0  # Radians a second, where the fit found no lower limit.
 CORRECTING, STARTING = 0.02, 0.06  # Radians that an output of 1 adds to a cloned chunk, and to standing still.
 JAW = 3.0  # Times as much for a gripper.
@@ -45,7 +45,8 @@ class Handling:
         if not task.slots:
             raise GroundtripError("The task moves no item, so nothing tells how far along a try is. Give it one.")
         self._twin, self._task, self._settings = twin, task, settings
-        self._rig = TwinRig(twin, task, world_of=self._world, physics=settings.physics)
+        world_of = partial(twin.miscalibrated, width=settings.width)
+        self._rig = TwinRig(twin, task, world_of=world_of, physics=settings.physics)
         self._clone = clone or _standing_still(twin, task)
         if text := with_defaults(task).text:
             self._clone = self._clone.told(text)
@@ -62,10 +63,6 @@ class Handling:
             self._reach[arm.gripper] *= JAW * arm.jaw_scale
         self._top_step = speeds / twin.fps
         self._top_step[[jaw.joint for jaw in self._clone.network.shape.switched]] = np.pi  # A button has no speed.
-
-    def _world(self, seed: int) -> World:
-        zeros = stream(seed, "zeros").normal(0, self._settings.width * MISCALIBRATION, len(self._twin.robot.joints))
-        return replace(self._twin.draw(seed), zeros=zeros * ~self._twin.robot.slides)
 
     def policy(self, decide: Callable[[Array], Array]) -> ChunkPolicy:
         policy = copy.copy(self._clone)

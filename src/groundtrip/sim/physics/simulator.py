@@ -68,6 +68,7 @@ class Simulator:
         held = np.array(angles if command is None else command, float).ravel()
         self._memory = servo.at_rest(held, 0.0)
         self._line = servo.delay_line(self._values, held, self._dt)
+        self._ctrl[:, : len(self._dofs)] = held.reshape(len(self._ctrl), -1)  # For the first frame's sensors.
         self.frame = 0
         self.batch.set_const()
         self.batch.forward()

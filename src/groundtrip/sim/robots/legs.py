@@ -1,5 +1,7 @@
 """What makes a robot a legged one: its trunk and its feet."""
 
+from dataclasses import replace
+
 import mujoco
 import numpy as np
 
@@ -45,4 +47,4 @@ def freed(robot: Robot) -> Robot:
     robot.set_pose(qpos, robot.home)
     spec.add_key(name="home", qpos=[*body.pos, *body.quat, *qpos])
     spec.compile()
-    return Robot(spec.to_xml(), robot.joints, robot.command)
+    return replace(robot, xml=spec.to_xml())

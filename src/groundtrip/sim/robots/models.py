@@ -148,6 +148,7 @@ def _build(
     try:
         jaws = {*recorded_jaws, *source.declared.grippers, *gripper_joints(source.spec.compile(), joints)}
         declared = replace(source.declared, grippers=tuple(joint for joint in joints if joint in jaws))
-        return Robot(standalone_xml(source.spec, joints, declared, source.home, command, gains), joints, command)
+        xml = standalone_xml(source.spec, joints, declared, source.home, command, gains)
+        return Robot(xml, joints, command, declared.sensors)
     except ValueError as error:
         raise GroundtripError(f"MuJoCo cannot build {source.path}: {error}. Correct the file.") from error

@@ -1,7 +1,7 @@
 """A robot: a self-contained MJCF whose joints are the recording's channels."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +14,7 @@ from groundtrip.errors import GroundtripError
 from groundtrip.sim.robots.effectors import EFFECTOR, JAW_TIP, TOOL, Effector
 from groundtrip.sim.robots.kinematics import Arm
 from groundtrip.sim.robots.linkages import Linkage, linkage_of
+from groundtrip.sim.robots.loading.sensor_file import SensorEntry
 from groundtrip.sim.robots.outlines import geom_points, is_solid, joints_above
 from groundtrip.sim.robots.ready_pose import ready_pose
 
@@ -38,9 +39,10 @@ class Robot:
     xml: str
     joints: tuple[str, ...]
     command: Command = "position"
+    sensors: tuple[SensorEntry, ...] = ()  # That its file declares.
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"xml": self.xml, "joints": self.joints, "command": self.command}
+        return {"xml": self.xml, "joints": self.joints, "command": self.command, "sensors": self.sensors}
 
     @cached_property
     def model(self) -> mujoco.MjModel:
@@ -131,7 +133,7 @@ class Robot:
         if self.model.nkey:
             spec.add_key(name="home", qpos=np.delete(self.model.key_qpos[0], np.s_[base : base + 7]))
         spec.compile()
-        return Robot(spec.to_xml(), self.joints, self.command)
+        return replace(self, xml=spec.to_xml())
 
     def holding_torques(self, angles: Array) -> Array:
         """(T, J) what the servos must supply to hold (T, J) poses, beyond any gravity compensation."""

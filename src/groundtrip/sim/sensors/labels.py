@@ -66,7 +66,7 @@ class _ItemTouches(Sensor):
     """
 
     def __init__(self, robot: Robot, items: Sequence[ItemBody]) -> None:
-        touchers = {**_jaws(robot), "support": None}
+        touchers = {**jaws_of(robot), "support": None}
         self._shape = (len(items), len(touchers), 4)
         self._pairs = {
             f"item{slot}.{name}": (item.name, body)
@@ -121,7 +121,7 @@ class ItemForces(_ItemTouches):
         return forces.reshape(len(forces), -1)
 
 
-def _jaws(robot: Robot) -> dict[str, tuple[mujoco.mjtObj, str]]:
+def jaws_of(robot: Robot) -> dict[str, tuple[mujoco.mjtObj, str]]:
     """A finger that moves counts with all its links. Where both do, the one called fixed is opposite `jaw_tip`."""
     model = robot.model
     jaws = {}

@@ -33,16 +33,17 @@ def demo(
     demos: int = 15,
     pixels: bool = False,
     seed: int = 0,
+    senses: bool = False,
     executor: Executor | None = None,
 ) -> dict[str, Any]:
     """`seed` draws the stand-in. The stages of `run` see only the dataset that its operator records.
 
-    With a task file in `settings`, the stand-in has that task's entities.
+    With a task file in `settings`, the stand-in has that task's entities. With `senses`, it has touch and force.
     """
     check_count("--demos", demos)
     settings = settings or RunSettings()
     described = TaskFile.read(settings.task).description
-    make_rig = partial(stand_in, seed, settings.task if described else None)
+    make_rig = partial(stand_in, seed, settings.task if described else None, senses)
     rig = make_rig()
     with open_run(Path(out)) as folder:
         claim(folder, Source("the demo"))
@@ -59,9 +60,9 @@ def _record(
     def work() -> Summary:
         with storage.new_folder(folder.path / "dataset", "dataset") as (staged, manifest):
             manifest |= record_dataset(rig, demos, seed, staged, pixels)
-        return {"episodes": demos, "rig": f"standin:{seed}"}
+        return {"episodes": demos, "rig": f"{'sensing' if rig.senses else 'standin'}:{seed}"}
 
-    folder.stage("record", [demos, seed, pixels, *filter(None, [task])], ["dataset"], work)
+    folder.stage("record", [demos, seed, pixels, *filter(None, [task, bool(rig.senses)])], ["dataset"], work)
     return replace(read_lerobot(folder.path / "dataset"), path=str(folder.home / "dataset"))
 
 

@@ -16,6 +16,7 @@ from groundtrip.diagnose.attribution import Attribution, Steps, grasp_tilts, sum
 from groundtrip.diagnose.camera_gaps import camera_checks
 from groundtrip.diagnose.checks import TRACKER_OFFSET, Check
 from groundtrip.diagnose.reenact import Reenactment, starts_of, success
+from groundtrip.diagnose.sense_gaps import sense_checks
 from groundtrip.diagnose.sightings import with_seen_starts
 from groundtrip.diagnose.two_sample import auc
 from groundtrip.diagnose.verdict import verdict
@@ -115,6 +116,7 @@ def _world_checks(
         yield from (found := list(gaps.tracker_checks(twin, episodes)))
         if not any(check.name == TRACKER_OFFSET for check in found):
             notes.append("Under three rollouts lift the object, so the tracker's place and lag were not checked.")
+    yield from sense_checks(twin, episodes)
     for name in (name for name in twin.cameras if name in rollouts.filmed and name in run.real.filmed):
         yield from camera_checks(twin, name, episodes, demos)
     if unchecked := [name for name in run.policy.network.shape.cameras if name not in rollouts.filmed]:

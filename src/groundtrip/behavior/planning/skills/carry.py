@@ -9,6 +9,7 @@ from scipy.spatial.transform import Rotation
 
 from groundtrip.arrays import Array, about_z
 from groundtrip.behavior.planning.hand import CAREFUL, TRAVELLING, UP, Hand, Motion, NoPlanError, unless
+from groundtrip.behavior.planning.skills.feeling import feel_way_in
 from groundtrip.behavior.planning.skills.grasp import ROOMS, Grasp, grasps, let_go, take
 from groundtrip.tasks.entities import quaternion_of
 from groundtrip.tasks.goals import Inside
@@ -60,7 +61,7 @@ def carry(hand: Hand, stage: Stage) -> Motion:
     route = hand.route_to(way_down[0], lambda poses: _loaded_clearance(hand, stage, hold, poses))
     yield from unless(dropped, hand.move(route, TRAVELLING))
     yield from unless(dropped, hand.steady())
-    yield from hand.arrive(stage, way_down[1:])
+    yield from feel_way_in(hand, stage) if _misled(hand, stage).any() else hand.arrive(stage, way_down[1:])
     yield from hand.wait()
     if not stays_in_the_air(hand, stage):
         yield from let_go(hand, part)
@@ -96,9 +97,10 @@ def _way_down(hand: Hand, stage: Stage, seed: Array, hold: _Hold, resting: tuple
                 continue
             way = np.vstack([way_up[::-1], placed])
             opening = hand.with_jaw(way, float(hand.arm.angle(hold.width + ROOMS[-1])))
+            loaded = way[:1] if _misled(hand, stage).any() else way[:-1]
             if (
                 hand.clearance(opening, [stage.entity.name]) > 0.001
-                and _loaded_clearance(hand, stage, hold, way[:-1]) > 0
+                and _loaded_clearance(hand, stage, hold, loaded) > 0
             ):
                 return way
     return None
@@ -112,9 +114,17 @@ def _hover(stage: Stage) -> float:
     return float(container.half_size[2] - container.seat[0, 2] + HOVER / 2)
 
 
+def _misled(hand: Hand, stage: Stage) -> Array:
+    """From where a tight opening is to where the rig is told that it is."""
+    if not (stage.is_tight and isinstance(stage.place, Inside)):
+        return np.zeros(3)
+    name = stage.place.container.name.partition("/")[0]
+    return hand.told[name] - hand.signals[f"{name}.position"][0] if name in hand.told else np.zeros(3)
+
+
 def _targets(hand: Hand, stage: Stage, present: Array) -> Iterator[Array]:
     """Where the part's centre may be when it is let go, best first."""
-    target = stage.place.target(hand.signals)[0] if stage.place else present
+    target = stage.place.target(hand.signals)[0] + _misled(hand, stage) if stage.place else present
     asides = [np.zeros(3)]
     if isinstance(stage.place, Inside):  # Some of a container may be covered.
         container = stage.place.container

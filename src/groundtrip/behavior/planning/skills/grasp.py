@@ -7,6 +7,7 @@ import numpy as np
 
 from groundtrip.arrays import Array, about_z
 from groundtrip.behavior.planning.hand import CAREFUL, TRAVELLING, UP, Hand, Motion, has_moved, unless
+from groundtrip.behavior.planning.skills.feeling import close_gently
 from groundtrip.rig.scenario import GRIP_DEPTH
 from groundtrip.sim.physics import servo
 from groundtrip.tasks.entities import Part, Solid
@@ -144,7 +145,8 @@ def take(hand: Hand, part: Part, grasp: Grasp) -> Motion:
     yield from unless(moved, hand.move(grasp.approach[1:], CAREFUL))
     lost = has_moved(hand, part, 0.015)
     yield from unless(lost, hand.wait())
-    yield from unless(lost, hand.blend(grasp.closed, 0.35))
+    closing = close_gently(hand, part, grasp.closed, grasp.width) if part.breaks else hand.blend(grasp.closed, 0.35)
+    yield from unless(lost, closing)
     yield from unless(lost, hand.wait())
     hand.holding = part
 

@@ -10,21 +10,24 @@ import numpy as np
 
 from groundtrip.errors import GroundtripError
 from groundtrip.sim.robots.effectors import EFFECTOR
+from groundtrip.sim.robots.loading.sensor_file import SensorEntry, sensor_entries
 from groundtrip.sim.robots.outlines import joints_above
 
 
 @dataclass(frozen=True)
 class Declared:
-    """A model's declared effectors."""
+    """A model's declared effectors and sensors."""
 
     grippers: tuple[str, ...] = ()  # The joints that open them.
     sites: tuple[str, ...] = ()  # Of the effectors with no gripper.
+    sensors: tuple[SensorEntry, ...] = ()
 
     def prefixed(self, prefixes: Sequence[str]) -> "Declared":
         """The same for several copies of the model."""
         return Declared(
             tuple(prefix + joint for prefix in prefixes for joint in self.grippers),
             tuple(prefix + site for prefix in prefixes for site in self.sites),
+            self.sensors,
         )
 
 
@@ -35,9 +38,10 @@ def read_declared(model_path: Path, spec: mujoco.MjSpec) -> Declared:
         return Declared()
     example = 'Write it like effectors = [{ gripper = "JOINT" }, { site = "SITE" }].'
     try:
-        effectors = tomllib.loads(path.read_text(encoding="utf-8-sig")).get("effectors", [])
+        tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
         raise GroundtripError(f"Cannot read {path}: {error}. {example}") from error
+    effectors = tables.get("effectors", [])
     choices = {"gripper": [joint.name for joint in spec.joints], "site": [site.name for site in spec.sites]}
     declared: dict[str, list[str]] = {key: [] for key in choices}
     for effector in effectors if isinstance(effectors, list) else [effectors]:
@@ -49,7 +53,7 @@ def read_declared(model_path: Path, spec: mujoco.MjSpec) -> Declared:
                 f"{path} names the {key} {name!r}, which the model lacks. Choose from {choices[key]}."
             )
         declared[key].append(name)
-    return Declared(tuple(declared["gripper"]), tuple(declared["site"]))
+    return Declared(tuple(declared["gripper"]), tuple(declared["site"]), sensor_entries(path, tables))
 
 
 def mark_effectors(

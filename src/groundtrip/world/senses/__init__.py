@@ -1,0 +1,1 @@
+"""Find a recording's touch, force, load and inertial sensors, fit how each errs, and predict them."""
