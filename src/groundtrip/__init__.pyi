@@ -21,6 +21,7 @@ from .data.formats.poses import PoseTrack as PoseTrack
 from .data.formats.sheets import SheetColumns as SheetColumns
 from .data.formats.tracks import TrackTable as TrackTable
 from .data.reading import read as read
+from .diagnose.advice.change import Change as Change
 from .diagnose.sensitivity import sensitivity as sensitivity
 from .errors import GroundtripError as GroundtripError
 from .evaluate.comparison import compare as compare
@@ -50,6 +51,8 @@ from .sim.twin_rig import TwinRig as TwinRig
 from .stats.borrowing import assisted_interval as assisted_interval
 from .stats.sequential import sequential_test as sequential_test
 from .tasks.walk import Walk as Walk
+from .workflows.advice.advising import Advising as Advising
+from .workflows.advice.advising import advise as advise
 from .workflows.inspection import inspect as inspect
 from .workflows.mixing import mix as mix
 from .workflows.reinforcement import reinforce as reinforce

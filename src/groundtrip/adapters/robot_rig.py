@@ -15,6 +15,7 @@ from groundtrip.adapters.power import hold_buses
 from groundtrip.adapters.watchdog import Watchdog
 from groundtrip.adapters.wiring import Wiring
 from groundtrip.arrays import Array, ease
+from groundtrip.data.channel import Channel
 from groundtrip.data.episode import OBJECTS, STATE
 from groundtrip.rig.inputs import resized
 from groundtrip.rig.protocols import RGB, Observation
@@ -45,7 +46,15 @@ class Guards:
 
 
 class RobotRig:
-    def __init__(self, device: Device, wiring: Wiring, fps: float, guards: Guards, attendant: Attendant) -> None:
+    def __init__(
+        self,
+        device: Device,
+        wiring: Wiring,
+        fps: float,
+        guards: Guards,
+        attendant: Attendant,
+        senses: Sequence[Channel] = (),
+    ) -> None:
         self.device = device
         self.wiring = wiring
         self.joint_map = wiring.demo_map
@@ -55,10 +64,12 @@ class RobotRig:
         self.cameras = color_cameras(device)
         self._guards = guards
         self._attendant = attendant
-        self._tracked = _tracker_keys(device.observation_features)
+        features = device.observation_features
+        offered = [Channel.vector(OBJECTS, _tracker_keys(features)), *senses]
+        self._keys = {channel.name: keys for channel in offered if (keys := _keys_of(channel, features))}
         self.channels: Mapping[str, Sequence[str]] = {
             STATE: self.joint_map.names,
-            **({OBJECTS: self._tracked} if self._tracked else {}),
+            **{channel.name: channel.names for channel in offered if channel.name in self._keys},
             **dict.fromkeys(self.cameras, RGB),
         }
         self.live_pictures: dict[str, Array] = {}  # The latest of each camera.
@@ -100,8 +111,9 @@ class RobotRig:
         took = time.perf_counter() - began
         try:
             observation = {STATE: self._angles(raw)[None]}
-            if self._tracked:
-                observation[OBJECTS] = np.array([[raw[key] for key in self._tracked]], float)
+            for name, keys in self._keys.items():
+                values = np.concatenate([np.ravel(raw[key]) for key in keys]).astype(float)
+                observation[name] = values.reshape(1, len(self.channels[name]))
             pictures = {name: np.array(raw[key]) for name, key in self.cameras.items()}  # Drivers may reuse a buffer.
         except (KeyError, TypeError, ValueError) as error:
             raise Stopped(f"The robot's observation is incomplete ({error!r}). Check its cables.") from error
@@ -235,6 +247,13 @@ class RobotRig:
             command[self.wiring.arm_joints] = self.state[self.wiring.arm_joints]
             self._write(command)
         return [self._attendant.score()]
+
+
+def _keys_of(channel: Channel, features: Mapping[str, Any]) -> Sequence[str]:
+    """Under which the robot reports it: one for each column, perhaps after the channel's name, or one for all."""
+    short = channel.name.removeprefix("observation.")
+    options = (channel.names, [f"{short}.{name}" for name in channel.names], [short], [channel.name])
+    return next((keys for keys in options if set(keys) <= set(features)), ())
 
 
 def _tracker_keys(features: Mapping[str, Any]) -> Sequence[str]:

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from cyclopts import App, CycloptsError, Parameter
 
-from groundtrip.cli import deployment, grounding, jobs, judging, learning, objects, reinforcing, viewing
+from groundtrip.cli import advising, deployment, grounding, jobs, judging, learning, objects, reinforcing, viewing
 from groundtrip.errors import GroundtripError, Terminated
 from groundtrip.installation import check_mujoco
 
@@ -27,6 +27,7 @@ COMMANDS: tuple[Callable[..., None], ...] = (
     *learning.COMMANDS,
     *reinforcing.COMMANDS,
     *judging.COMMANDS,
+    *advising.COMMANDS,
     *deployment.COMMANDS,
 )
 NEED_NO_SIMULATOR = ("compare", "--help", "-h", "--version")

@@ -38,6 +38,7 @@ def demo(
     demos: Annotated[int, count_flag("--demos", "Demos that the synthetic operator records.")] = 15,
     task: Annotated[Path | None, flag("A TOML task for the stand-in, in place of its cube.")] = None,
     pixels: Annotated[bool, flag("Record a camera too, and train camera policies. This takes much longer.")] = False,
+    senses: Annotated[bool, flag("Record wrist force, finger pads and motor load too.")] = False,
     count: Annotated[int, count_flag("--count", "Demos to generate.")] = 300,
     steps: Steps = 4000,
     trials: TrialCount = 200,
@@ -57,7 +58,7 @@ def demo(
         evaluation=Evaluation(trials, seed=seed),
     )
     with working(workers) as executor:
-        summary = demo(out, settings, demos=demos, pixels=pixels, seed=seed, executor=executor)
+        summary = demo(out, settings, demos=demos, pixels=pixels, seed=seed, senses=senses, executor=executor)
     show(summary, json, lambda result: text.run(result, out))
 
 

@@ -18,6 +18,7 @@ from groundtrip.cli.options import (
     Reading,
     Scheduler,
     Seed,
+    SensorsPath,
     Spread,
     TaskPath,
     Workers,
@@ -45,6 +46,7 @@ def generate(
     robot: Annotated[str | None, flag("In place of --twin, the stock model of a robot such as so101 or panda.")] = None,
     model: Annotated[Path | None, flag("In place of --twin, an MJCF or URDF file as it stands.")] = None,
     base_offset: BaseOffset = None,
+    sensors: SensorsPath = None,
     scene: Annotated[Path | None, flag("What reconstruct wrote, to save doing it again.")] = None,
     task: TaskPath = None,
     corrections: CorrectionsPath = None,
@@ -63,6 +65,7 @@ def generate(
     recording = by_hand.kept(reading.read(dataset)) if dataset else None
     from groundtrip import Scene, correct
     from groundtrip.behavior.generate import PREVIEW
+    from groundtrip.sim.stock import with_declared
     from groundtrip.workflows.generation import generate_demos
     from groundtrip.workflows.tasks import TaskFile
 
@@ -76,6 +79,7 @@ def generate(
             "and takes no --scene. Pass those, or name the dataset."
         )
     world = _twin_for_generating(twin, robot, model, recording, reading.fps, offset_in(base_offset))
+    world = with_declared(world, world.robot.with_sensors(sensors).sensors if sensors else ())
     world = correct(world, recording, by_hand) if recording else world
     task_file.check(world, behavior)
     demos = Scene.load(scene).of(recording, world) if scene and recording else None

@@ -110,6 +110,12 @@ def _fit_text(result: Result) -> Lines:
 def _replay_text(result: Result) -> Lines:
     if result["errors"]:
         yield f"Mean error: {_errors(result['errors'])}"
+    if band := result["force_band"]:
+        covers = "" if band["coverage"] is None else f", and covers {band['coverage']:.0%} of the force in contact"
+        yield (
+            "The force's 90% band is ±({floor_n:.2g} N + {share:.0%} of its size) on each axis".format(**band)
+            + f"{covers}."
+        )
     if result["seen_by_fit"]:
         yield f"The fit saw {result['seen_by_fit']} of these tracks, so this is not a held-out score."
     where = f"in {result['out']}" if result["out"] else "with --out"

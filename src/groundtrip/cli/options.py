@@ -51,6 +51,7 @@ def _check_size(kind: type, path: Path | None) -> None:
 
 Dataset = Annotated[Path, flag("A LeRobot dataset or its Hugging Face id; or logs, ROS bags or HDF5 files.")]
 TwinFolder = Annotated[Path, flag("A twin's folder, or a run's.")]
+SensorsPath = Annotated[Path | None, flag("A TOML file that declares touch, force, load and inertial sensors.")]
 BaseOffset = Annotated[
     str | None,
     flag("X,Y,Z[,YAW] of the right arm from the left, in meters and degrees.", allow_leading_hyphen=True),
@@ -165,12 +166,14 @@ class Hardware:
     refine_cameras: Annotated[bool, flag("Take those cameras as starting points, and fit them.")] = False
     gains: Annotated[str | None, flag("KP,KV of position control, where the model states none.")] = None
     base_offset: BaseOffset = None
+    sensors: SensorsPath = None
 
     def robot(self, recording: "Recording") -> "Robot":
         from groundtrip.sim.robots.models import robot_of
 
         gains = numbers(self.gains, "--gains", (2,), "20,1.5") if self.gains else None
-        return robot_of(recording, self.model, name=self.name, gains=gains, base_offset=offset_in(self.base_offset))
+        robot = robot_of(recording, self.model, name=self.name, gains=gains, base_offset=offset_in(self.base_offset))
+        return robot.with_sensors(self.sensors)
 
 
 @Parameter(name="*", group="Fitting")
@@ -270,7 +273,7 @@ class Learning:
     alignment: Annotated[float, flag("The weight of an adversary that aligns real and simulated features.")] = 0.0
     fine_tune: Annotated[float, flag("Train on sim alone, then on real alone for this share of the steps.")] = 0.0
     head: Annotated[Literal["l1", "flow"], flag("Regression, or flow matching.")] = "l1"
-    channel: Annotated[tuple[str, ...], flag("A channel that the policy reads beside its cameras. Repeatable.")] = ()
+    channel: Annotated[tuple[str, ...], flag("A further channel for the policy to read, or 'tau.*'. Repeatable.")] = ()
     practice: Annotated[int, flag("Rollouts on which an expert corrects a camera policy. At most 10,000.")] = 0
 
     def settings(self, seed: int) -> Training:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from itertools import groupby
 from pathlib import Path
 
 from groundtrip.cli import verdicts
@@ -68,6 +69,8 @@ def fit(result: Result) -> Lines:
         yield f"  terms kept: {', '.join(term['term'] for term in result['terms'] if term['kept']) or 'none'}"
     if result["parameters"]:
         yield f"  parameters: {counts(Counter(row['status'] for row in result['parameters']))}"
+    for sensor, rows in groupby(result.get("sensors", ()), lambda row: row["sensor"]):
+        yield f"  sensor {sensor}, its columns: " + counts(Counter(row["status"] for row in rows))
     for row in (row for row in result["cameras"] if row["grounded"]):
         match = "fixed" if row["kind"] == "fixed" else "on the wrist"
         match += f", from {row['clicks']} clicks" if "clicks" in row else ""
@@ -162,6 +165,9 @@ def replay(result: Result) -> Lines:
         yield f"The 90% band, ±{result['half_width_deg']:.2f}° on average, covers {result['coverage']:.0%} of samples."
     else:
         yield "The twin's servos were not fitted, so that is the stock model's error, and there is no band."
+    for name, score in result["sensors"].items():
+        if score["frames"]:
+            yield "  {0}: error {rmse:.3g}; its band, ±{half_width:.3g}, covers {coverage:.0%}".format(name, **score)
     if result["seen_by_fit"]:
         yield f"The fit saw {result['seen_by_fit']} of these episodes, so this is not a held-out score."
     if videos := result.get("videos"):

@@ -30,7 +30,9 @@ class Correction:
         outputs = np.clip(self.decide(inputs_of(inputs, changes, executed)), -MOST, MOST)
         pace = np.clip(np.exp(HASTE * outputs[:, -1:]), SLOWEST, changes.shape[1] / executed)
         frames = np.arange(1, executed + 1)
-        wanted = _at(changes, pace * frames) + (frames / executed)[:, None] * (self.reach * outputs[:, :-1])[:, None]
+        wanted = (
+            at_frames(changes, pace * frames) + (frames / executed)[:, None] * (self.reach * outputs[:, :-1])[:, None]
+        )
         steps = np.diff(wanted, axis=1, prepend=0.0)
         too_fast = np.maximum(np.abs(steps) / self.top_step, 1).max(axis=2, keepdims=True)
         return np.cumsum(steps / too_fast, axis=1)
@@ -56,7 +58,7 @@ def inputs_of(inputs: Array, changes: Array, executed: int) -> Array:
     return np.hstack([inputs, changes[:, executed - 1], changes[:, -1]], dtype=np.float32)
 
 
-def _at(changes: Array, frames: Array) -> Array:
+def at_frames(changes: Array, frames: Array) -> Array:
     """Each chunk at its own (N, H) fractional frames. At frame 0 nothing has changed yet."""
     path = np.pad(changes, ((0, 0), (1, 0), (0, 0)))
     whole = np.minimum(frames.astype(int), changes.shape[1] - 1)

@@ -16,7 +16,7 @@ from groundtrip.data.channel import Channel
 from groundtrip.data.episode import OBJECTS, STATE
 from groundtrip.data.units import JointMap, grippers
 from groundtrip.errors import GroundtripError
-from groundtrip.policy.correction import Correction
+from groundtrip.policy.correction import Correction, at_frames
 from groundtrip.policy.eye import Eye, sight_of
 from groundtrip.policy.features import features, features_with_history, look_of, with_context
 from groundtrip.policy.gait import holds_gait
@@ -181,7 +181,7 @@ class ChunkPolicy:
         self.limits = limits
         self.record = record
         self.remembered = range(max(network.shape.history) * network.shape.executed, 0, -network.shape.executed)
-        self._objects = objects
+        self.objects = objects
         size = network.shape.picture_size
         cameras = [Channel.camera(name, size) for name in network.shape.cameras]
         self.inputs = [Channel.vector(STATE, joint_map.names, "rad"), *(cameras or [Channel.vector(OBJECTS, objects)])]
@@ -239,7 +239,9 @@ class ChunkPolicy:
         """(N, chunk, J) from the last command."""
         with one_thread(), torch.inference_mode():
             pictures = [torch.from_numpy(observation[camera]) for camera in self.network.shape.raw_cameras]
-            return np.asarray(self.network(torch.from_numpy(inputs), pictures).numpy())
+            changes = np.asarray(self.network(torch.from_numpy(inputs), pictures).numpy())
+        chunk, pace = self.network.shape.chunk, self.network.shape.pace
+        return changes if pace == 1 else at_frames(changes, np.minimum(pace * np.arange(1, chunk + 1), chunk)[None])
 
     def commands(self, last_command: Array, changes: Array) -> Array:
         """Those of a chunk that run before the next look."""
@@ -258,7 +260,7 @@ class ChunkPolicy:
             weights = {name: values.contiguous() for name, values in self.network.state_dict().items()}
             (staged / "weights.safetensors").write_bytes(save(weights))
             manifest.update(shape=self.network.shape, joint_map=self.joint_map, fps=self.fps, limits=self.limits)
-            manifest.update(objects=self._objects, record=self.record)
+            manifest.update(objects=self.objects, record=self.record)
 
     @staticmethod
     def load(folder: Path | str) -> "ChunkPolicy":
@@ -287,7 +289,8 @@ class ChunkPolicy:
 def _check_inputs(policy: ChunkPolicy) -> None:
     """What its shape says that it reads and snaps must fit its weights and its joints."""
     shape = policy.network.shape
-    storage.require(all(0 < ago <= 100 for ago in shape.history) and shape.history, "its history is impossible")
+    storage.require(all(0 <= ago <= 100 for ago in shape.history) and shape.history, "its history is impossible")
+    storage.require(0.1 <= shape.pace <= 10 and 0 < shape.executed <= shape.chunk, "its pace is impossible")
     jaws = grippers(policy.joint_map.names)
     storage.require(all(jaw.joint in jaws for jaw in shape.switched), "it switches a joint that is no gripper")
     if shape.survey:

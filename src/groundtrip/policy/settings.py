@@ -27,6 +27,7 @@ class Training:
     choose_share: bool = False  # Try several real shares in place of `real_share`.
     channels: tuple[str, ...] = ()  # Recorded channels that the policy reads too. `*` stands for any text.
     practice: int = 0  # Rollouts in the twin on which an expert corrects a camera policy.
+    history: bool | None = None  # Whether it compares its looks. By default, with cameras or moving objects.
 
     def __post_init__(self) -> None:
         if not 0 <= self.real_share <= 1:

@@ -45,6 +45,7 @@ class NetworkShape:
     channels: tuple[ExtraChannel, ...] = ()  # What it reads beside the joints, and the pictures or objects.
     texts: tuple[str, ...] = ()  # Its tasks, if it knows several.
     switched: tuple[Jaw, ...] = ()  # The jaws that were only ever sent fully open or closed.
+    pace: float = 1.0  # How much faster than it was taught it runs each chunk.
 
     @property
     def context(self) -> int:

@@ -152,9 +152,9 @@ def _shape(
         width=settings.width,
         depth=settings.depth,
         cameras=tuple(cameras),
-        motion=bool(motion),
+        motion=bool(motion if settings.history is None else settings.history and not cameras),
         head=settings.head,
         arms=arms,
         slots=slots,
-        history=HISTORY if labelled else (1,),
+        history=(1,) if not labelled else (0,) if settings.history is False else HISTORY,
     )

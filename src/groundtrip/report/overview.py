@@ -1,5 +1,7 @@
 """Draw one scenario from the side, with the robot, its items and their goals in view."""
 
+from dataclasses import replace
+
 import mujoco
 import numpy as np
 from mujoco.batch import Batch
@@ -47,19 +49,24 @@ class Overview:
         self._shapes = Triangles.of(model, np.flatnonzero(drawn).tolist(), sizes, self._batch.expand("geom_type")[0])
 
         lines = _rope_lines(rig.task, floor)
-        self._camera = _camera(np.vstack([self._positions[drawn], *lines]), scenario, floor, size)
+        self.camera = _camera(np.vstack([self._positions[drawn], *lines]), scenario, floor, size)
         colors = 255 * model.geom_rgba[:, :3].astype(float)
         colors[[geom for geom in supports if names[geom].startswith("shelf")]] = GOAL
         for slot, item in enumerate(scenario.items):
             if item.color is not None:
                 colors[names.index(f"item{slot}")] = PALETTE[item.color]
-        self._surfaces = Surfaces(colors, _table_with_goals(self._camera, scenario, floor, lines), floor)
+        self._surfaces = Surfaces(colors, _table_with_goals(self.camera, scenario, floor, lines), floor)
+
+    def close_in(self, point: Array, extent: float) -> None:
+        eye, size = point + extent * np.array([1.0, -1.6, 2.2]), self.camera.size
+        self.camera = Camera.looking(eye, point, 1.9 * size[1], size)
+        self._surfaces = replace(self._surfaces, backdrop=np.full_like(self._surfaces.backdrop, FLOOR))
 
     def picture(self, qpos: Array) -> Array:
         self._batch.bind("qpos")[0] = qpos
         self._batch.forward()
         poses = self._skins.draped(self._bodies, self._positions, self._rotations)
-        return render(self._camera, self._shapes, *poses, self._surfaces, Lighting()).color
+        return render(self.camera, self._shapes, *poses, self._surfaces, Lighting()).color
 
 
 def _camera(geoms: Array, scenario: Scenario, floor: float, size: tuple[int, int]) -> Camera:

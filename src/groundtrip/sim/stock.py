@@ -1,5 +1,7 @@
 """A twin of a robot that has not been recorded."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +10,7 @@ from groundtrip.arrays import Array
 from groundtrip.data.units import JointMap
 from groundtrip.errors import GroundtripError
 from groundtrip.sim.physics import servo
+from groundtrip.sim.robots.loading.sensor_file import SensorEntry
 from groundtrip.sim.robots.models import stock_robot
 from groundtrip.sim.robots.robot import Robot
 from groundtrip.sim.senses.typical import typical_sense
@@ -28,8 +31,15 @@ def stock_twin(robot: Robot | str | Path = "so101", fps: float = 30.0) -> Twin:
     zeros = np.zeros(len(names))
     joint_map = JointMap(names, "radians", np.ones(len(names)), zeros, zeros, zeros, zeros)
     servos = _smoothed(stock_servos(robot), robot, fps)
-    senses = tuple(typical_sense(robot, entry, fps) for entry in robot.sensors)
-    return Twin(robot, joint_map, fps, servos, servos[None], table=0.0, senses=senses).with_measured(home=robot.home)
+    twin = Twin(robot, joint_map, fps, servos, servos[None], table=0.0).with_measured(home=robot.home)
+    return with_declared(twin, robot.sensors)
+
+
+def with_declared(twin: Twin, entries: Sequence[SensorEntry]) -> Twin:
+    """With a typical sensor for each entry whose channel the twin lacks."""
+    had = {sense.name for sense in twin.senses}
+    new = (typical_sense(twin.robot, entry, twin.fps) for entry in entries if entry.name not in had)
+    return replace(twin, senses=(*twin.senses, *new))
 
 
 def _smoothed(servos: Array, robot: Robot, fps: float) -> Array:

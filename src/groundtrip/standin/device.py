@@ -23,6 +23,8 @@ class StandInDevice:
         self._camera = NAME.rpartition(".")[2] if camera else None
         self.action_features: dict[str, Any] = dict.fromkeys(rig.joint_map.names, float)
         self.observation_features = self.action_features | dict.fromkeys(rig.channels[OBJECTS], float)
+        self._senses = rig.senses.channels if rig.senses else {}
+        self.observation_features |= {name: float for names in self._senses.values() for name in names}
         self.observation_features |= {self._camera: (*rig.camera.truth.size[::-1], 3)} if self._camera else {}
 
     def connect(self, calibrate: bool = True) -> None:
@@ -34,6 +36,7 @@ class StandInDevice:
 
     def get_observation(self) -> dict[str, Any]:
         values = [*self._rig.joint_map.to_robot(self._observation[STATE][0]), *self._observation[OBJECTS][0]]
+        values += [value for sense in self._senses for value in self._observation[sense][0]]
         readings = dict(zip(self.observation_features, map(float, values), strict=False))
         return readings | ({self._camera: next(self._rig.footage(0, [self._frame]))} if self._camera else {})
 

@@ -64,6 +64,7 @@ class Entity:
     matter: Literal["rigid", "rope", "cloth", "grains"] = "rigid"  # Grains lie in a rigid cup.
     unseen: float = 0.0  # How far a fixed one may be from where the rig is told.
     soft: tuple[float, float] | None = None  # The range of its stiffness under a finger, in newtons a meter.
+    narrower: float = 0.0  # The most of its stated width that it may lack, as a share.
     breaks: float = 0.0  # The grip that crushes it, if any does.
 
     @property

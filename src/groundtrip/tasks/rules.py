@@ -57,6 +57,7 @@ ENTITY_RULES = {
     "hinge": one_of("left", "right"),
     "unseen": number(0, 0.05, "meters"),
     "soft": _either("newtons a meter from 50 to 50000, or [low, high]", _STIFFNESS, list_of(range(2, 3), _STIFFNESS)),
+    "narrower": number(0, 0.5, "as a share"),
     "breaks": number(0.1, 1000, "newtons"),
 }
 _STAGE_RULES = {

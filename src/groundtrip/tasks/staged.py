@@ -19,7 +19,7 @@ from groundtrip.tasks.goals import GRIP_CONTACTS, Inside, On, Velocity, grip_on,
 from groundtrip.tasks.probe import ROBOT, TABLE, SceneProbe, probe_model, set_entity_pose
 from groundtrip.tasks.stages import Stage, StageReader
 from groundtrip.tasks.task_file import TaskDescription
-from groundtrip.tasks.unseen import allow_give, soften, truly_at
+from groundtrip.tasks.unseen import allow_give, truly_at, vary
 
 APART = 0.005  # Between entities as they start.
 SUNK = 0.001  # How deep a start may lie in the base or in a fixed entity.
@@ -208,7 +208,7 @@ class StagedTask(FullTask):
         for entity in self.entities:
             poses = np.array([scenario.values[f"{entity.name}.pose"] for scenario in scenarios])
             set_entity_pose(batch.model, batch, entity, truly_at(entity, poses, seeds))
-            soften(batch, entity, seeds)
+            vary(batch, entity, seeds)
 
     def reward(self, scenarios: Sequence[Scenario], signals: Signals) -> Array:
         """From 0 to 1: the share of stages that are done, and the nearness of the next one.

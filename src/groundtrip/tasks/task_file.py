@@ -116,12 +116,13 @@ def _with_what_is_felt(path: Path, entity: Entity, table: Mapping[str, Any]) -> 
             f"{path} sets entities.{entity.name}.unseen, which is only for a fixed thing. "
             "Add fixed = true, or remove it."
         )
-    if (entity.fixed or entity.matter != "rigid" or entity.fit) and (unfit := table.keys() & {"soft", "breaks"}):
+    is_plain = not entity.fixed and table.keys() & {"box", "cylinder"}
+    if not is_plain and (unfit := table.keys() & {"soft", "narrower", "breaks"}):
         raise GroundtripError(
-            f"{path} sets entities.{entity.name}.{min(unfit)}, which is only for a plain thing that is free. Remove it."
+            f"{path} sets entities.{entity.name}.{min(unfit)}, which is only for a free box or cylinder. Remove it."
         )
     soft = (float(np.min(table["soft"])), float(np.max(table["soft"]))) if "soft" in table else None
-    return replace(entity, unseen=table.get("unseen", 0.0), soft=soft, breaks=table.get("breaks", 0.0))
+    return replace(entity, soft=soft, **{key: table.get(key, 0.0) for key in ("unseen", "narrower", "breaks")})
 
 
 def _rigid(source: mujoco.MjSpec, table: Mapping[str, Any], rgba: list[float], fixed: bool) -> tuple[str, Array]:

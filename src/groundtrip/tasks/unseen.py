@@ -1,4 +1,4 @@
-"""What differs from trial to trial and can only be felt: where a fixed thing truly is, and how soft a thing is."""
+"""What only feeling tells of a trial: where a fixed thing truly is, and how soft and wide a thing is."""
 
 from collections.abc import Sequence
 
@@ -24,12 +24,17 @@ def truly_at(entity: Entity, poses: Array, seeds: Sequence[int]) -> Array:
     return poses + np.pad(np.column_stack([distances * np.cos(turns), distances * np.sin(turns)]), ((0, 0), (0, 5)))
 
 
-def soften(batch: Batch, entity: Entity, seeds: Sequence[int]) -> None:
+def vary(batch: Batch, entity: Entity, seeds: Sequence[int]) -> None:
+    """Give it each trial's softness and width."""
+    if not (entity.soft or entity.narrower):
+        return
+    draws = [stream(seed, f"feel of {entity.name}").random(2) if seed else (0.5, 0.5) for seed in seeds]
+    firmness, lack = np.transpose(draws)
+    geoms = [geom for geom in gripped_geoms(batch) if batch.model.geom(geom).name.startswith(entity.prefix)]
+    across = 1 if batch.model.geom_type[geoms[0]] == mujoco.mjtGeom.mjGEOM_CYLINDER else 2
+    batch.expand("geom_size")[:, geoms[0], :across] *= 1 - entity.narrower * lack[:, None]
     if entity.soft:
-        shares = np.array([stream(seed, f"softness of {entity.name}").random() if seed else 0.5 for seed in seeds])
-        low, high = entity.soft
-        geoms = [geom for geom in gripped_geoms(batch) if batch.model.geom(geom).name.startswith(entity.prefix)]
-        add_give(batch, geoms, low * (high / low) ** shares)
+        add_give(batch, geoms, entity.soft[0] * (entity.soft[1] / entity.soft[0]) ** firmness)
 
 
 def allow_give(spec: mujoco.MjSpec) -> None:
@@ -44,7 +49,7 @@ def gripped_geoms(batch: Batch) -> list[int]:
 def add_give(batch: Batch, geoms: Sequence[int], stiffness: Array | float) -> None:
     """Put a spring of so many newtons a meter into the geoms' contacts, in series with any that they have."""
     for geom in geoms:
-        mass = batch.expand("body_mass")[:, batch.model.geom_bodyid[geom]]
+        mass = np.maximum(batch.expand("body_mass")[:, batch.model.geom_bodyid[geom]], 0.001)
         reference, impedance = (batch.expand(name)[:, geom] for name in ("geom_solref", "geom_solimp"))
         give = np.where(reference[:, 0] < 0, (impedance[:, 0] - 1) / (mass * reference[:, 0]), 0.0) + POINTS / stiffness
         yielding = np.minimum(YIELDING, STIFFEST * mass * give)

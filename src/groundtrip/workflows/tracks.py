@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from groundtrip.data.formats.tracks import TrackTable
+from groundtrip.data.formats.tracks import Columns, TrackTable
 from groundtrip.world.objects.fitted import FittedObject
+from groundtrip.world.objects.pushed import Pushed
 
 
 def replay_tracks(table: TrackTable, fitted: FittedObject, out: Path | None) -> dict[str, Any]:
@@ -23,5 +24,14 @@ def replay_tracks(table: TrackTable, fitted: FittedObject, out: Path | None) -> 
         "error": next(iter(errors.values()), None),
         "errors": errors,
         "seen_by_fit": None if saw is None else sum(track.digest in saw for track in table.tracks),
+        "force_band": _force_band(table, fitted, predictions),
         "out": out,
     }
+
+
+def _force_band(table: TrackTable, fitted: FittedObject, predictions: list[Columns]) -> dict[str, Any] | None:
+    if not (isinstance(fitted.physics, Pushed) and (band := fitted.force_band)):
+        return None
+    sizes, misses = fitted.physics.forces(table.tracks, predictions)
+    coverage = float(np.mean(np.abs(misses) <= band.half_width(sizes))) if len(sizes) else None
+    return {"floor_n": band.floor, "share": band.share, "coverage": coverage}

@@ -4,11 +4,12 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from groundtrip.arrays import Array
+from groundtrip.arrays import Array, stream
 from groundtrip.behavior.limits import Limits
 from groundtrip.behavior.planning.feedforward import lean, next_heading
 from groundtrip.behavior.planning.hand import Hand, Motion, NoPlanError, Pace, SurpriseError
 from groundtrip.behavior.planning.skills.carry import carry
+from groundtrip.behavior.planning.skills.feeling import keep_grip
 from groundtrip.behavior.planning.skills.grasp import let_go
 from groundtrip.behavior.planning.skills.hand_over import by_its_end, take_over
 from groundtrip.behavior.planning.skills.joints import work_joint
@@ -70,6 +71,7 @@ class TaskPlanner:
         self._signals = list(self._probe.signals())
         self._hands = [self._hand_for(scenario) for scenario in scenarios]
         self._motions = [self._stages(hand, scenario) for hand, scenario in zip(self._hands, scenarios, strict=True)]
+        self._tremors = [stream(scenario.seed, "tremor") for scenario in scenarios]
         self._biases = np.array([self._twin.bias(scenario.seed) for scenario in scenarios])
         self._headings = np.zeros_like(self._biases)
         self._range = self._twin.command_range([])
@@ -85,6 +87,7 @@ class TaskPlanner:
         for n in np.flatnonzero(self._lengths == _UNENDED).tolist():
             self._sense(n, observation)
             self._advance(n)
+            keep_grip(self._hands[n], self._tremors[n])
         wanted = np.array([hand.angles for hand in self._hands])
 
         offsets = self._offsets(wanted, wanted - before) + np.array([hand.trim for hand in self._hands])

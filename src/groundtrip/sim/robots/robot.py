@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import mujoco
@@ -14,7 +15,7 @@ from groundtrip.errors import GroundtripError
 from groundtrip.sim.robots.effectors import EFFECTOR, JAW_TIP, TOOL, Effector
 from groundtrip.sim.robots.kinematics import Arm
 from groundtrip.sim.robots.linkages import Linkage, linkage_of
-from groundtrip.sim.robots.loading.sensor_file import SensorEntry
+from groundtrip.sim.robots.loading.sensor_file import SensorEntry, read_sensor_file
 from groundtrip.sim.robots.outlines import geom_points, is_solid, joints_above
 from groundtrip.sim.robots.ready_pose import ready_pose
 
@@ -120,6 +121,10 @@ class Robot:
             if self.model.jnt_bodyid[joint] in roots:
                 return str(self.model.joint(joint).name)
         return None
+
+    def with_sensors(self, path: Path | None) -> "Robot":
+        """With those that a TOML file declares, in place of its model's."""
+        return replace(self, sensors=read_sensor_file(path)) if path else self
 
     def pinned(self) -> "Robot":
         """The robot with its base fixed in the air, as on a test stand."""

@@ -49,7 +49,9 @@ class RobotSetup:
         limits = np.column_stack([np.minimum(limits[:, 0], shown[:, 0]), np.maximum(limits[:, 1], shown[:, 1])])
         guards = Guards(limits, np.radians(file.max_speed_deg_s), file.stale_s, getattr(device, "paced", True))
         attendant = device if isinstance(device, StandInDevice) else console
-        rig = RobotRig(device, Wiring.of(device, twin), twin.fps, guards, attendant)
+        rig = RobotRig(
+            device, Wiring.of(device, twin), twin.fps, guards, attendant, [sense.channel for sense in twin.senses]
+        )
         return RobotSetup(rig, twin, task, guards, file.seconds or task.seconds, console)
 
     @property

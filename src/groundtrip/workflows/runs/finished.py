@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from groundtrip import storage
+from groundtrip.behavior import BehaviorName
 from groundtrip.behavior.generate import Generation
 from groundtrip.behavior.videos import Videos
 from groundtrip.data.episode import Recording
@@ -47,6 +48,10 @@ class GenerationChoices:
     settings: Generation
     behavior: str
     videos: VideoChoices = VideoChoices()
+
+    @property
+    def name(self) -> BehaviorName:
+        return "mpc" if self.behavior.endswith("mpc") else "human" if self.behavior == "human" else "planner"
 
 
 @dataclass(frozen=True, eq=False)

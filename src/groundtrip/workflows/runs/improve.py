@@ -208,7 +208,7 @@ class Round:
             cast(Task, FailureFocusedTask(grounding.task, starts)),
             grounding.scene,
             out,
-            "mpc" if before.generation.behavior.endswith("mpc") else "human" if imitate else "planner",
+            "mpc" if before.generation.name == "mpc" else "human" if imitate else "planner",
             self._generation,
             before.generation.videos.settings(),
             bool(before.stages["generate"].summary["restyling"]),

@@ -9,6 +9,7 @@ import numpy as np
 
 from groundtrip import storage
 from groundtrip.data.formats.tracks import Columns, Track
+from groundtrip.stats.bands import Band
 from groundtrip.world.objects.cloth import Cloth
 from groundtrip.world.objects.estimation import Estimate, Physics
 from groundtrip.world.objects.flexes import Flexible
@@ -56,6 +57,11 @@ class FittedObject:
         errors = [self.physics.errors(*pair) for pair in pairs]
         names = dict.fromkeys(name for own in errors for name in own)
         return {name: float(np.mean([own[name] for own in errors if name in own])) for name in names}
+
+    @property
+    def force_band(self) -> Band | None:
+        """Around each axis of a pushed object's force, if its tracks had one."""
+        return storage.decode(self.record["force_band"], Band) if "force_band" in self.record else None
 
     def unfitted(self) -> "FittedObject":
         return replace(self, estimate=Estimate.unfitted(self.physics.priors), residual=None)

@@ -10,6 +10,7 @@ from groundtrip import storage
 from groundtrip.arrays import stream, thinned
 from groundtrip.data.formats.tracks import Track
 from groundtrip.errors import GroundtripError
+from groundtrip.stats.bands import Band
 from groundtrip.world.fit import FitSettings, held_back
 from groundtrip.world.objects.cloth import Cloth
 from groundtrip.world.objects.estimation import Estimate, Fittable, estimate
@@ -83,6 +84,9 @@ def fit_tracks(tracks: Sequence[Track], settings: ObjectSettings, *, executor: E
     errors = _errors(trial, unseen or seen)
     final = _fitted(physics, tracks, settings, trial.estimate, executor) if unseen else trial
     record = {"parameters": final.estimate.rows(), "residual": final.residual is not None, **physics.summary(tracks)}
+    if isinstance(physics, Pushed):  # By the fit that did not see them all, so that the band holds for new pushes.
+        sizes, misses = physics.forces(tracks, trial.predict(tracks))
+        record |= {"force_band": Band.of(sizes, misses)} if len(sizes) else {}
     if _is_no_better(errors):
         record["notes"].append(NO_BETTER)
     return _recorded(final, tracks, [track.number for track in unseen], {"errors": errors, **record})

@@ -23,6 +23,7 @@ PUSHER, FORCE, POSE = ("pusher.x", "pusher.y"), ("force.x", "force.y"), ("x", "y
 STEP, MOST_STEPS = 0.0005, 1000  # Meters of the pusher's path.
 PLACE_NOISE, TURN_NOISE, FORCE_NOISE = 0.0005, np.radians(0.5), 0.05
 PRESSING = 0.5  # Of a track's usual force, above which a row counts as in contact.
+TOUCHING = 0.05  # Of the greatest force. A row with less is not counted in the band's coverage.
 FOOT, RAISED = 0.002, 0.0005  # In the model: a foot's radius, and the gap under the body.
 LEAST_PUSH = 0.002
 FASTEST = 0.15  # Meters a second, beyond which an object's inertia tells.
@@ -131,6 +132,15 @@ class Pushed:
             errors = {"end_mm": 1000 * float(np.hypot(x, y)), "end_deg": abs(float(np.degrees(yaw)))}
         forces = _force_misses(track, predicted)
         return errors | ({"force_percent": 100 * float(np.linalg.norm(forces, axis=1).mean())} if len(forces) else {})
+
+    def forces(self, tracks: Sequence[Track], predictions: Sequence[Columns]) -> tuple[Array, Array]:
+        """The predicted force's size and the miss, by axis, in the rows that have a measured or a predicted force."""
+        predicted = np.vstack([np.column_stack([columns[name] for name in FORCE]) for columns in predictions])
+        measured = np.vstack([track[FORCE] for track in tracks])
+        sizes = np.linalg.norm(predicted, axis=1)
+        felt = np.linalg.norm(measured, axis=1)
+        rows = np.isfinite(felt) & (np.fmax(sizes, felt) > TOUCHING * sizes.max())
+        return np.repeat(sizes[rows], 2), (measured - predicted)[rows].ravel()
 
     def summary(self, tracks: Sequence[Track]) -> dict[str, Any]:
         notes = [f"Friction is the force over a weight of {self.mass:.3g} kg. If it weighs otherwise, pass --mass."]

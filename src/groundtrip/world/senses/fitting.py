@@ -18,6 +18,7 @@ from groundtrip.world.senses.response import CALIBRATED, assumed, response
 from groundtrip.world.senses.truths import Felt, felt_in
 
 THROUGHOUT = 0.97  # Of the frames.
+PAD_SPREAD = 0.3  # Of a pad's scale. It rests on the jaw's stiffness, which free motion hardly shows.
 NEARLY_SI = 0.3  # A strain gauge's scale within this share of 1 is a maker's calibration, which is trusted too.
 
 Column = tuple[str, int]  # A feature, and a place in it.
@@ -128,7 +129,8 @@ def _responses(
             if found := response(linear, felt[quantity], means, fps):
                 shared = {name: getattr(found, name) for name in ("scale", "delay", "smoothing", "scale_spread")}
                 measured |= {key: replace(gauges[key], **shared) for key in pad}
-    return measured
+    pads = {column: gauge for column, gauge in measured.items() if gauge.quantity.kind in CONTACTS}
+    return measured | {column: replace(gauge, scale_spread=PAD_SPREAD) for column, gauge in pads.items()}
 
 
 def _trusting_the_maker(gauge: Gauge) -> Gauge:

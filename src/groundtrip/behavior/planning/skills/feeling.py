@@ -10,6 +10,7 @@ from groundtrip.tasks.goals import grip_on
 from groundtrip.tasks.stages import Stage
 
 CLOSING, GENTLY = 0.009, 0.62  # Meters a second, until that share of the force that would break the thing.
+TREMOR = 0.0007  # Meters, over a second.
 SINKING, SLIDING = 0.025, 0.012  # Meters a second.
 PRESSING = 2.5  # Newtons.
 FEELING_S = 6.0
@@ -25,6 +26,16 @@ def close_gently(hand: Hand, part: Part, closed: Array, width: float) -> Motion:
         firm_s = is_firm * (firm_s + 1 / hand.twin.fps)
         gap -= (not is_firm) * CLOSING / hand.twin.fps
         yield hand.with_jaw(closed, float(arm.angle(gap)))
+
+
+def keep_grip(hand: Hand, rng: np.random.Generator) -> None:
+    """Trim the jaw toward a gentle grip. It also trembles, so that the demos show the way back from either side."""
+    arm, part, step = hand.arm, hand.holding, 1 / hand.twin.fps
+    if part and part.breaks:
+        excess = grip_on(hand.signals, part)[0] / part.breaks - GENTLY
+        opening = CLOSING * np.clip(excess, -0.3, 0.3) * step + TREMOR * np.sqrt(step) * rng.standard_normal()
+        gap = arm.gap(hand.measured[arm.gripper])
+        hand.trim[arm.gripper] += arm.angle(gap + opening) - arm.angle(gap)
 
 
 def feel_way_in(hand: Hand, stage: Stage) -> Motion:

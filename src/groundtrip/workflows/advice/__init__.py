@@ -1,0 +1,1 @@
+"""`advise`: try changes in a run's twin, and rank them."""
