@@ -30,6 +30,12 @@ def kept(name):
     return Path(os.environ.get("GROUNDTRIP_KEEP") or _SCRATCH.name) / name
 
 
+def stored(name, make):
+    if not kept(name).exists():
+        make(kept(name))
+    return kept(name)
+
+
 def cpu_seconds(work, *arguments, **keywords):
     began = time.process_time()
     return work(*arguments, **keywords), time.process_time() - began

@@ -7,7 +7,7 @@ from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
-from common import QUICK_FIT, cpu_seconds, data, kept, main, share, show
+from common import QUICK_FIT, cpu_seconds, data, kept, main, share, show, stored
 from mujoco.batch import MODEL_FIELDS, Batch
 from threadpoolctl import threadpool_limits
 
@@ -37,12 +37,6 @@ from groundtrip.workflows.rigs import twin_and_task
 SEEDS = tuple(map(int, os.environ.get("SEEDS", "1001,1002").split(",")))
 TASKS = Path(__file__).parents[1] / "examples/tasks/so101"
 BROADLY = ("servo.kp=40%", "servo.kv=50%", "servo.delay=0:0.05", "servo.friction=0:0.5", "servo.armature=0.005:0.03")
-
-
-def stored(name, make):
-    if not kept(name).exists():
-        make(kept(name))
-    return kept(name)
 
 
 def cloned(seed, task=None):

@@ -43,9 +43,9 @@ class Tried:
         return float(np.sqrt(max(np.var([group.mean() for group in groups], ddof=1) - chance, 0)))
 
 
-def tried(setup: Setup, settings: Evaluation, executor: Executor | None) -> Tried:
+def tried(name: str, setup: Setup, settings: Evaluation, executor: Executor | None) -> Tried:
     make_rig = partial(TwinRig, setup.twin, setup.task, world_of=partial(_world, setup.twin))
-    results = evaluate_policies({"": setup.policy}, make_rig, setup.task, settings, executor=executor).rollouts[""]
+    results = evaluate_policies({name: setup.policy}, make_rig, setup.task, settings, executor=executor).rollouts[name]
     won = [one for one in results if one.outcome.success]
     starts = np.array([one.scenario.items[0].position[:2] for one in won if one.scenario.items])
     errors = [one.outcome.error for one in won if np.isfinite(one.outcome.error)]

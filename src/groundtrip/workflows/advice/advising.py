@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from groundtrip import progress, storage
+from groundtrip import storage
 from groundtrip.diagnose.advice.catalog import SENSES, usual_changes
 from groundtrip.diagnose.advice.change import Change
 from groundtrip.diagnose.advice.scoring import WORLDS, Tried, gain, pooled, tried
@@ -59,16 +59,19 @@ def advise(
             run, setup, [one for one in changes if one.needs_training], Path(scratch), executor
         )
     setups = {change: replace(setup, policy=taught.get(change, setup.policy)).changed(change) for change in changes}
-    as_it_is = trials.of(setup)
-    repeats = [as_it_is if one is run.policy else trials.of(replace(setup, policy=one)) for one in baselines]
+    as_it_is = trials.of("the run's policy", setup)
+    repeats = [
+        as_it_is if one is run.policy else trials.of("a retrained policy", replace(setup, policy=one))
+        for one in baselines
+    ]
     as_retrained, training_noise = pooled(repeats) if repeats else (as_it_is, 0.0)
     rows = []
     for number, (change, changed) in enumerate(setups.items()):
-        progress.advance("Trying changes", number, len(changes))
+        after = trials.of(f"change {number + 1} of {len(changes)}", changed)
         before, noise = (as_retrained, training_noise) if change in taught else (as_it_is, 0.0)
         row = {
             **_about(change, number, setup, changed),
-            **gain(after := trials.of(changed), before, len(changes), noise),
+            **gain(after, before, len(changes), noise),
         }
         added = [setup.channel_of(name) for name in change.add] if row["verdict"] == "helps" else []
         rows.append(row | {"tolerates": trials.tolerances(changed, after, added)})
@@ -112,9 +115,8 @@ class _Trials:
     settings: Evaluation
     executor: Executor | None
 
-    def of(self, setup: Setup) -> Tried:
-        with progress.listening(lambda *_: None):
-            return tried(setup, self.settings, self.executor)
+    def of(self, name: str, setup: Setup) -> Tried:
+        return tried(name, setup, self.settings, self.executor)
 
     def tolerances(self, setup: Setup, usual: Tried, channels: Sequence[str]) -> dict[str, dict[str, str | None]]:
         """By channel and by fault, the worst that was tried and is borne, on half of the trials."""
@@ -126,7 +128,7 @@ class _Trials:
             for fault, ladder in setup.degraded(channel).items():
                 borne[fault] = None
                 for level, worse in ladder:
-                    if briefly.of(worse).successes.mean() < least:
+                    if briefly.of(f"more {fault}", worse).successes.mean() < least:
                         break
                     borne[fault] = level
         return found
