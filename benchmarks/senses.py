@@ -4,6 +4,7 @@ import os
 import time
 from dataclasses import replace
 from functools import partial
+from itertools import permutations, product
 from pathlib import Path
 
 import numpy as np
@@ -36,12 +37,12 @@ OCTAVES = (6, 12.5, 25, 50, 100, 200)  # Hertz.
 
 
 def pushes():
-    for name in ("flat", "three-feet"):
-        seen, unseen = (gt.TrackTable.read(data(f"pushes/{name}.parquet"), part) for part in ("0:25", "25:50"))
+    for name, halves in product(("flat", "three-feet"), permutations(("0:25", "25:50"))):
+        seen, unseen = (gt.TrackTable.read(data(f"pushes/{name}.parquet"), part) for part in halves)
         fitted = gt.fit_tracks(seen.tracks, gt.ObjectSettings("pushed", data("pushes/triangle.xml")))
         band = replay_tracks(unseen, fitted, None)["force_band"]
         beside = "±({floor_n:.2f} N + {share:.1%})".format(**band)
-        show(f"{name}: force within the 90% band", band["coverage"], least=0.85, most=0.95, beside=beside)
+        show(f"{name} {halves[1]}: force within the 90% band", band["coverage"], least=0.85, most=0.95, beside=beside)
 
 
 def load():
@@ -72,8 +73,15 @@ def imu():
     ratios = []
     for sense in (sense for sense in twin.senses if sense.kinds & {"gyro", "accelerometer"}):
         [made] = sense.gauges[0].noise_from(np.random.default_rng(0).standard_normal((1, 100_000)))[0]
-        ratios.append(_octaves(made, log.fps) / _octaves(unseen.extras[sense.name][:, 0], log.fps))
-        show(f"{sense.name}: worst octave's factor in amplitude", np.exp(np.abs(np.log(ratios[-1])).max()), most=2)
+        first, second = (_octaves(part.extras[sense.name][:, 0], log.fps) for part in (seen, unseen))
+        ratios.append(_octaves(made, log.fps) / second)
+        beside = f"{np.round(ratios[-1], 1)}; the real first half's {np.round(first / second, 1)}"
+        show(
+            f"{sense.name}: worst octave's factor in amplitude",
+            np.exp(np.abs(np.log(ratios[-1])).max()),
+            most=2,
+            beside=beside,
+        )
     show("IMU: median factor over axes and octaves", np.exp(np.median(np.abs(np.log(ratios)))))
 
 

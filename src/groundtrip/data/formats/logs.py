@@ -121,7 +121,10 @@ def read_log(path: Path, columns: Columns, fps: float | None, mapping: ChannelMa
     for index, piece in enumerate(pieces):
         clock = takes[piece.take].clock
         kept = {name: sampled(piece.times, clock, values) for name, values in extras[piece.take].items()}
-        episodes.append(Episode(index, piece.action, piece.state, kept))
+        action = (
+            piece.state.copy() if layout.commands == layout.states else piece.action
+        )  # Commands are held, not blended.
+        episodes.append(Episode(index, action, piece.state, kept))
     message = (
         f"Read {', '.join(layout.commands.values())} as {layout.command} commands and "
         f"{', '.join(layout.states.values())} as positions. If that is wrong, pass --command, --commands or --states."

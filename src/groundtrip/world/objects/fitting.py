@@ -86,7 +86,7 @@ def fit_tracks(tracks: Sequence[Track], settings: ObjectSettings, *, executor: E
     record = {"parameters": final.estimate.rows(), "residual": final.residual is not None, **physics.summary(tracks)}
     if isinstance(physics, Pushed):  # By the fit that did not see them all, so that the band holds for new pushes.
         sizes, misses = physics.forces(tracks, trial.predict(tracks))
-        record |= {"force_band": Band.of(sizes, misses)} if len(sizes) else {}
+        record |= {"force_band": Band.of(sizes, misses, len(tracks))} if len(sizes) else {}
     if _is_no_better(errors):
         record["notes"].append(NO_BETTER)
     return _recorded(final, tracks, [track.number for track in unseen], {"errors": errors, **record})
