@@ -194,8 +194,8 @@ def test_a_further_channel_is_read_beside_the_cameras(episodes, twin):
         assert way * np.degrees(chunk[0, -1, 0]) > 2
 
 
-def test_a_channel_needs_cameras_to_go_with(recording, twin):
-    with pytest.raises(gt.GroundtripError, match="has no camera"):
+def test_the_objects_are_no_further_channel_without_cameras(recording, twin):
+    with pytest.raises(gt.GroundtripError, match="is not observed"):
         gt.train(recording, settings=gt.Training(steps=1, channels=(OBJECTS,)), twin=twin)
 
 

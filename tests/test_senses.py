@@ -23,7 +23,7 @@ from groundtrip.standin.senses import LOAD, PADS, WRIST
 from groundtrip.stats.bands import Band
 from groundtrip.tasks.bare import BareTable
 from groundtrip.workflows.deploy.robots import RobotSetup
-from groundtrip.world.senses.fitting import with_senses
+from groundtrip.world.senses.fitting import refitted_senses, with_senses
 from groundtrip.world.senses.recognition import recognized
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
@@ -78,6 +78,10 @@ def test_a_fit_finds_a_planted_sensor(twin, recording):
         ("observation.ee_pose", ["x", "y", "z", "wx", "wy", "wz"], []),
         ("observation.ee_pose", ["tx", "ty", "tz", "rx", "ry", "rz"], []),
         ("action.torque", [f"torque_{k}" for k in range(6)], []),
+        ("observation.current_pose", [f"current_pose_{k}" for k in range(6)], []),
+        ("observation.joint_acc", [f"joint_acc_{k}" for k in range(6)], []),
+        ("observation.tactile_force", ["fx", "fy", "fz"], []),
+        ("imu.mx", ["imu.mx"], []),
         ("vel.elbow_flex", ["vel.elbow_flex"], []),
     ],
 )
@@ -124,6 +128,20 @@ def test_replay_predicts_new_episodes_within_its_band(cli, feeling, sensed, tmp_
 def test_a_sensor_that_has_died_or_drifted_is_named(feeling, sensed, name, fault, fired):
     deployed = feeling.episodes_of(altered(sensed.only_episodes([5, 6, 7]), name, fault))
     assert [check.name for check in sense_checks(feeling, deployed) if check.fires] == fired
+
+
+def test_a_refit_follows_a_drift_and_keeps_what_it_cannot_see(feeling, sensed):
+    deployed = altered(altered(sensed.only_episodes([5, 6]), PADS, np.zeros_like), WRIST, lambda values: values + 1)
+    refitted = refitted_senses(feeling, feeling.episodes_of(deployed), feeling.senses)
+    before, after = ({sense.name: sense.gauges for sense in twin.senses} for twin in (feeling, refitted))
+    assert after[PADS] == before[PADS]
+    assert after[WRIST][0].bias - before[WRIST][0].bias == pytest.approx(1, abs=0.2)
+
+
+def test_lost_samples_do_not_spoil_training(feeling, sensed):
+    lossy = altered(sensed.only_episodes([0]), PADS, lambda values: np.where(values % 7 == 0, np.nan, values))
+    policy = gt.train(lossy, settings=gt.Training(steps=2, channels=(PADS,)), twin=feeling)
+    assert all(weights.isfinite().all() for weights in policy.network.state_dict().values())
 
 
 def test_a_policy_reads_touch_in_the_twin_on_a_robot_and_when_served(feeling, sensed, scene, recording, tmp_path):

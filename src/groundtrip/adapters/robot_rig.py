@@ -64,7 +64,7 @@ class RobotRig:
         self.cameras = color_cameras(device)
         self._guards = guards
         self._attendant = attendant
-        features = device.observation_features
+        features = {key: shape for key, shape in device.observation_features.items() if key not in wiring.keys}
         offered = [Channel.vector(OBJECTS, _tracker_keys(features)), *senses]
         self._keys = {channel.name: keys for channel in offered if (keys := _keys_of(channel, features))}
         self.channels: Mapping[str, Sequence[str]] = {
@@ -117,7 +117,7 @@ class RobotRig:
             pictures = {name: np.array(raw[key]) for name, key in self.cameras.items()}  # Drivers may reuse a buffer.
         except (KeyError, TypeError, ValueError) as error:
             raise Stopped(f"The robot's observation is incomplete ({error!r}). Check its cables.") from error
-        if not all(np.isfinite(values).all() for values in observation.values()):
+        if not all(np.isfinite(observation[name]).all() for name in observation.keys() & {STATE, OBJECTS}):
             raise Stopped("The robot reported values that are not numbers. Check its cables.")
         for name, picture in pictures.items():
             if picture.dtype != np.uint8 or picture.ndim != 3 or picture.shape[2] != 3:
@@ -252,7 +252,7 @@ class RobotRig:
 def _keys_of(channel: Channel, features: Mapping[str, Any]) -> Sequence[str]:
     """Under which the robot reports it: one for each column, perhaps after the channel's name, or one for all."""
     short = channel.name.removeprefix("observation.")
-    options = (channel.names, [f"{short}.{name}" for name in channel.names], [short], [channel.name])
+    options = ([f"{short}.{name}" for name in channel.names], [short], [channel.name], channel.names)
     return next((keys for keys in options if set(keys) <= set(features)), ())
 
 

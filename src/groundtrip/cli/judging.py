@@ -37,7 +37,10 @@ def evaluate(
     ],
     on: Annotated[
         str,
-        flag("A run, a twin with --task, a robot's file, a dataset; or standin, conveyor, workshop or legged[:SEED]."),
+        flag(
+            "A run, a twin with --task, a robot's file, a dataset; or standin, sensing, conveyor, workshop or "
+            "legged[:SEED]."
+        ),
     ],
     out: Annotated[Path | None, flag("A CSV file for the trials. The rollouts go beside it, as datasets.")] = None,
     trials: Annotated[

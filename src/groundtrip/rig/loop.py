@@ -84,6 +84,9 @@ def _stop_rule(rig: Rig, lengths: Callable[[], Array] | None) -> Callable[[int],
 
 
 def _ask(policy: Policy, observation: Observation) -> Array:
+    for name in policy.needs.keys() & observation.keys():
+        if observation[name].dtype.kind == "f" and np.isnan(observation[name]).any():
+            raise GroundtripError(f"{name}, which the policy reads, gave values that are not numbers. Check it.")
     chunk = policy.act(observation)
     if not np.isfinite(chunk).all():
         raise GroundtripError("The policy gave commands that are not numbers. Train it again.")

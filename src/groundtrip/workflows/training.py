@@ -8,10 +8,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from groundtrip import storage
 from groundtrip.behavior.generate import DEMONSTRATED
 from groundtrip.data.checks.footage import check_videos
 from groundtrip.data.episode import OBJECTS, Episode, Recording
+from groundtrip.data.formats.clocks import sampled
 from groundtrip.errors import GroundtripError
 from groundtrip.evaluate.trials import Evaluation, evaluate_policies
 from groundtrip.policy.coaching import Practice
@@ -122,6 +125,7 @@ def co_train(
     cameras = _shared_cameras(recordings, twin)
     saw = {"real": real.provenance() if real else None, "sim": [recording.provenance() for recording in sim]}
     channels = [channel for name in settings.channels for channel in _shared_channels(name, recordings, cameras, twin)]
+    real_episodes = [_without_blanks(episode, channels) for episode in real_episodes]
     survey = Survey.of(twin, cameras)
     if settings.practice and sim and not survey:
         raise GroundtripError("--practice corrects a camera policy, and this one has no grounded camera. Leave it out.")
@@ -179,6 +183,19 @@ def _shared_channels(
             + (f"Choose from {', '.join(observed)}." if observed else "They share none, so leave it out.")
         )
     return [ExtraChannel(name, tuple(first[name])) for name in names]
+
+
+def _without_blanks(episode: Episode, channels: Sequence[ExtraChannel]) -> Episode:
+    """A sensor's lost samples are bridged."""
+    bridged, frames = {}, np.arange(len(episode))
+    for channel in channels:
+        values = episode.extras[channel.name]
+        if not (whole := np.isfinite(values).all(axis=1)).any():
+            raise GroundtripError(
+                f"{channel.name} holds no numbers in episode {episode.index}. Leave that out with --episodes."
+            )
+        bridged[channel.name] = sampled(frames, frames[whole], values[whole])
+    return replace(episode, extras={**episode.extras, **bridged})
 
 
 def choose_real_share(

@@ -14,7 +14,7 @@ from groundtrip.sim.twin import Twin
 from groundtrip.world.fit import held_back
 from groundtrip.world.objects.tracking import belt_velocities, fit_sensor, tracker_noise
 from groundtrip.world.replay import predict, rmse_deg
-from groundtrip.world.senses.fitting import fitted_senses
+from groundtrip.world.senses.fitting import refitted_senses
 from groundtrip.world.senses.prediction import recorded_senses
 from groundtrip.world.servos.lags import misfit, tracks_in
 from groundtrip.world.servos.position_fit import fit_servos
@@ -45,8 +45,7 @@ def refit(twin: Twin, deployed: Sequence[Episode], earlier: Sequence[Episode], b
         with_new_noise = twin.sensor and replace(twin.sensor, noise=tracker_noise(train_split))
         refitted = replace(refitted, sensor=fit_sensor(refitted, tracked) or with_new_noise)
     if senses := recorded_senses(twin, train_split):
-        again = fitted_senses(refitted, train_split, {sense.name: sense.gauges for sense in senses})
-        refitted = replace(again, senses=tuple({sense.name: sense for sense in (*twin.senses, *again.senses)}.values()))
+        refitted = refitted_senses(refitted, train_split, senses)
     if twin.belt and belt_changed:  # Its direction is better known from before.
         speed = np.median(np.linalg.norm(belt_velocities(train_split, twin.fps), axis=1))
         refitted = replace(refitted, belt=replace(twin.belt, velocity=speed * twin.belt.axes[0]))

@@ -16,7 +16,7 @@ from groundtrip.sim.task import Task, TaskWrapper, unwrapped, with_defaults
 from groundtrip.tasks.entities import Part
 from groundtrip.tasks.goals import Inside
 from groundtrip.tasks.staged import StagedTask
-from groundtrip.tasks.unseen import add_give, allow_give, gripped_geoms
+from groundtrip.tasks.unseen import add_give, gripped_geoms
 
 STEEPNESS = 1.5  # A chamfer's depth over its width.
 PLATE = 0.002
@@ -35,8 +35,6 @@ class ChangedBench(TaskWrapper):
 
     def alter(self, spec: mujoco.MjSpec) -> None:
         """A scene that the task has been built in."""
-        if self._change.pad_stiffness:
-            allow_give(spec)
         for opening in openings(self.task) if self._change.chamfer else ():
             _chamfer(spec.body(opening.body), opening, self._change.chamfer)
 

@@ -79,7 +79,7 @@ def gain(after: Tried, before: Tried, comparisons: int, training_noise: float = 
     sums = np.bincount(after.worlds, gains - gains.mean())
     by_world = np.square(sums).sum() / len(gains) ** 2 * WORLDS / (WORLDS - 1)
     deviation = np.sqrt(max(by_trial, by_world) + 1.5 * training_noise**2)
-    half = float(-special.ndtri(ALPHA / 2 / comparisons) * deviation)
+    half = float(-special.stdtrit(WORLDS - 1, ALPHA / 2 / comparisons) * deviation)
     mean, usual = float(gains.mean()), float(before.successes.mean())
     pairs = {name: (value, before.costs[name]) for name, value in after.costs.items()}
     return {
@@ -87,6 +87,7 @@ def gain(after: Tried, before: Tried, comparisons: int, training_noise: float = 
         "gain": mean,
         "low": max(mean - half, -usual),
         "high": min(mean + half, 1 - usual),
+        "deviation": float(deviation),
         "success": float(after.successes.mean()),
         "success_before": usual,
         "spread": after.spread,

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +25,8 @@ from groundtrip.workflows.advice.retraining import retrained
 from groundtrip.workflows.runs.finished import FinishedRun
 
 KIND, REPORT = "advice", "report.html"
-BEARABLE = 0.1  # The success that a worse sensor may lose.
+BEARABLE = 0.1  # The success that a worse sensor may lose, or that a needless one may bring.
+ONE_SIDED = 1.73  # Deviations to a 95% bound.
 
 
 @dataclass(frozen=True)
@@ -164,14 +166,13 @@ def _settings(change: Change, setup: Setup, changed: Setup) -> dict[str, Any]:
 
 def _about_senses(rows: Sequence[dict[str, Any]]) -> dict[str, str]:
     """Whether the task needs each sense that was added or removed."""
-    verdicts = {row["name"]: row["verdict"] for row in rows}
-    needed = {"add": "helps", "remove": "hurts"}
-    return {
-        sense: "needed" if verdicts[f"{verb} {sense}"] == telling else "not needed"
-        for sense in (*SENSES, "history")
-        for verb, telling in needed.items()
-        if f"{verb} {sense}" in verdicts
-    }
+    by_name, found = {row["name"]: row for row in rows}, {}
+    for sense, (verb, sign) in product((*SENSES, "history"), (("add", 1), ("remove", -1))):
+        if row := by_name.get(f"{verb} {sense}"):
+            at_most = min(sign * row["gain"] + ONE_SIDED * row["deviation"], max(sign * row["low"], sign * row["high"]))
+            is_needed = row["verdict"] != "no difference" and sign * row["gain"] > 0
+            found[sense] = "needed" if is_needed else "not needed" if at_most < BEARABLE else "undecided"
+    return found
 
 
 def _save(out: Path, summary: dict[str, Any], page: str, policies: dict[str, ChunkPolicy]) -> None:

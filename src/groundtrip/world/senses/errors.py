@@ -41,7 +41,7 @@ def with_errors(gauge: Gauge, felt: Sequence[Felt], readings: Sequence[Array], f
     if len(lines):
         (bias, drift), (bias_spread, drift_spread) = np.median(lines, axis=0), _deviation(lines)
         drifts = len(lines) > 2 and abs(drift) > 2.5 * drift_spread / np.sqrt(len(lines))
-        gauge = replace(gauge, bias=gauge.bias + bias, drift=drift * drifts)
+        gauge = replace(gauge, bias=gauge.bias + bias, drift=gauge.drift + drift * drifts)
         gauge = replace(gauge, bias_spread=float(bias_spread), drift_spread=float(abs(drift) * drifts / 2))
     misses = [reading - gauge.expected(one.truth, fps) for one, reading in pairs]
     usable = [one.known & np.isfinite(miss) for one, miss in zip(felt, misses, strict=True)]

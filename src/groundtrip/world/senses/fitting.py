@@ -36,10 +36,10 @@ def with_senses(twin: Twin, recording: Recording) -> Twin:
         if not all(faults):
             usable[name] = [Gauge(*pair) for pair in zip(columns, quantities, strict=True)]
     twin = twin.with_report(findings=[*twin.record.get("findings", ()), *findings]) if findings else twin
-    return fitted_senses(twin, episodes, usable) if usable else twin
+    return _fitted(twin, episodes, usable) if usable else twin
 
 
-def fitted_senses(twin: Twin, episodes: Sequence[Episode], senses: Mapping[str, Sequence[Gauge]]) -> Twin:
+def _fitted(twin: Twin, episodes: Sequence[Episode], senses: Mapping[str, Sequence[Gauge]]) -> Twin:
     """Of the gauges, only the names and the quantities are read."""
     given = {(name, k): gauge for name, gauges in senses.items() for k, gauge in enumerate(gauges)}
     readings = {(name, k): [readings_of(e, name, len(senses[name]))[:, k] for e in episodes] for name, k in given}
@@ -57,6 +57,20 @@ def fitted_senses(twin: Twin, episodes: Sequence[Episode], senses: Mapping[str, 
     fitted = [Sense(name, tuple(gauges[name, k] for k in range(len(own))), twin.fps) for name, own in senses.items()]
     rows = [_row(column[0], gauge, column in measured) for column, gauge in gauges.items()]
     return replace(twin, senses=tuple(fitted)).with_report(sensors=rows)
+
+
+def refitted_senses(twin: Twin, episodes: Sequence[Episode], senses: Sequence[Sense]) -> Twin:
+    """Rollouts may never grip, so each response stays, and only the errors are measured again. Dead columns stay whole."""
+    felt = felt_in(twin, episodes, [gauge.quantity for sense in senses for gauge in sense.gauges])
+    again = {sense.name: sense for sense in twin.senses}
+    for sense in senses:
+        gauges = list(sense.gauges)
+        for k, gauge in enumerate(gauges):
+            readings = [readings_of(episode, sense.name, len(gauges))[:, k] for episode in episodes]
+            if not _fault(gauge.quantity, np.concatenate(readings)):
+                gauges[k] = with_errors(gauge, felt[gauge.quantity], readings, twin.fps)
+        again[sense.name] = replace(sense, gauges=tuple(gauges))
+    return replace(twin, senses=tuple(again.values()))
 
 
 def readings_of(episode: Episode, name: str, width: int) -> Array:
@@ -84,7 +98,7 @@ def _fault(quantity: Quantity, values: Array) -> str | None:
         return "holds no numbers"
     if not np.ptp(values):
         return f"is constant at {values[0]:.4g}: dead, unplugged or saturated throughout"
-    ends = [values.max()] if quantity.kind in CONTACTS or values.min() == 0 else [values.min(), values.max()]
+    ends = [end for end in (values.max(), *[values.min()] * (quantity.kind not in CONTACTS)) if end != 0]
     is_switch = quantity.kind in CONTACTS and len(np.unique(values)) == 2
     return "is saturated throughout" if np.isin(values, ends).mean() > THROUGHOUT and not is_switch else None
 
@@ -104,7 +118,7 @@ def _blank(gauge: Gauge, readings: Array) -> Gauge:
     typical = typical_gauge(gauge.name, gauge.quantity)
     blank = Gauge(gauge.name, gauge.quantity, delay=typical.delay, delay_spread=typical.delay_spread)
     if _fault(gauge.quantity, readings) and gauge.quantity.kind != "pressure":
-        value = float(np.median(np.nan_to_num(readings)))
+        value = float(np.nanmedian(readings)) if np.isfinite(readings).any() else 0.0
         return replace(blank, bias=value, low=value, high=value)
     return with_range(blank, np.nan_to_num(readings) if np.isnan(readings).all() else readings)
 
