@@ -16,13 +16,14 @@ from groundtrip.sim.twin_rig import TwinRig
 
 Row = Mapping[str, Any]
 COLORS = {"helps": "#3a9a5c", "hurts": "#c0392b", "no difference": "#8a8a93"}
+DOTS = "Each dot is where the first item starts in a trial."
 SIZE = (420, 320)
 
 
 def advice_report(summary: Row, setup: Setup, changed: Mapping[str, Setup]) -> str:
     rows = summary["changes"]
     pictures = [(row, _before_and_after(row, setup, changed[row["name"]])) for row in rows]
-    shown = [(row["name"], picture) for row, picture in pictures if picture]
+    shown = [(row["name"], picture, DOTS * ("fixture" in row["change"])) for row, picture in pictures if picture]
     return page("advice.html", advice=summary, gains=_gains(rows), worlds=_worlds(rows[:3]), pictures=shown)
 
 
@@ -59,7 +60,7 @@ def _before_and_after(row: Row, before: Setup, after: Setup) -> str | None:
         draw = _draw_opening if "chamfer" in sets else _draw_starts
     else:
         return None
-    figure = Figure((8, 3.2), layout="constrained")
+    figure = Figure((8, 3.5), layout="constrained")
     for axes, setup, title in zip(figure.subplots(1, 2), (before, after), ("before", "after"), strict=True):
         draw(axes, setup)
         axes.set_title(title, fontsize=10)

@@ -28,7 +28,7 @@ def check_channels(rig: Rig, policy: Policy) -> None:
         if offered != list(names):
             raise GroundtripError(
                 f"The policy reads {channel} as {list(names)}, but the rig gives {offered or 'nothing there'}. "
-                "Evaluate it on the run that trained it."
+                "Evaluate it on the run that trained it, or on a rig with that sensor."
             )
 
 

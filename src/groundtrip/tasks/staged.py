@@ -11,8 +11,8 @@ from mujoco.batch import Batch
 
 from groundtrip.arrays import Array, about_z
 from groundtrip.rig.scenario import COMMAND, Item, Outcome, Scenario
+from groundtrip.sim.robots.jaws import jaws_of
 from groundtrip.sim.robots.robot import Robot, add_table
-from groundtrip.sim.sensors.labels import jaws_of
 from groundtrip.sim.task import SIGNAL, FullTask, ItemBody, Signals, Trace
 from groundtrip.tasks.entities import ROOT, Entity, Part, yaw_of
 from groundtrip.tasks.goals import GRIP_CONTACTS, Inside, On, Velocity, grip_on, heading, position, rotation

@@ -28,7 +28,7 @@ def vary(batch: Batch, entity: Entity, seeds: Sequence[int]) -> None:
     """Give it each trial's softness and width."""
     if not (entity.soft or entity.narrower):
         return
-    draws = [stream(seed, f"feel of {entity.name}").random(2) if seed else (0.5, 0.5) for seed in seeds]
+    draws = [stream(seed, f"feel of {entity.name}").random(2) if seed else np.full(2, 0.5) for seed in seeds]
     firmness, lack = np.transpose(draws)
     geoms = [geom for geom in gripped_geoms(batch) if batch.model.geom(geom).name.startswith(entity.prefix)]
     across = 1 if batch.model.geom_type[geoms[0]] == mujoco.mjtGeom.mjGEOM_CYLINDER else 2

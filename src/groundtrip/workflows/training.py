@@ -179,7 +179,7 @@ def _shared_channels(
     ]
     if not (names := [key for key in observed if key == pattern or fnmatchcase(key, pattern)]):
         raise GroundtripError(
-            f"--channel {pattern} is not observed, with the same columns, in the real and the simulated demos. "
+            f"--channel {pattern} is not observed, with the same columns, in all of the demos. "
             + (f"Choose from {', '.join(observed)}." if observed else "They share none, so leave it out.")
         )
     return [ExtraChannel(name, tuple(first[name])) for name in names]

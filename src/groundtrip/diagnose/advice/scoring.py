@@ -11,15 +11,17 @@ from scipy import special
 from scipy.spatial.distance import pdist
 
 from groundtrip.arrays import Array
+from groundtrip.data.episode import OBJECTS
 from groundtrip.diagnose.advice.setup import Setup
 from groundtrip.evaluate.trials import Evaluation, evaluate_policies
-from groundtrip.policy.reinforcement.finishing import median_seconds
+from groundtrip.rig.loop import Rollout
+from groundtrip.sim.sensors.objects import FIELDS, RISE, XY
 from groundtrip.sim.twin import Twin, World
 from groundtrip.sim.twin_rig import TwinRig
 from groundtrip.stats.intervals import ALPHA
 
 WORLDS = 20
-TIMED = 40  # The trials that the median time is taken from.
+AT_REST = 0.004  # Meters from where an item ends.
 LEAST_TRAINING_NOISE = 0.02  # The deviation of success between seeds of training.
 
 
@@ -51,11 +53,18 @@ def tried(name: str, setup: Setup, settings: Evaluation, executor: Executor | No
     errors = [one.outcome.error for one in won if np.isfinite(one.outcome.error)]
     costs = {
         "reach_cm": 100 * float(np.quantile(pdist(starts[:400]), 0.95)) if len(starts) > 4 else None,
-        "seconds": median_seconds(setup.twin.robot, won[:TIMED], setup.twin.fps),
+        "seconds": float(np.median([_frames_until_rest(one) for one in won])) / setup.twin.fps if won else None,
         "error_mm": 1000 * float(np.median(errors)) if errors else None,
     }
     successes, seeds = np.array([(one.outcome.success, one.scenario.seed) for one in results]).T
     return Tried(successes.astype(float), seeds % WORLDS, costs)
+
+
+def _frames_until_rest(result: Rollout) -> int:
+    """Until the items are where they end."""
+    objects = result.episode.extras[OBJECTS].reshape(len(result.episode), -1, len(FIELDS))
+    places = np.dstack([objects[..., XY], objects[..., RISE]])
+    return int(np.flatnonzero((np.linalg.norm(places - places[-1], axis=2) > AT_REST).any(axis=1)).max(initial=0))
 
 
 def _world(twin: Twin, seed: int) -> World:

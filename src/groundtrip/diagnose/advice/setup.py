@@ -52,12 +52,15 @@ class Setup:
         read = [*self.channels, *self.cameras]
         obstacles = {
             f"adds what is no sensor. Choose from {', '.join(known)}": not set(change.add) <= set(known),
-            f"removes what the policy does not read. Choose from {read}": not set(change.remove) <= set(read),
+            f"removes what the policy does not read. It reads {', '.join(read) or 'nothing further'}": not set(
+                change.remove
+            )
+            <= set(read),
             "removes every camera. Keep one": self.cameras and set(self.cameras) <= set(change.remove),
-            f"moves no fixed camera of the policy's. Choose from {self.fixed_cameras}": change.camera
-            and change.camera not in self.fixed_cameras,
             "needs a policy that reads a fixed camera. Leave it out": change.changes_pictures
             and not self.fixed_cameras,
+            f"names no fixed camera. Choose from {', '.join(self.fixed_cameras)}": change.camera
+            not in (None, *self.fixed_cameras),
             "needs a task file with a stage inside a bin. Leave it out": change.chamfer and not openings(self.task),
             "needs a first item that is rigid, free and at rest. Leave it out": change.fixture
             and not usual_start(self.task),

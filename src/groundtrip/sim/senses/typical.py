@@ -40,9 +40,9 @@ def typical_gauge(name: str, quantity: Quantity) -> Gauge:
 
 def as_switch(gauge: Gauge, threshold: float, off: float, on: float) -> Gauge:
     """Rounding to one step makes a switch."""
-    timing = {"delay": gauge.delay, "delay_spread": gauge.delay_spread, "scale_spread": 0.2}
-    levels = {"step": abs(on - off), "origin": off, "low": min(off, on), "high": max(off, on)}
-    return replace(Gauge(gauge.name, gauge.quantity, scale=(on - off) / (2 * threshold), bias=off), **timing, **levels)
+    blank = Gauge(gauge.name, gauge.quantity, gauge.delay, delay_spread=gauge.delay_spread, scale_spread=0.2)
+    low, high = sorted((off, on))
+    return replace(blank, scale=(on - off) / (2 * threshold), bias=off, step=high - low, origin=off, low=low, high=high)
 
 
 def columns_of(robot: Robot, entry: SensorEntry) -> dict[str, Quantity]:
@@ -98,6 +98,7 @@ def _arm(robot: Robot, entry: SensorEntry) -> Arm:
 def _known(entry: SensorEntry, name: str | None, choices: tuple[str, ...]) -> str:
     if name not in choices:
         raise GroundtripError(
-            f"{entry.name} is declared at {name!r:.60}, which the model lacks. Choose from {choices}."
+            f"The sensor {entry.name} names the {'joint' if entry.kind == 'load' else 'site'} {name!r:.60}, "
+            f"which the model lacks. Choose from {', '.join(choices)}."
         )
     return name

@@ -9,7 +9,7 @@ from groundtrip.arrays import Array
 from groundtrip.data.channel import Channel
 from groundtrip.rig.scenario import Scenario
 from groundtrip.sim.physics.simulator import Simulator
-from groundtrip.sim.robots.effectors import JAW_TIP, OTHER_TIP, TOOL
+from groundtrip.sim.robots.jaws import jaws_of
 from groundtrip.sim.robots.robot import Robot
 from groundtrip.sim.sensors.builtin import feature_name
 from groundtrip.sim.sensors.protocol import Sensor
@@ -19,7 +19,7 @@ from groundtrip.sim.twin import World
 
 _FOUND_AND_FORCE = 0b11  # The contact sensor's data fields.
 _NET_FORCE = 3  # Its reduction.
-_BODY, _SUBTREE = mujoco.mjtObj.mjOBJ_BODY, mujoco.mjtObj.mjOBJ_XBODY
+_SUBTREE = mujoco.mjtObj.mjOBJ_XBODY
 _POSE = ("x", "y", "z", "qw", "qx", "qy", "qz")
 
 
@@ -119,19 +119,3 @@ class ItemForces(_ItemTouches):
     def read(self, simulator: Simulator, truth: Truth) -> Array:
         forces = self._touches()[..., 1:]
         return forces.reshape(len(forces), -1)
-
-
-def jaws_of(robot: Robot) -> dict[str, tuple[mujoco.mjtObj, str]]:
-    """A finger that moves counts with all its links. Where both do, the one called fixed is opposite `jaw_tip`."""
-    model = robot.model
-    jaws = {}
-    for arm in robot.arms:
-        hand = model.site(arm.prefix + TOOL).bodyid[0]
-        jaws[arm.prefix + "fixed_jaw"] = (_BODY, model.body(hand).name)
-        fingers = {"fixed_jaw": OTHER_TIP, "moving_jaw": JAW_TIP} if arm.centring else {"moving_jaw": JAW_TIP}
-        for jaw, site in fingers.items():
-            link = model.site(arm.prefix + site).bodyid[0]
-            while model.body_weldid[model.body_parentid[link]] not in (0, model.body_weldid[hand]):
-                link = model.body_parentid[link]
-            jaws[arm.prefix + jaw] = (_SUBTREE, model.body(link).name)
-    return jaws

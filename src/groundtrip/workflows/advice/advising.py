@@ -48,7 +48,7 @@ def advise(
     """Rank changes to the senses, the bench and the controller by the success that they gain in the run's twin."""
     out, settings = Path(out), settings or Advising()
     if settings.trials < WORLDS:
-        raise GroundtripError(f"--trials must be at least {WORLDS}, one for each world.")
+        raise GroundtripError(f"--trials must be at least {WORLDS}, to tell anything.")
     run = run if isinstance(run, FinishedRun) else FinishedRun.open(Path(run))
     storage.check_output(out, KIND, run.path)
     setup = Setup(run.twin.narrowed(FINE_WIDTH), run.task, run.policy)
@@ -67,7 +67,7 @@ def advise(
         for one in baselines
     ]
     as_retrained, training_noise = pooled(repeats) if repeats else (as_it_is, 0.0)
-    rows = []
+    rows: list[dict[str, Any]] = []
     for number, (change, changed) in enumerate(setups.items()):
         after = trials.of(f"change {number + 1} of {len(changes)}", changed)
         before, noise = (as_retrained, training_noise) if change in taught else (as_it_is, 0.0)
@@ -80,7 +80,7 @@ def advise(
     summary = {
         "evidence": "twin",
         "trials": settings.trials,
-        "worlds": WORLDS,
+        "worlds": len(as_it_is.by_world),
         "success": as_it_is.successes.mean(),
         "spread": as_it_is.spread,
         "costs": as_it_is.costs,

@@ -60,7 +60,7 @@ def _fitted(twin: Twin, episodes: Sequence[Episode], senses: Mapping[str, Sequen
 
 
 def refitted_senses(twin: Twin, episodes: Sequence[Episode], senses: Sequence[Sense]) -> Twin:
-    """Rollouts may never grip, so each response stays, and only the errors are measured again. Dead columns stay whole."""
+    """Rollouts may never grip, so only the errors are measured again. A column that has died stays as it was."""
     felt = felt_in(twin, episodes, [gauge.quantity for sense in senses for gauge in sense.gauges])
     again = {sense.name: sense for sense in twin.senses}
     for sense in senses:

@@ -35,8 +35,8 @@ def recognized(recording: Recording, robot: Robot) -> tuple[dict[str, list[Quant
     declared = {entry.name for entry in robot.sensors}
     for feature, columns in recording.extra_names.items():
         if feature not in (OBJECTS, *declared) and OTHERS.isdisjoint(_words(feature)):
-            quantities = [_quantity(robot, recording.names, feature, columns, k) for k in range(len(columns))]
-            found[feature] = [quantity for quantity in quantities if quantity] if all(quantities) else []
+            guesses = [_quantity(robot, recording.names, feature, columns, k) for k in range(len(columns))]
+            found[feature] = [guess for guess in guesses if guess] if all(guesses) else []
     for entry in robot.sensors:
         quantities, held = list(columns_of(robot, entry).values()), recording.extra_names.get(entry.name, ())
         if len(held) == len(quantities):
