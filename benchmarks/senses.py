@@ -97,12 +97,10 @@ def hole_run(seed):
         with storage.new_folder(out, "dataset") as (staged, manifest):
             manifest |= record_dataset(gt.stand_in(seed, senses=True), 8, seed, staged, False)
 
-    def make(out):
-        settings = gt.RunSettings(QUICK_FIT, HOLE, "planner", DEMOS, STEPS, gt.Evaluation(4, 0.0))
-        with pool(WORKERS) as executor:
-            gt.run(gt.read(stored(f"sensed-{seed}", record)), out, settings, executor=executor)
-
-    return stored(f"hole-{seed}", make)
+    settings = gt.RunSettings(QUICK_FIT, HOLE, "planner", DEMOS, STEPS, gt.Evaluation(4, 0.0))
+    with pool(WORKERS) as executor:
+        gt.run(gt.read(stored(f"sensed-{seed}", record)), kept(f"hole-{seed}"), settings, executor=executor)
+    return kept(f"hole-{seed}")
 
 
 class ChangedStandIn(TaskStandIn):

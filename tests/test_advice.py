@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -11,10 +12,13 @@ from groundtrip.diagnose.advice.bench import ChangedBench
 from groundtrip.diagnose.advice.catalog import usual_changes
 from groundtrip.diagnose.advice.change import read_changes
 from groundtrip.diagnose.advice.scoring import WORLDS, Tried, gain
-from groundtrip.diagnose.advice.setup import Setup
+from groundtrip.diagnose.advice.setup import SECOND_CAMERA, Setup
 from groundtrip.evaluate.trials import draw_scenarios
 from groundtrip.rig.playback import play_back
 from groundtrip.sim.physics import servo
+from groundtrip.sim.render.views import View
+from groundtrip.standin.camera import NAME, draw_camera
+from groundtrip.workflows.runs.finished import FinishedRun, GenerationChoices
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 HOLE = EXAMPLES / "tasks/so101/hidden-hole.toml"
@@ -80,6 +84,31 @@ def test_advise_ranks_changes_and_stores_their_policies(cli, lab, tmp_path):
     assert gt.ChunkPolicy.load(tmp_path / "advice" / rows["controller"]["policy"]).network.shape.pace == 0.25
     assert "observation.touch" in gt.ChunkPolicy.load(tmp_path / "advice" / rows["sense"]["policy"]).needs
     assert "&lt;b&gt;crawl" in Path(result["report"]).read_text()
+
+
+def test_a_change_of_the_cameras_is_filmed_and_trained_for(lab, tmp_path):
+    run, camera = FinishedRun.open(lab / "out"), draw_camera(0).truth
+    backdrop = np.random.default_rng(0).integers(255, size=(*camera.size[::-1], 3), dtype=np.uint8)
+    twin = replace(run.twin, views=(View(NAME, camera, (0,), backdrop).narrowed(80),), belt=None)
+    task = gt.load_task(HOLE, twin)
+    brief, training = gt.Generation(1, 0.0, budget=2), gt.Training(steps=2)
+    gt.generate(None, twin, task, gt.TaskPlanner(twin, task), tmp_path / "sim", brief)
+    sim = twin.converted(gt.read(tmp_path / "sim"))
+    run = replace(
+        run, twin=twin, task=task, scene=None, real=replace(run.real, filmed=twin.cameras), sim=sim, training=training,
+        generation=GenerationChoices(brief, "planner"), policy=gt.train(None, [sim], training),
+    )  # fmt: skip
+    change = gt.Change("more", second_camera=90.0, plain_background=True, history=False)
+    with mock.patch("groundtrip.diagnose.advice.scoring.evaluate_policies", briefly):
+        [row] = gt.advise(run, tmp_path / "advice", gt.Advising((change,), ("more",), 20))["changes"]
+    policy = gt.ChunkPolicy.load(tmp_path / "advice" / row["policy"])
+    assert policy.network.shape.cameras == (SECOND_CAMERA, NAME)
+    assert not any(policy.network.shape.history)
+    assert "On the bench" in (tmp_path / "advice/report.html").read_text()
+
+
+def briefly(policies, make_rig, task, settings, executor):
+    return gt.evaluate_policies(policies, make_rig, task, replace(settings, trials=2), executor=executor)
 
 
 @pytest.mark.parametrize(

@@ -79,6 +79,7 @@ def _draw_starts(axes: Any, setup: Setup) -> None:
     """The scene, with a dot where the first item starts in each of some trials."""
     scenarios = draw_scenarios(setup.task, Evaluation(40, 0.0), ())
     overview = Overview(TwinRig(setup.twin, setup.task), scenarios[0], SIZE)
+    overview.close_in(np.mean([scenario.items[0].position for scenario in scenarios], axis=0), 0.12)
     axes.imshow(overview.picture(overview.start))
     pixels = overview.camera.project(np.array([scenario.items[0].position for scenario in scenarios]))
     axes.plot(*pixels[:, :2].T, ".", color=REAL, markersize=3)
