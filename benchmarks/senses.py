@@ -27,11 +27,11 @@ from groundtrip.world.fit import ungrounded
 from groundtrip.world.senses.fitting import with_senses
 from groundtrip.world.senses.prediction import predict_senses
 
-SEEDS = tuple(map(int, os.environ.get("SEEDS", "1001,1002,1003").split(",")))
+SEEDS = tuple(map(int, os.environ.get("SEEDS", "1002,1003,1004").split(",")))
 WORKERS = int(os.environ.get("WORKERS", "2"))
 TASKS = Path(__file__).parents[1] / "examples/tasks/so101"
 HOLE, FRUIT = TASKS / "hidden-hole.toml", TASKS / "fruit.toml"
-DEMOS, STEPS, TRIALS = gt.Generation(200, 0.0), gt.Training(steps=4000), gt.Evaluation(100, 0.0, seed=7)
+DEMOS, STEPS, TRIALS = gt.Generation(200, 0.0, zeros=1.0), gt.Training(steps=4000), gt.Evaluation(100, 0.0, seed=7)
 STANDING = (300, 625, 950)  # The rows of go1-sensors that are fitted, and then those that are scored.
 OCTAVES = (6, 12.5, 25, 50, 100, 200)  # Hertz.
 

@@ -243,6 +243,17 @@ def test_the_planner_feels_its_way_where_a_blind_one_fails(twin, name):
         assert sum(one.outcome.success for one in again) <= 2
 
 
+def test_demos_can_be_made_with_the_joints_zeros_off(twin, tmp_path):
+    task, starts = gt.load_task(TASKS / "stack.toml", twin), []
+    for zeros in (0.0, 1.0):
+        gt.generate(
+            None, twin, task, gt.TaskPlanner(twin, task), tmp_path / "sim", gt.Generation(3, 0.0, budget=5, zeros=zeros)
+        )
+        starts.append([episode.state[0] for episode in twin.episodes_of(gt.read(tmp_path / "sim"))])
+    exact, off = np.degrees(np.abs(np.array(starts) - twin.home).mean(axis=(1, 2)))
+    assert exact < 0.2 < 0.4 < off < 1.5
+
+
 @pytest.mark.parametrize(("old", "new"), [("mass = 0.02", "unseen = 0.01"), ("unseen = 0.006", "breaks = 3")])
 def test_what_is_felt_must_suit_its_entity(refusal, tmp_path, old, new):
     (tmp_path / "task.toml").write_text((TASKS / "hidden-hole.toml").read_text().replace(old, new))

@@ -55,6 +55,7 @@ class Generation:
     version: Version = "v3.0"  # Of LeRobot's format.
     physics: Physics = "auto"
     search: SearchName = "auto"  # Where the behavior is named, and is MPC.
+    zeros: float = 0.0  # Degrees by which each world's joint zeros are off, as a deviation.
 
     def __post_init__(self) -> None:
         check_spread(self.spread)
@@ -63,6 +64,7 @@ class Generation:
         checks = {
             "--recovery is a share, from 0 to 1": 0 <= self.recovery <= 1,
             "--width is a factor from 0 to 30": 0 <= self.width <= 30,
+            "--zeros is in degrees, from 0 to 5": 0 <= self.zeros <= 5,
             "--speed must lie between 0.2 and 5": 0.2 <= self.speed <= 5,
         }
         if broken := [message for message, holds in checks.items() if not holds]:
@@ -98,6 +100,7 @@ class Generator:
         rig = TwinRig(
             self.twin,
             self.task,
+            world_of=partial(self.twin.miscalibrated, deviation=np.radians(self.settings.zeros)),
             labels=self.settings.labels,
             poses=True,
             signals=signals,

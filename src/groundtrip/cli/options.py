@@ -220,6 +220,7 @@ class Generating:
         flag("A box X0,Y0,Z0,X1,Y1,Z1 that the hand never enters. Repeatable.", allow_leading_hyphen=True),
     ] = ()
     width: Annotated[float, flag("Of the randomization, in multiples of the fit's uncertainty; 0 for none.")] = 1.0
+    zeros: Annotated[float, flag("Degrees by which each world's joint zeros are off. Try 1 for a precise task.")] = 0.0
     labels: Annotated[bool, flag("Store exact poses, contacts and forces.")] = False
     budget: Annotated[int | None, count_flag("--budget", "The most attempts; five for each demo by default.")] = None
     physics: PhysicsFlag = "auto"
@@ -257,6 +258,7 @@ class Generating:
             self.format,
             self.physics,
             self.search,
+            self.zeros,
         )
 
 

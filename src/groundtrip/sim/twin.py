@@ -191,9 +191,9 @@ class Twin:
             return replace(world, mass_factor=float(mass))
         return replace(world, mass=float(mass))
 
-    def miscalibrated(self, seed: int, width: float = 1.0) -> World:
+    def miscalibrated(self, seed: int, deviation: float = MISCALIBRATION) -> World:
         """That world, with its joints' zeros a little off too, which no log shows."""
-        zeros = stream(seed, "zeros").normal(0, width * MISCALIBRATION, len(self.robot.joints))
+        zeros = stream(seed, "zeros").normal(0, deviation, len(self.robot.joints))
         return replace(self.draw(seed), zeros=zeros * ~self.robot.slides)
 
     @property

@@ -25,7 +25,7 @@ from groundtrip.rig.translation import for_rig
 from groundtrip.sim.physics import servo
 from groundtrip.sim.sensors.objects import FIELDS, object_names
 from groundtrip.sim.task import Task, with_defaults
-from groundtrip.sim.twin import Twin
+from groundtrip.sim.twin import MISCALIBRATION, Twin
 from groundtrip.sim.twin_rig import TwinRig
 
 SUCCESS, A_SECOND = 5.0, 0.15  # The reward for one, and the cost of the other.
@@ -45,7 +45,7 @@ class Handling:
         if not task.slots:
             raise GroundtripError("The task moves no item, so nothing tells how far along a try is. Give it one.")
         self._twin, self._task, self._settings = twin, task, settings
-        world_of = partial(twin.miscalibrated, width=settings.width)
+        world_of = partial(twin.miscalibrated, deviation=settings.width * MISCALIBRATION)
         self._rig = TwinRig(twin, task, world_of=world_of, physics=settings.physics)
         self._clone = clone or _standing_still(twin, task)
         if text := with_defaults(task).text:
