@@ -46,9 +46,13 @@ def pushes():
 
 
 def load():
-    """The load is unsigned, so the line is fitted to the size of command minus position."""
     motions = gt.read(data("so101-sweeps"))
-    seen, unseen = (motions.only_episodes([n for n in range(12) if (n % 4 == 1) == side]) for side in (False, True))
+    for fold in (3, 0, 2, 1):
+        _show_load(fold, *(motions.only_episodes([n for n in range(12) if (n % 4 == fold) == side]) for side in (0, 1)))
+
+
+def _show_load(fold, seen, unseen):
+    """The load is unsigned, so the line is fitted to the size of command minus position."""
     twin = gt.fit(seen, settings=QUICK_FIT)
     sides, errors = [twin.episodes_of(side) for side in (seen, unseen)], []
     for joint, (name, sensed) in enumerate(predict_senses(twin, sides[1]).items()):
@@ -58,10 +62,9 @@ def load():
         )
         line = np.sqrt(np.mean((np.polyval(np.polyfit(gaps, loads, 1), new_gaps) - new_loads) ** 2))
         errors.append((sensed.summary()["rmse"], line, sensed.summary()["coverage"]))
-        show(f"{name}: error over the line's", errors[-1][0] / line)
     ours, line, coverage = np.mean(errors, axis=0)
     beside = f"{ours:.3f} against {line:.3f}; the band covers {coverage:.0%}"
-    show("load: mean error over the line's", ours / line, most=0.7, beside=beside)
+    show(f"load of {fold}:12:4: mean error over the line's", ours / line, most=0.7, beside=beside)
 
 
 def imu():
