@@ -22,7 +22,8 @@ from groundtrip.parallel import scheduling_kept
 
 Codec = Literal["h264", "av1"]
 ENCODERS = {
-    "h264": ("libx264", {"crf": "23", "preset": "veryfast", "g": "10"}),
+    # Without cpu-independent, x264 makes other bytes of the same pictures from one run to the next.
+    "h264": ("libx264", {"crf": "23", "preset": "veryfast", "g": "10", "x264-params": "cpu-independent=1"}),
     "av1": ("libsvtav1", {"crf": "30", "preset": "12", "g": "2"}),
 }
 # The container is named, not guessed: a playlist in a video's place could lead to any file or address.
