@@ -33,6 +33,8 @@ from .policy.reinforcement.settings import Reinforcement as Reinforcement
 from .policy.settings import Training as Training
 from .reconstruct.inference import reconstruct_scene as reconstruct_scene
 from .reconstruct.scene import Scene as Scene
+from .reconstruct.video.watching import Filmed as Filmed
+from .reconstruct.video.watching import watch as watch
 from .rig.protocols import Policy as Policy
 from .rig.protocols import Rig as Rig
 from .rig.scenario import Item as Item
@@ -71,6 +73,9 @@ from .workflows.study.design import Study as Study
 from .workflows.styles import style as style
 from .workflows.tasks import load_task as load_task
 from .workflows.training import train as train
+from .workflows.videos.inspection import inspect_videos as inspect_videos
+from .workflows.videos.runs import run_videos as run_videos
+from .workflows.videos.scenes import reconstruct_videos as reconstruct_videos
 from .world.excite import excite as excite
 from .world.export import export as export
 from .world.fit import FitSettings as FitSettings

@@ -8,7 +8,18 @@ from contextlib import suppress
 
 from cyclopts import App, CycloptsError, Parameter
 
-from groundtrip.cli import advising, deployment, grounding, jobs, judging, learning, objects, reinforcing, viewing
+from groundtrip.cli import (
+    advising,
+    deployment,
+    grounding,
+    jobs,
+    judging,
+    learning,
+    objects,
+    reinforcing,
+    videos,
+    viewing,
+)
 from groundtrip.errors import GroundtripError, Terminated
 from groundtrip.installation import check_mujoco
 
@@ -22,6 +33,7 @@ app = App(
 COMMANDS: tuple[Callable[..., None], ...] = (
     *jobs.COMMANDS,
     *grounding.COMMANDS,
+    *videos.COMMANDS,
     *objects.COMMANDS,
     *viewing.COMMANDS,
     *learning.COMMANDS,

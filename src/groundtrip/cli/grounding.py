@@ -1,7 +1,8 @@
 """Commands that ground the world. None imports torch."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from groundtrip import storage
 from groundtrip.cli import text
@@ -21,20 +22,36 @@ from groundtrip.cli.options import (
     working,
 )
 from groundtrip.cli.output import show
+from groundtrip.cli.videos import MoreVideos, Source, Watching
 from groundtrip.cli.viewing import ViewCommand, with_corrections
 from groundtrip.corrections.file import Corrections
 from groundtrip.errors import GroundtripError
 
 if TYPE_CHECKING:
+    from groundtrip.data.episode import Recording
+    from groundtrip.reconstruct.video.watching import Filmed
+    from groundtrip.sim.twin import Twin
     from groundtrip.world.fit import FitSettings
 
 
 def inspect(
-    dataset: Dataset, /, *, json: Json = False, reading: Reading = Reading(), hardware: Hardware = Hardware()
+    dataset: Source,
+    /,
+    *videos: MoreVideos,
+    json: Json = False,
+    reading: Reading = Reading(),
+    hardware: Hardware = Hardware(),
+    watching: Watching = Watching(),
 ) -> None:
-    """Say what a dataset holds, what is wrong with it, and whether run can use it."""
+    """Say what a dataset or a video holds, what is wrong with it, and whether run can use it."""
     from groundtrip.data.episode import UnusableRecording
 
+    if filmed := watching.videos_alone(dataset, *videos):
+        from groundtrip import inspect_videos
+
+        with working(None) as executor:
+            result = inspect_videos(filmed, executor=executor)
+        return show(result, json, text.inspect_videos)
     if hardware.model and not hardware.model.exists():
         raise GroundtripError(f"Cannot read the model {hardware.model}: it does not exist. Pass an MJCF or URDF file.")
     try:  # The simulator takes seconds to import, so input that cannot be read at all is refused first.
@@ -133,18 +150,27 @@ def replay(
 
 
 def reconstruct(
-    dataset: Dataset,
+    dataset: Source,
     /,
-    *,
-    twin: TwinFolder,
+    *videos: MoreVideos,
+    twin: Annotated[Path | None, flag("A twin's folder, or a run's. Videos need none.")] = None,
+    robot: Annotated[str | None, flag("For videos, in place of --twin: a stock robot; so101 by default.")] = None,
+    model: Annotated[Path | None, flag("Likewise, an MJCF or URDF file.")] = None,
     out: Annotated[Path | None, flag("A folder for the scene, its task files and its preview.html.")] = None,
     task: Annotated[Path | None, flag("A TOML task that the demos are of. By default it is inferred.")] = None,
     corrections: CorrectionsPath = None,
     workers: Workers = None,
     json: Json = False,
     reading: Reading = Reading(),
+    watching: Watching = Watching(),
 ) -> None:
     """Find which tasks the demos show and where their objects are, and replay each in the twin."""
+    if filmed := watching.videos_alone(dataset, *videos):
+        if task or corrections:
+            raise GroundtripError("For videos, --task and --corrections apply later. Pass them to generate or run.")
+        return _reconstruct_videos(filmed, twin, robot, model, out, workers, json)
+    if twin is None or robot or model:
+        raise GroundtripError(f"{dataset} is no video, so it takes --twin, and no --robot or --model. Fit one first.")
     from groundtrip import Twin, correct, save_scene
     from groundtrip.workflows.tasks import TaskFile
 
@@ -158,12 +184,36 @@ def reconstruct(
     with working(workers) as executor, ViewCommand(corrections, reading).named(twin):
         scene = task_file.scene(recording, loaded, executor)
     summary = save_scene(scene, recording, loaded, out) if out else scene.summary()
+    _show_scene(with_corrections(summary, by_hand), out, json)
+
+
+def _reconstruct_videos(
+    filmed: "Filmed",
+    twin: Path | None,
+    robot: str | None,
+    model: Path | None,
+    out: Path | None,
+    workers: int | None,
+    json: bool,
+) -> None:
+    if twin and (robot or model):
+        raise GroundtripError("Pass one of --twin FOLDER, --robot NAME and --model FILE.")
+    if out:
+        storage.check_output(out, "scene", twin, model, *filmed.videos, *filmed.landmarks)
+    filmed.opened()
+    from groundtrip import Twin, reconstruct_videos, stock_twin
+    from groundtrip.sim.robots.models import stock_robot
+
+    world = Twin.load(twin) if twin else stock_twin(stock_robot(robot, model))
+    world.robot.need_arms()
+    with working(workers) as executor:
+        summary = reconstruct_videos(filmed, world, out, executor=executor)
+    _show_scene(summary, out, json)
+
+
+def _show_scene(summary: Mapping[str, Any], out: Path | None, json: bool) -> None:
     preview = f"Check it in {out / 'preview.html'}" if out else "Pass --out for a preview and the task files."
-    show(
-        with_corrections(summary, by_hand),
-        json,
-        lambda result: [*text.reconstruct(result, out), *text.by_hand(result), preview],
-    )
+    show(summary, json, lambda result: [*text.reconstruct(result, out), *text.by_hand(result), preview])
 
 
 def excite(
@@ -171,7 +221,8 @@ def excite(
     /,
     *,
     twin: TwinFolder,
-    out: Annotated[Path, flag("A CSV file of commands, in the robot's units.")],
+    out: Annotated[Path, flag("A CSV file of commands, in the robot's units; with --wave, a dataset's folder.")],
+    wave: Annotated[bool, flag("With --on, film a slow wave instead, from which run grounds the cameras.")] = False,
     seconds: Annotated[float, flag("Of excitation, besides the way in and out.")] = 20.0,
     on: Annotated[Path | None, flag("A robot's TOML file: play it there, and add what is measured.")] = None,
     dry_run: DryRun = False,
@@ -184,6 +235,8 @@ def excite(
     from groundtrip.world.excite import check_log_replaceable, excite
 
     storage.check_apart(out, dataset)
+    if wave:
+        return _wave(reading.read(dataset), Twin.load(twin), out, seconds, on, dry_run, seed, json)
     check_log_replaceable(out)
     with working(1):
         excitation = excite(reading.read(dataset), Twin.load(twin), seconds=seconds, seed=seed)
@@ -194,6 +247,28 @@ def excite(
     else:
         excitation.save(out)
     show(excitation.summary(), json, text.excite)
+
+
+def _wave(
+    recording: "Recording",
+    twin: "Twin",
+    out: Path,
+    seconds: float,
+    on: Path | None,
+    dry_run: bool,
+    seed: int,
+    json: bool,
+) -> None:
+    from groundtrip.workflows.deploy.robots import RobotSetup, filmed_wave
+    from groundtrip.world.wave import wave
+
+    if on is None:
+        raise GroundtripError("--wave films the arm. Name its file with --on ROBOT.toml.")
+    if out.exists():
+        raise GroundtripError(f"{out} exists, and a robot's clip never replaces anything. Choose another --out.")
+    summary = filmed_wave(wave(recording, twin, seconds=seconds, seed=seed), RobotSetup.of(on), out, dry_run).summary()
+    done = f"Filmed {summary['seconds']:.0f} s. Pass {out} to run, beside the videos."
+    show(summary, json, lambda _: [done if summary["played"] else "The robot is ready. Nothing was sent."])
 
 
 def export(

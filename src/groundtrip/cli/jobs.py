@@ -6,7 +6,6 @@ from typing import Annotated
 
 from groundtrip.cli import text
 from groundtrip.cli.options import (
-    Dataset,
     Fitting,
     Generating,
     Hardware,
@@ -24,6 +23,7 @@ from groundtrip.cli.options import (
     working,
 )
 from groundtrip.cli.output import show
+from groundtrip.cli.videos import MoreVideos, Source, Watching
 from groundtrip.cli.viewing import ViewCommand
 from groundtrip.parallel import processes
 from groundtrip.policy.settings import Training
@@ -63,9 +63,9 @@ def demo(
 
 
 def run(
-    dataset: Dataset,
+    dataset: Source,
     /,
-    *,
+    *videos: MoreVideos,
     out: RunOut,
     task: TaskPath = None,
     trials: Annotated[int | None, count_flag("--trials", "Trials of each policy: 400, or 200 with video.")] = None,
@@ -77,18 +77,20 @@ def run(
     fitting: Fitting = Fitting(),
     generating: Generating = Generating(),
     learning: Learning = Learning(),
+    watching: Watching = Watching(),
 ) -> None:
-    """Turn a dataset into a twin, simulated demos, a co-trained policy and a report."""
-    recording = reading.read(dataset)  # The rest takes seconds to import, so bad input is refused first.
-    from groundtrip import Evaluation, Generation, RunSettings, run
+    """Turn a dataset, videos of a person, or both into a twin, simulated demos, a co-trained policy and a report."""
+    recorded, filmed = watching.split(dataset, *videos)
+    recording = reading.read(recorded) if recorded else None  # The rest takes seconds to import.
+    from groundtrip import Evaluation, Generation, RunSettings, run, run_videos
     from groundtrip.workflows.runs.run import RECOVERY
     from groundtrip.workflows.tasks import TaskFile
 
-    share = FILMED_SHARE if recording.filmed else 1.0
+    share = FILMED_SHARE if recording and recording.filmed else 1.0
     settings = RunSettings(
         fitting.settings(reading, hardware, seed),
         task,
-        generating.behavior or TaskFile.read(task).usual_behavior(),
+        generating.behavior or ("human" if filmed else TaskFile.read(task).usual_behavior()),
         generating.settings(seed, RECOVERY, round(share * Generation.count)),
         learning.settings(seed),
         Evaluation(trials or round(share * Evaluation.trials), generating.spread, seed=seed),
@@ -96,8 +98,13 @@ def run(
         not generating.no_restyle,
     )
     viewer = ViewCommand(fitting.corrections, reading, hardware)
-    with working(workers) as executor, viewer.named(dataset, run=out):
-        summary = run(recording, out, settings, robot=hardware.robot(recording), executor=executor)
+    with working(workers) as executor, viewer.named(recorded, run=out):
+        robot = hardware.robot(recording) if recording else hardware.stock_robot()
+        if filmed:
+            summary = run_videos(filmed, out, settings, recording=recording, robot=robot, executor=executor)
+        else:
+            assert recording
+            summary = run(recording, out, settings, robot=robot, executor=executor)
     show(
         {**summary, "fit": viewer.added_to(summary["fit"], out)},
         json,

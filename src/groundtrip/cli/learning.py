@@ -47,7 +47,9 @@ def generate(
     model: Annotated[Path | None, flag("In place of --twin, an MJCF or URDF file as it stands.")] = None,
     base_offset: BaseOffset = None,
     sensors: SensorsPath = None,
-    scene: Annotated[Path | None, flag("What reconstruct wrote, to save doing it again.")] = None,
+    scene: Annotated[
+        Path | None, flag("What reconstruct wrote, to save doing it again. One from videos needs no dataset or twin.")
+    ] = None,
     task: TaskPath = None,
     corrections: CorrectionsPath = None,
     seed: Seed = 0,
@@ -58,6 +60,9 @@ def generate(
     generating: Generating = Generating(),
 ) -> None:
     """Generate simulated demos in the dataset's names, units and rate, or from a task file alone."""
+    if dataset is None and scene and (dataset := _demos_in(scene)):
+        _check_same_robot(dataset, robot, model)
+        twin, robot, model = twin or dataset / "meta" / "twin", None, None
     storage.check_output(out, "dataset", dataset, task, model, corrections, contents="generated demos")
     by_hand = Corrections.read(corrections)
     if by_hand and dataset is None:
@@ -94,6 +99,23 @@ def generate(
         json,
         lambda result: [*text.generate(result), *text.by_hand(result), f"Check them in {out / PREVIEW}"],
     )
+
+
+def _demos_in(path: Path) -> Path | None:
+    """Of a scene that was made from videos."""
+    if storage.kind_of(path) != "scene":
+        return None
+    from groundtrip.workflows.videos.scenes import demos_in
+
+    return demos_in(path)
+
+
+def _check_same_robot(demos: Path, robot: str | None, model: Path | None) -> None:
+    from groundtrip import Twin
+    from groundtrip.sim.robots.models import stock_robot
+
+    if (robot or model) and stock_robot(robot, model).xml != Twin.load(demos / "meta" / "twin").robot.xml:
+        raise GroundtripError(f"{demos.parent} was made for another robot. Reconstruct the videos for this one.")
 
 
 def _twin_for_generating(
@@ -200,7 +222,7 @@ def sensitivity(
 
 def style(
     a: Annotated[Path, flag("A dataset, or a policy's rollouts.")],
-    b: Annotated[Path, flag("Another, usually the real demos.")],
+    b: Annotated[Path, flag("Another, usually the real demos; or a scene that was made from videos.")],
     /,
     *,
     episodes_a: Annotated[str | None, flag("Of A. --episodes stands for this where A is not generated.")] = None,
@@ -217,6 +239,7 @@ def style(
     from groundtrip import Twin, style
 
     def read(path: Path, episodes: str | None) -> "Recording":
+        path = _demos_in(path) or path
         flags = Reading() if (path / "meta" / "twin").exists() else reading
         return replace(flags, episodes=episodes or flags.episodes).read(path)
 

@@ -171,9 +171,16 @@ class Hardware:
     def robot(self, recording: "Recording") -> "Robot":
         from groundtrip.sim.robots.models import robot_of
 
+        return robot_of(recording, self.model, name=self.name, **self._options()).with_sensors(self.sensors)
+
+    def stock_robot(self) -> "Robot":
+        from groundtrip.sim.robots.models import stock_robot
+
+        return stock_robot(self.name, self.model, **self._options()).with_sensors(self.sensors)
+
+    def _options(self) -> dict[str, Any]:
         gains = numbers(self.gains, "--gains", (2,), "20,1.5") if self.gains else None
-        robot = robot_of(recording, self.model, name=self.name, gains=gains, base_offset=offset_in(self.base_offset))
-        return robot.with_sensors(self.sensors)
+        return {"gains": gains, "base_offset": offset_in(self.base_offset)}
 
 
 @Parameter(name="*", group="Fitting")

@@ -50,12 +50,45 @@ def inspect(result: Result) -> Lines:
         yield f"\n{result['proposed_mapping']}"
 
 
+def inspect_videos(result: Result) -> Lines:
+    for video in result["videos"]:
+        size = "{}x{}".format(*video["size"])
+        yield "{path}: {0}, {seconds:.0f} s at {fps:.0f} fps, {codec}".format(size, **video) + ", HDR" * video["is_hdr"]
+        yield "  in its first {watched_s:.0f} s: moves {moves}, repetitions {repetitions}".format(**video)
+        if video["scale_from"]:
+            lengths = " x ".join(f"{1000 * length:.0f}" for length in video["object_size_m"])
+            yield f"  scale from: {video['scale_from']}. The first object measures {lengths} mm."
+    yield from findings(result)
+    yield "run can use this." if result["run_supported"] else "run cannot use this as it is."
+    yield from (f"  tip: {tip}" for tip in result["advice"])
+
+
+def watched(account: Result) -> Lines:
+    yield f"The twin repeats {account['repeated']} of the {len(account['repetitions'])} demos in the videos."
+    for move in account["repetitions"][0]["moves"]:
+        onto = f"object {move['onto']}" if move["onto"] else "the table"
+        yield "  the first: object {object} onto {0}, from {grasp_s:.1f} to {release_s:.1f} s".format(onto, **move)
+    yield from kept_from_video(account["kept"])
+    yield from ("  in {video}, {reason}".format(**row) for row in account["unused"])
+
+
+def kept_from_video(kept: Result) -> Lines:
+    yield "Kept of the person's motion: paths to {path_error_mm:.0f} mm, in {slowdown:.1f} times the time.".format(
+        **kept
+    )
+    yield "  {inferred_share:.0%} of the paths was hidden, and is inferred".format(**kept)
+    if kept["distances"] < 1:
+        yield "  distances are shortened to {distances:.0%}, to lie within reach".format(**kept)
+
+
 def fit(result: Result) -> Lines:
     error, source = (
         result["rmse_deg"],
         RECORDED.get(result.get("scored_on") or result["saw"]["origin"], "simulated recordings"),
     )
-    if not result["servos_fitted"]:
+    if result.get("stock"):
+        yield "No robot was recorded, so the twin is the stock model."
+    elif not result["servos_fitted"]:
         yield "No servo can be fitted: the twin has the stock servos, and only its geometry is grounded."
     elif torque := result.get("torque_rmse_nm"):
         yield "The robot was walking, so its actuators' law is fitted to the logged torques."
@@ -143,6 +176,8 @@ def style(result: Result) -> Lines:
     yield f"  {'medians':20} {'A: ' + result['origins']['a']:>12} {'B: ' + result['origins']['b']:>12}"
     for name, value in result["a"].items():
         yield f"  {name:20} {number(value):>12} {number(result['b'][name]):>12}"
+    if "kept_from_video" in result:
+        yield from kept_from_video(result["kept_from_video"])
 
 
 def sensitivity(result: Result) -> Lines:
@@ -177,6 +212,8 @@ def replay(result: Result) -> Lines:
 
 
 def reconstruct(result: Result, folder: Path | None = None) -> Lines:
+    if "videos" in result:
+        yield from watched(result["videos"])
     yield "Reconstructed {reconstructed} of {episodes} demos; {replay_successes} replay in the twin.".format(**result)
     tasks = result.get("tasks", ())
     if len(tasks) > 1 or not result.get("pick_and_place", True):

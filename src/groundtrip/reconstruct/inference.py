@@ -45,7 +45,7 @@ def reconstruct_scene(
         kinds = {group.kind for group in groups}
         if StagedTask(task, twin).only_carries and (CARRY in kinds or kinds == {UNKNOWN}):
             return _as_carries(groups, recording, twin, executor)
-        return _scene_in(task, recording, twin, [episode for group in groups for episode in group.episodes], executor)
+        return scene_in(task, recording, twin, [episode for group in groups for episode in group.episodes], executor)
 
     check_some_are_known(twin, groups)
     scenes = [_inferred(group, recording, twin, executor) for group in groups if group.kind not in (CARRY, UNKNOWN)]
@@ -123,7 +123,7 @@ def _place(draft: Draft, demos: Sequence[Demo], twin: Twin) -> None:
     return draft.place([usual])
 
 
-def _scene_in(
+def scene_in(
     task: TaskDescription, recording: Recording, twin: Twin, episodes: Sequence[Episode], executor: Executor | None
 ) -> Scene:
     touched, skipped = _touched(task, twin, episodes)

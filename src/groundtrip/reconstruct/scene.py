@@ -21,6 +21,7 @@ from groundtrip.tasks.staged import StagedTask
 from groundtrip.tasks.task_file import TaskDescription
 
 CARRY, UNKNOWN = "carry", "unknown"  # Kinds of task. The others have a task file.
+VIDEOS = "videos"  # In its record, the account of the demos that came from videos of a person.
 RELIABLE = 0.8
 ENOUGH = 8  # Fewer sources than this would show too little of the operator's variety.
 
@@ -191,6 +192,7 @@ class Scene:
             },
             "table_height_m": self.table,
             "object_width_m": float(np.median([carry.item.size[1] for carry in carries])),
+            **({VIDEOS: self.record[VIDEOS]} if VIDEOS in self.record else {}),
         }
 
     @staticmethod

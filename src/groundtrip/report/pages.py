@@ -64,11 +64,12 @@ def _overlay(twin: Twin, row: Mapping[str, Any]) -> str | None:
     return figures.data_uri(picture, "png") if picture and not row["grounded"] else None
 
 
-def scene_preview(scene: Scene, clips: Mapping[int, Animation]) -> str:
+def scene_preview(scene: Scene, clips: Mapping[int, Animation], takes: Sequence[bytes] = ()) -> str:
     return page(
         "scene.html",
         scene=scene,
         summary=scene.summary(),
+        takes=[figures.data_uri(take, "jpeg") for take in takes],
         grasps=figures.grasp_map(_ends(scene), np.empty((0, 2, 2)), "recorded"),
         clips=[(episode, figures.animation(clip), clip.outcome) for episode, clip in clips.items()],
     )

@@ -48,7 +48,9 @@ def draw_room(seed: int, sheet: bool = True) -> Room:
         cv2.circle(table, centre, int(rng.integers(2, 7)), (rng.uniform(0.4, 0.8) * table[0, 0]).tolist(), -1)
     if sheet:
         corners = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]]) * A4 / 2 @ about_z(rng.normal(np.pi / 2, 0.1))[:2, :2]
-        cv2.fillConvexPoly(table, np.round(TEXELS * (corners + [0.385 + EDGE, EDGE])).astype(int), (238, 238, 234))
+        cv2.fillConvexPoly(
+            table, np.round(TEXELS * (corners + np.array([0.385, 0]) + EDGE)).astype(int), (238, 238, 234)
+        )
     skin, cube = SKINS[rng.integers(len(SKINS))], CUBES[rng.integers(len(CUBES))]
     colors = np.array([cube, *rng.uniform(40, 200, (len(CLUTTER), 3)), *[skin] * len(LIMBS)], float)
     lighting = Lighting(np.append(rng.normal(0, 0.15, 2), 0.3), 0.62, rng.uniform(0.15, 0.3))

@@ -22,6 +22,7 @@ from groundtrip.workflows.inspection import inspect
 from groundtrip.workflows.runs.run_folder import stages_in
 from groundtrip.workflows.runs.stages import TAKES
 from groundtrip.workflows.tasks import TaskFile
+from groundtrip.workflows.videos.scenes import demos_in
 from groundtrip.world.fit import ungrounded
 
 Findings = Sequence[Mapping[str, Any]]
@@ -57,6 +58,8 @@ def open_target(target: Path, choices: Choices) -> Opened:
     kind = storage.kind_of(target)
     if kind is None and (target / storage.MANIFEST).is_file():
         storage.read_json(target / storage.MANIFEST)  # Names the damage.
+    if demos := demos_in(target):
+        return _from_videos(target, demos, choices)
     if kind not in (None, "run", "twin", "dataset"):
         raise GroundtripError(f"{target} holds a {kind}. Pass a run, a twin or a dataset.")
     if kind in ("run", "twin"):
@@ -99,6 +102,14 @@ def _run(run: Path, choices: Choices) -> Opened:
         reels |= simulated_reels(StoredTakes(run / TAKES), lambda: Twin.load(run), task_in)
     findings = [*inspection["findings"], *twin.record.get("findings", ())]
     return Opened(run, twin, _settled(recording), reels, lambda: findings, task_file, scene, corrections)
+
+
+def _from_videos(folder: Path, demos: Path, choices: Choices) -> Opened:
+    recording, scene = read_lerobot(demos), Scene.load(folder)
+    reels = {"Demos from videos": lambda: recorded_reel(recording, _replays(scene))}
+    return Opened(
+        folder, Twin.load(demos / "meta" / "twin"), recording, reels, list, TaskFile.read(choices.task), scene
+    )
 
 
 def _twin(folder: Path, choices: Choices) -> Opened:

@@ -38,7 +38,9 @@ def generate_demos(
     videos: Videos,
     restyle: bool,
     executor: Executor | None,
+    sources: Recording | None = None,
 ) -> dict[str, Any]:
+    """`sources` holds the scene's demos, where those are more than the recording's."""
     from groundtrip.report.preview import generation_preview  # It loads matplotlib.
 
     scores: dict[str, Any] = {}
@@ -48,7 +50,7 @@ def generate_demos(
         videos = replace(videos, restyle={**restylers, **videos.restyle})
     behavior: Behavior | Policy
     if name != "planner" and recording and scene:
-        behavior = _human(recording, twin, scene, task)
+        behavior = _human(sources or recording, twin, scene, task)
     elif name == "mpc" and isinstance(unwrapped(task), StagedTask):
         behavior = Mpc(twin, task, settings.search, physics=settings.physics)
     else:

@@ -21,9 +21,17 @@ MOST_OTHER_TASKS = 6  # That are filmed.
 
 
 def save_scene(scene: Scene, recording: Recording, twin: Twin, folder: Path | str) -> dict[str, Any]:
+    """Returns the scene's summary."""
+    with storage.new_folder(Path(folder), "scene") as (staged, manifest):
+        manifest["scene"] = scene
+        write_scene(scene, recording, twin, staged)
+    return scene.summary()
+
+
+def write_scene(scene: Scene, recording: Recording, twin: Twin, folder: Path, takes: Sequence[bytes] = ()) -> None:
     """For each task, the preview films the first replay that succeeded and the first that failed.
 
-    Returns the scene's summary.
+    `takes` are JPEG pictures of the videos that its demos came from.
     """
     from groundtrip.report.pages import scene_preview
 
@@ -31,11 +39,8 @@ def save_scene(scene: Scene, recording: Recording, twin: Twin, folder: Path | st
     clips = _clips(scene.demos, scene.described, episodes, twin)
     for group in [group for group in scene.groups if group.demos and not group.chosen][:MOST_OTHER_TASKS]:
         clips |= _clips(group.demos, None if group.kind == CARRY else description_in(group.toml), episodes, twin)
-    with storage.new_folder(Path(folder), "scene") as (staged, manifest):
-        manifest["scene"] = scene
-        write_task_files(scene, staged)
-        (staged / "preview.html").write_text(scene_preview(scene, clips), encoding="utf-8")
-    return scene.summary()
+    write_task_files(scene, folder)
+    (folder / "preview.html").write_text(scene_preview(scene, clips, takes), encoding="utf-8")
 
 
 def write_task_files(scene: Scene, folder: Path) -> None:

@@ -8,6 +8,7 @@ from groundtrip.data.episode import Recording
 from groundtrip.diagnose.style import compare_styles
 from groundtrip.sim.twin import Twin
 from groundtrip.workflows.inspection import twin_of
+from groundtrip.workflows.videos.demos import account_in
 
 
 def style(
@@ -21,4 +22,6 @@ def style(
     sides = [twin.episodes_of(recording) for recording in (a, b)]
     reference = "a" if b.origin == "twin" and a.origin != "twin" else "b"
     found = compare_styles(twin, sides[0], sides[1], sides["ab".index(reference)], seed)
+    if stored := account_in(Path(a.path)) or account_in(Path(b.path)):
+        found["kept_from_video"] = stored["account"]["kept"]
     return storage.plain({**found, "reference": reference, "origins": {"a": a.origin, "b": b.origin}})

@@ -117,7 +117,7 @@ def co_train(
 
     if sim and OBJECTS in sim[0].extra_names:
         slots = len(sim[0].extra_names[OBJECTS]) // len(FIELDS)
-    sim_episodes = [episode for recording in sim for episode in with_objects_of(recording, twin, slots)]
+    sim_episodes = [episode for recording in sim for episode in with_objects_of(recording, twin, slots, scene)]
     real_episodes = with_objects_of(real, twin, slots, scene) if real else []
     if task and (text := with_defaults(task).text):
         real_episodes = [replace(episode, task=text) for episode in real_episodes]

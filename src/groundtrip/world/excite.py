@@ -66,7 +66,7 @@ def check_log_replaceable(path: Path) -> None:
         )
 
 
-class _Envelope:
+class Envelope:
     """What the recordings show to be safe."""
 
     def __init__(self, twin: Twin, episodes: list[Episode]) -> None:
@@ -109,8 +109,8 @@ def excite(recording: Recording, twin: Twin, *, seconds: float = 20.0, seed: int
         raise GroundtripError(f"--seconds is {seconds}. Give {SEGMENT_S:g} to 120.")
     episodes = twin.episodes_of(recording)
     space = Space(twin.servos, dict(search.scales), search.names, True)
-    point, envelope = space.point(twin.servos), _Envelope(twin, episodes)
-    hub, way_in = _hub(episodes, envelope)
+    point, envelope = space.point(twin.servos), Envelope(twin, episodes)
+    hub, way_in = hub_of(episodes, envelope)
     with threadpool_limits(1):
         tracks = [track for episode in episodes for track in tracks_of(twin, episode)]
         noise = noise_of(errors(tracks, twin.servos))
@@ -140,7 +140,7 @@ def excite(recording: Recording, twin: Twin, *, seconds: float = 20.0, seed: int
     return Excitation(commands, twin.joint_map.names, twin.fps, sorted(rows, key=lambda r: r["expected"] - r["now"]))
 
 
-def _hub(episodes: list[Episode], envelope: _Envelope) -> tuple[Array, Array]:
+def hub_of(episodes: list[Episode], envelope: Envelope) -> tuple[Array, Array]:
     """A demonstrated pose with room around it, and the demonstrated way there."""
     span = envelope.high - envelope.low + 1e-9
     options = []
@@ -159,7 +159,7 @@ def _hub(episodes: list[Episode], envelope: _Envelope) -> tuple[Array, Array]:
     return way_in[-1], way_in
 
 
-def _candidates(hub: Array, envelope: _Envelope, fps: float, rng: np.random.Generator) -> Iterator[Array]:
+def _candidates(hub: Array, envelope: Envelope, fps: float, rng: np.random.Generator) -> Iterator[Array]:
     """Motions from the hub and back: each joint steps or swings at its own pace, while all visit another pose."""
     time, found = np.arange(round(SEGMENT_S * fps))[:, None] / fps, 0
     for _ in range(30 * CANDIDATES * bool(len(envelope.poses))):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from groundtrip.arrays import Array, ease
+from groundtrip.arrays import Array, arc_length, ease
 from groundtrip.behavior.limits import Limits
 from groundtrip.behavior.planning.feedforward import servo_lag
 from groundtrip.behavior.planning.timing import smooth_path, time_optimal
@@ -126,16 +126,21 @@ class Hand:
             point[2] = top
             yield self.arm.solve(angles, point, world_from_tool, np.zeros(3), self._range[self.arm.joints])[0]
 
-    def move(self, waypoints: Array | Sequence[Array], tool_speed: float) -> Motion:
-        """Through the waypoints from rest to rest, as fast as the joints and that speed of the tool allow."""
-        path = smooth_path(np.vstack([self.angles, waypoints]))
+    def move(self, waypoints: Array | Sequence[Array], tool_speed: float, times: Array | None = None) -> Motion:
+        """Through the waypoints from rest to rest, as fast as the joints and that speed of the tool allow.
+
+        With `times` for the start and for each waypoint, it is no faster than those.
+        """
+        corners = np.vstack([self.angles, waypoints])
+        path, travel = smooth_path(corners), arc_length(corners)
+        least = 0.0 if times is None else np.diff(np.interp(np.linspace(0, travel[-1], len(path)), travel, times))
         tool_steps = np.linalg.norm(np.diff(self.arm.poses(path)[0], axis=0), axis=1)
         joint_steps = np.abs(np.diff(path, axis=0)).max(axis=1)
         lever = max(float((tool_steps / (joint_steps + 1e-9)).max()), 1e-3)
         speed = min(self.pace.factor * JOINT_SPEED, self.pace.tool_speed(tool_speed) / lever)
         acceleration = self.pace.factor**2 * min(JOINT_ACCELERATION, TOOL_ACCELERATION / lever)
         acceleration = min(acceleration, 0.5 * (self.pace.limits.tool_acceleration or np.inf) / lever)
-        yield from time_optimal(path, speed, acceleration, self.twin.fps)
+        yield from time_optimal(path, speed, acceleration, self.twin.fps, least)
 
     def arrive(self, stage: Stage, waypoints: Array | Sequence[Array]) -> Motion:
         """The last stretch to the stage's goal."""

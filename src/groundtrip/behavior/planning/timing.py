@@ -14,8 +14,11 @@ def smooth_path(waypoints: Array) -> Array:
     return PchipInterpolator(travel, waypoints)(np.linspace(0, travel[-1], _SAMPLES))
 
 
-def time_optimal(path: Array, speed: float, acceleration: float, fps: float) -> Array:
-    """One row for each frame, from rest to rest: a forward and a backward pass over the squared path speed."""
+def time_optimal(path: Array, speed: float, acceleration: float, fps: float, least: Array | float = 0.0) -> Array:
+    """One row for each frame, from rest to rest: a forward and a backward pass over the squared path speed.
+
+    Each step of the path takes at `least` that many seconds.
+    """
     slope = np.gradient(path, axis=0)
     steepest, bend = np.abs(slope).max(axis=1) + 1e-9, np.abs(np.gradient(slope, axis=0)).max(axis=1) + 1e-12
     squared = np.minimum((speed / steepest) ** 2, 0.7 * acceleration / bend).tolist()
@@ -26,6 +29,6 @@ def time_optimal(path: Array, speed: float, acceleration: float, fps: float) -> 
             spare = max(acceleration - bend[before] * squared[before], 0.0)
             squared[i] = min(squared[i], squared[before] + 2 * spare / steepest[before])
     rates = np.sqrt(squared)
-    clock = np.concatenate([[0.0], np.cumsum(2 / (rates[1:] + rates[:-1]))])
+    clock = np.concatenate([[0.0], np.cumsum(np.maximum(2 / (rates[1:] + rates[:-1]), least))])
     frames = np.arange(1, np.ceil(clock[-1] * fps) + 1) / fps
     return np.column_stack([np.interp(frames, clock, column) for column in path.T])

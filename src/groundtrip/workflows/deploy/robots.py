@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from groundtrip import storage
 from groundtrip.adapters.console import Console
 from groundtrip.adapters.device import Device
 from groundtrip.adapters.interrupts import signals_raise, uninterrupted
@@ -16,6 +17,9 @@ from groundtrip.adapters.preflight import preflight
 from groundtrip.adapters.robot_file import RobotFile, lerobot_device
 from groundtrip.adapters.robot_rig import Guards, RobotRig
 from groundtrip.adapters.wiring import Wiring
+from groundtrip.arrays import Array
+from groundtrip.data.episode import Episode, Recording
+from groundtrip.data.formats.lerobot.writer import EpisodeWithVideo, write_lerobot
 from groundtrip.errors import GroundtripError, Terminated
 from groundtrip.rig.playback import play_back
 from groundtrip.rig.scenario import Scenario
@@ -25,6 +29,7 @@ from groundtrip.sim.twin_rig import TwinRig
 from groundtrip.standin.device import StandInDevice
 from groundtrip.workflows.rigs import STAND_INS, twin_and_task
 from groundtrip.world.excite import Excitation
+from groundtrip.world.wave import WAVING
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,15 +145,42 @@ def device_of(file: RobotFile) -> Device:
     return StandInDevice(STAND_INS[file.robot["type"]](seed), camera)
 
 
+def filmed_wave(wave: Excitation, setup: RobotSetup, out: Path, dry_run: bool) -> Excitation:
+    """Play it, and store the joints and every camera's video as a dataset in `out`."""
+    rig = setup.rig
+    commands = _angles_of(wave, rig)
+    if not rig.cameras:
+        raise GroundtripError("The robot has no camera to film the wave. Add its cameras to the robot's file.")
+    with setup.connected(None):
+        if dry_run:
+            return wave
+        setup.warn()
+        [playback] = play_back(rig, [Scenario(commands[0], ())], [commands])
+        episode = rig.joint_map.recorded(Episode(0, np.array(rig.sent), playback.episode.state))
+        files = {name: video.finish() for name, video in rig.videos.items()}
+        clip = EpisodeWithVideo(
+            episode, {n: file[0] for n, file in files.items()}, {n: file[1] for n, file in files.items()}
+        )
+        sizes = {name: (picture.shape[1], picture.shape[0]) for name, picture in rig.live_pictures.items()}
+        like = Recording((), wave.names, rig.fps, task=WAVING, units=rig.joint_map.units, origin=rig.evidence)
+        with uninterrupted(), storage.new_folder(out, "dataset") as (staged, manifest):
+            manifest |= write_lerobot(staged, [clip], replace(like, filmed=sizes), {})
+        return replace(wave, commands=episode.action, states=episode.state)
+
+
+def _angles_of(excitation: Excitation, rig: RobotRig) -> Array:
+    if excitation.names != rig.joint_map.names:
+        raise GroundtripError("The robot's file names a run of another robot. Pass that run's twin.")
+    return rig.joint_map.to_sim(excitation.commands)
+
+
 def played(excitation: Excitation, setup: RobotSetup, out: Path, dry_run: bool) -> Excitation:
     """The commands as they were sent, with the positions that were measured.
 
     They are saved to `out` before the arm returns to rest, since that can fail. A dry run saves only the commands.
     """
     rig = setup.rig
-    if excitation.names != rig.joint_map.names:
-        raise GroundtripError("The robot's file names a run of another robot. Pass that run's twin.")
-    commands = rig.joint_map.to_sim(excitation.commands)
+    commands = _angles_of(excitation, rig)
     with setup.connected(None):
         if dry_run:
             excitation.save(out)

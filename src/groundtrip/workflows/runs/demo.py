@@ -19,7 +19,7 @@ from groundtrip.standin.rig import StandIn
 from groundtrip.standin.task_rig import BASE_OFFSET
 from groundtrip.tasks.task_file import TaskDescription
 from groundtrip.workflows.rigs import stand_in
-from groundtrip.workflows.runs.run import RunSettings, first_run
+from groundtrip.workflows.runs.run import FirstRun, RunSettings, first_run
 from groundtrip.workflows.runs.run_folder import RunFolder, open_run
 from groundtrip.workflows.runs.source import Source, claim
 from groundtrip.workflows.runs.stages import Products, Summary, finish
@@ -49,7 +49,7 @@ def demo(
         claim(folder, Source("the demo"))
         recording = _record(folder, rig, demos, seed, pixels, described)
         robot = robot_of(recording, base_offset=BASE_OFFSET if len(rig.robot.arms) == 2 else None)
-        products = first_run(folder, recording, robot, settings, executor)
+        products = first_run(folder, FirstRun(recording, robot, settings, executor))
         _try_on_stand_in(folder, products, make_rig, settings.evaluation, executor)
         return finish(folder, products, settings.evaluation)
 

@@ -1,6 +1,6 @@
 """The main job: from a recording to a twin, simulated demos, policies and a report."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -75,20 +75,27 @@ def run(
     executor: Executor | None = None,
 ) -> dict[str, Any]:
     """Do every stage that `out` does not hold yet, and return the summary."""
-    settings = settings or RunSettings()
-    storage.check_apart(Path(out), Path(recording.path) if recording.path else None)
-    with open_run(Path(out)) as folder:
+    chosen = settings or RunSettings()
+    return run_by(
+        lambda _, real: FirstRun(real, robot or robot_of(real), chosen, executor), recording, Path(out), chosen
+    )
+
+
+def run_by(
+    recipe_for: Callable[[RunFolder, Recording], "FirstRun"], recording: Recording, out: Path, settings: RunSettings
+) -> dict[str, Any]:
+    storage.check_apart(out, Path(recording.path) if recording.path else None)
+    with open_run(out) as folder:
         claim(folder, Source.of(recording), frozenset(episode.index for episode in recording.episodes))
         recording = with_episodes_held_out(settings.fit.corrections.kept(recording), settings.fit.hold_out)
-        products = first_run(folder, recording, robot or robot_of(recording), settings, executor)
-        judge_on_held_out(folder, recording, products, executor)
+        recipe = recipe_for(folder, recording)
+        products = first_run(folder, recipe)
+        judge_on_held_out(folder, recording, products, recipe.executor)
         return finish(folder, products, settings.evaluation)
 
 
-def first_run(
-    folder: RunFolder, recording: Recording, robot: Robot, settings: RunSettings, executor: Executor | None
-) -> Products:
-    recipe = FirstRun(recording, robot, settings, executor)
+def first_run(folder: RunFolder, recipe: "FirstRun") -> Products:
+    recording, robot, settings = recipe.real, recipe.robot, recipe.settings
     inspection = _inspect(folder, recording, robot, settings.fit.calibration)
     folder.note(corrections=settings.fit.corrections.tables())
     # Before any long work, and in `inspect`'s own words. It knows nothing of the joints and carries that were set.
@@ -96,7 +103,8 @@ def first_run(
     overrules = recipe.task_file.says_pick_and_place and any(
         t["kind"] != CARRY for t in inspection.get("inferred_tasks", ())
     )
-    recipe.scene_inputs = CARRY if overrules else recipe.scene_inputs
+    if overrules:
+        recipe.take_for_carries()
     vouched_for = recipe.task_file.description or (overrules and inspection["demos_with_carries"])
     if recipe.has_scene and inspected_as_it_is and not vouched_for and not inspection["run_supported"]:
         obstacles = [finding for finding in inspection["findings"] if finding["code"] == "run_unsupported"]
@@ -109,7 +117,7 @@ def first_run(
         recipe.task_file.check(rough, settings.behavior)
         if recipe.has_scene and inspected_as_it_is and not recording.filmed:  # Videos may yet correct the joints.
             check_demos_of(recipe.task_file.description, recording, rough)
-    return run_stages(folder, recipe, executor)
+    return run_stages(folder, recipe, recipe.executor)
 
 
 class FirstRun:
@@ -137,35 +145,42 @@ class FirstRun:
             settings.restyle,
             *([self.task_file.description] if self.task_file.description else []),
         ]
-        self._robot = robot
-        self._settings = settings
-        self._executor = executor
+        self.robot = robot
+        self.settings = settings
+        self.executor = executor
+
+    def take_for_carries(self) -> None:
+        """Whatever the demos seem to be."""
+        self.scene_inputs = CARRY
 
     def fit(self) -> Twin:
-        return fit(self.real, self._robot, self._fit_settings)
+        return fit(self.real, self.robot, self._fit_settings)
 
     def reconstruct(self, real: Recording, twin: Twin, out: Path) -> Summary:
-        return save_scene(self.task_file.scene(real, twin, self._executor), real, twin, out)
+        return save_scene(self.task_file.scene(real, twin, self.executor), real, twin, out)
 
-    def generate(self, grounding: Grounding, out: Path) -> Summary:
+    def generate(self, grounding: Grounding, out: Path, sources: Recording | None = None) -> Summary:
         return generate_demos(
             grounding.real,
             grounding.twin,
             grounding.task,
             grounding.scene,
             out,
-            self._settings.behavior,
-            self._settings.generation,
-            replace(self._settings.videos, width=self._settings.videos.width or FINE_WIDTH),
-            self._settings.restyle,
-            self._executor,
+            self.settings.behavior,
+            self.settings.generation,
+            replace(self.settings.videos, width=self.settings.videos.width or FINE_WIDTH),
+            self.settings.restyle,
+            self.executor,
+            sources,
         )
 
-    def train(self, grounding: Grounding, sim: Recording) -> tuple[Mapping[str, "ChunkPolicy"], Summary]:
+    def train(
+        self, grounding: Grounding, sim: Recording, *more: Recording
+    ) -> tuple[Mapping[str, "ChunkPolicy"], Summary]:
         from groundtrip.workflows.training import co_train
 
         real = None
-        simulated_for = {POLICY: [sim]}
+        simulated_for = {POLICY: [sim, *more]}
         if grounding.scene:
             real = grounding.real if grounding.twin.views else grounding.real.without_cameras()
             simulated_for[REAL_ONLY_POLICY] = []
@@ -178,7 +193,7 @@ class FirstRun:
             task=grounding.task,
             scene=grounding.scene,
         )
-        trained = ordered(train_with, list(simulated_for.values()), self._executor)
+        trained = ordered(train_with, list(simulated_for.values()), self.executor)
         policies = dict(zip(simulated_for, trained, strict=True))
         summary = training_summary(policies[POLICY])
         if "held_out" in summary:

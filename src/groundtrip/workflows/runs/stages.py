@@ -179,7 +179,8 @@ def finish(folder: RunFolder, products: Products, evaluation: Evaluation) -> Sum
     rig = TwinRig(twin, task)
     scenario = draw_scenarios(task, replace(evaluation, trials=1), rig.grippers)[0]
     clip = animate(rig, products.policy, scenario, round(task.seconds * twin.fps))
-    frames = side_by_side(products.grounding.real, twin, scene.demos) if scene and not scene.described else []
+    real = products.grounding.real
+    frames = side_by_side(real, twin, scene.demos) if scene and not scene.described and real.origin != "twin" else []
     has_preview = (folder.path / "sim" / PREVIEW).exists()
     wording = with_defaults(task).text
     if by_hand := set_by_hand(storage.decode(folder.noted("corrections") or {}, Corrections)):

@@ -24,7 +24,7 @@ MOST_GRASPS = 24
 
 
 @dataclass(frozen=True, eq=False)
-class _Hold:
+class Hold:
     """Where a part sits in the hand."""
 
     centre: Array
@@ -32,10 +32,10 @@ class _Hold:
     width: float
 
     @staticmethod
-    def of(hand: Hand, angles: Array, pose: tuple[Array, Array]) -> "_Hold":
+    def of(hand: Hand, angles: Array, pose: tuple[Array, Array]) -> "Hold":
         tool, world_from_tool = hand.arm.poses(angles)
         width = float(hand.arm.gap(angles[hand.arm.gripper]))
-        return _Hold(world_from_tool.T @ (pose[0] - tool), world_from_tool.T @ pose[1], width)
+        return Hold(world_from_tool.T @ (pose[0] - tool), world_from_tool.T @ pose[1], width)
 
     def pose(self, hand: Hand, angles: Array) -> tuple[Array, Array]:
         tool, world_from_tool = hand.arm.poses(angles)
@@ -47,18 +47,18 @@ def carry(hand: Hand, stage: Stage) -> Motion:
     resting = hand.pose_of(part)  # It is set down as level as this.
     if not (hand.holding and hand.holding.name == part.name):
         yield from take(hand, part, grasp_for(hand, stage))
-    dropped = _has_slipped(hand, stage)
+    dropped = has_slipped(hand, stage)
     lift = hand.shifted(hand.angles, LIFT * UP, slack=0.015)
     if lift is not None:
         yield from unless(dropped, hand.move(lift, 2 * CAREFUL))
     yield from unless(dropped, hand.wait())
 
     hand.look()
-    hold = _Hold.of(hand, hand.measured, hand.pose_of(part))
-    way_down = _way_down(hand, stage, hand.angles, hold, resting)
+    hold = Hold.of(hand, hand.measured, hand.pose_of(part))
+    way_down = way_down_to(hand, stage, hand.angles, hold, resting)
     if way_down is None:
         raise NoPlanError("goal out of reach")
-    route = hand.route_to(way_down[0], lambda poses: _loaded_clearance(hand, stage, hold, poses))
+    route = hand.route_to(way_down[0], lambda poses: loaded_clearance(hand, stage, hold, poses))
     yield from unless(dropped, hand.move(route, TRAVELLING))
     yield from unless(dropped, hand.steady())
     yield from feel_way_in(hand, stage) if _misled(hand, stage).any() else hand.arrive(stage, way_down[1:])
@@ -73,18 +73,18 @@ def grasp_for(hand: Hand, stage: Stage) -> Grasp:
     failure = "no grasp within reach"
     for grasp in islice(grasps(hand, stage.part), MOST_GRASPS):
         held = hand.with_jaw(grasp.closed, float(hand.arm.angle(grasp.width)))
-        if _way_down(hand, stage, held, _Hold.of(hand, held, pose), pose) is not None:
+        if way_down_to(hand, stage, held, Hold.of(hand, held, pose), pose) is not None:
             return grasp
         failure = "goal out of reach"
     raise NoPlanError(failure)
 
 
-def _has_slipped(hand: Hand, stage: Stage) -> Callable[[], bool]:
-    hold = _Hold.of(hand, hand.measured, hand.pose_of(stage.part))
+def has_slipped(hand: Hand, stage: Stage) -> Callable[[], bool]:
+    hold = Hold.of(hand, hand.measured, hand.pose_of(stage.part))
     return lambda: bool(np.linalg.norm(hold.pose(hand, hand.measured)[0] - hand.pose_of(stage.part)[0]) > 0.015)
 
 
-def _way_down(hand: Hand, stage: Stage, seed: Array, hold: _Hold, resting: tuple[Array, Array]) -> Array | None:
+def way_down_to(hand: Hand, stage: Stage, seed: Array, hold: Hold, resting: tuple[Array, Array]) -> Array | None:
     """(K, J) from above the goal down to it."""
     assert stage.entity is not None
     for target in _targets(hand, stage, resting[0]):
@@ -98,10 +98,7 @@ def _way_down(hand: Hand, stage: Stage, seed: Array, hold: _Hold, resting: tuple
             way = np.vstack([way_up[::-1], placed])
             opening = hand.with_jaw(way, float(hand.arm.angle(hold.width + ROOMS[-1])))
             loaded = way[:1] if _misled(hand, stage).any() else way[:-1]
-            if (
-                hand.clearance(opening, [stage.entity.name]) > 0.001
-                and _loaded_clearance(hand, stage, hold, loaded) > 0
-            ):
+            if hand.clearance(opening, [stage.entity.name]) > 0.001 and loaded_clearance(hand, stage, hold, loaded) > 0:
                 return way
     return None
 
@@ -152,7 +149,7 @@ def _is_as_wanted(stage: Stage, reached: Array, wanted: Array) -> bool:
     return bool(np.linalg.norm(error[:2]) < LEVEL)
 
 
-def _loaded_clearance(hand: Hand, stage: Stage, hold: _Hold, poses: Array) -> float:
+def loaded_clearance(hand: Hand, stage: Stage, hold: Hold, poses: Array) -> float:
     """Of the robot together with what it holds."""
     assert stage.entity is not None
     least = np.inf

@@ -1,0 +1,1 @@
+"""Demos from plain video: what was moved, when, and from where to where. No robot is involved."""
