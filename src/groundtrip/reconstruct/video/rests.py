@@ -168,7 +168,7 @@ def _isolation(looks: Array, inside: Array, present: Array, empty: Array) -> flo
     pairs = product(thinned(list(present), 6), thinned(list(empty), 6))
     sames = np.array([alike(looks[a], looks[b]) for a, b in pairs])
     around = grown(inside, 7) & ~grown(inside, 3)
-    return float(sames.any(axis=0)[around].mean() - sames[:, inside].mean())
+    return float(sames[:, around].any(axis=0).mean() - sames[:, inside].mean())
 
 
 def _aloneness(looks: Array, inside: Array, own: Array, scenes: list[Array], is_hand: Array) -> float:

@@ -91,7 +91,7 @@ def sight(video: PhoneVideo, landmarks: Landmarks | None = None, seconds: float 
     """Of its first `seconds`."""
     reel = _Reel(video, seconds)
     sightings: list[Sighting] = []
-    backgrounds = []
+    backgrounds: list[Array] = []
     for footage, is_last in reel.windows(sightings):
         backgrounds = backgrounds or [footage.usual]
         for trip in find_trips(footage) if np.ptp(footage.times) >= SHORTEST_S else ():

@@ -15,7 +15,7 @@ _DIRECTIONS = np.array([np.cos(_TURNS), np.sin(_TURNS)])
 _FOOTPRINTS = {"box": np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]]), "cylinder": _DIRECTIONS.T}
 _VERTICES = {name: np.vstack([np.insert(foot, 2, z, 1) for z in (0, 2)]) / 2 for name, foot in _FOOTPRINTS.items()}
 UNLIKE_A_CUBE = np.array([0.12, 0.25])  # The spread of the logs of its length and its height over its width.
-ROUNDED = 0.6  # Pixels that blur takes off each side of a silhouette.
+WORN, ROUNDING = 0.3, 2.0  # Pixels that blur takes off each side of a silhouette, and the radius of its corners.
 MISS = 0.06  # Of a silhouette's side: how far its edge is typically off.
 
 
@@ -30,17 +30,19 @@ class Solid:
 
 def fit_solid(outline: Outline, camera: Camera, level: float, shape: str, size: Array | None = None) -> Solid:
     """The one that stands at that height. One silhouette leaves its proportions open, so they keep near a cube's."""
-    reach = (outline.corners @ _DIRECTIONS).max(axis=0) + ROUNDED
+    reach = (outline.corners @ _DIRECTIONS).max(axis=0) + WORN
     near = on_level(camera, outline.centre, level)
-    width = 0.75 * outline.side * float(camera.project(near)[2]) / camera.focal
+    pixel = float(camera.project(near)[2]) / camera.focal
+    width, rounding = 0.75 * outline.side * pixel, ROUNDING * pixel
 
     def size_of(values: Array) -> Array:
         logs = [values[4] * (shape == "box"), 0, values[5]]
         return width * np.exp(values[3] + np.array(logs)) if size is None else size
 
     def misses(values: Array) -> Array:
-        points = _VERTICES[shape] * size_of(values) @ about_z(values[2]).T + near + [*(width * values[:2]), 0]
-        outer = (camera.project(points)[:, :2] @ _DIRECTIONS).max(axis=0)
+        core = _VERTICES[shape] * np.maximum(size_of(values) - 2 * rounding, 0.1 * width)
+        points = core @ about_z(values[2]).T + near + [*(width * values[:2]), rounding]
+        outer = (camera.project(points)[:, :2] @ _DIRECTIONS).max(axis=0) + ROUNDING
         return np.concatenate([(outer - reach) / (MISS * outline.side), values[4:] / UNLIKE_A_CUBE, 0.01 * values[2:4]])
 
     yaws = (0.0, 0.8, 1.6, 2.4) if shape == "box" else (0.0,)
@@ -52,10 +54,10 @@ def fit_solid(outline: Outline, camera: Camera, level: float, shape: str, size: 
 
 
 def shape_and_size(outlines: list[Outline], camera: Camera, level: float = 0.0) -> tuple[str, Array]:
-    """What suits all these silhouettes of one thing. Blur rounds a box, so a cylinder must fit clearly better."""
+    """What suits all these silhouettes of one thing."""
     fits = {shape: [fit_solid(outline, camera, level, shape) for outline in outlines] for shape in _VERTICES}
     costs = {shape: np.median([solid.cost for solid in solids]) for shape, solids in fits.items()}
-    shape = "cylinder" if costs["cylinder"] < 0.5 * costs["box"] - 2 else "box"
+    shape = "cylinder" if costs["cylinder"] < costs["box"] - 1 else "box"
     size = np.median([solid.size for solid in fits[shape]], axis=0)
     if size[0] < 1.25 * size[1]:
         size[:2] = size[:2].mean()

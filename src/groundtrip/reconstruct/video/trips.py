@@ -16,6 +16,7 @@ SMALL = 0.04  # Of the picture's longer side. A smaller patch that is only likel
 MOST_TRIED = 30
 AWAY = 0.6  # Of its own side, by which a thing has clearly left a place.
 LEAST_TRAVEL = 1.0  # Likewise. Less is a nudge.
+DRAGGED = 1.6  # Likewise.
 SEEN_ON_THE_WAY, HAND_BESIDE = 0.15, 0.15
 
 
@@ -79,7 +80,7 @@ def _trip_from(start: Rest, rests: list[Rest], taken: list[Rest], footage: Foota
     from_start, from_end = (np.linalg.norm(trail.pixels - trail.pixels[k], axis=1) / start.side for k in (0, -1))
     if np.linalg.norm(trail.pixels[-1] - start.centre) < LEAST_TRAVEL * start.side or from_start[-1] < AWAY:
         return None
-    lifted = _last_within(from_start)
+    lifted = max(_last_within(from_start), _last_hidden_pause(trail, from_start, start.side))
     landed = len(from_end) - 1 - _last_within(from_end[::-1])
     if landed <= lifted or not (
         end or start.strength >= 1.2 * SURE or trail.seen[lifted:landed].mean() >= SEEN_ON_THE_WAY
@@ -108,6 +109,13 @@ def _are_alike(a: Rest, b: Rest, tolerance: float) -> bool:
 
 def _is_under(rest: Rest, pixel: Array, side: float) -> bool:
     return bool(np.linalg.norm(rest.centre - pixel) < AWAY * rest.side and 0.55 < rest.side / side < 1.9)
+
+
+def _last_hidden_pause(trail: Trail, distances: Array, side: float) -> int:
+    """An arriving hand drags the trail off the thing that it covers, which is lifted only after that hand stops."""
+    is_still = np.linalg.norm(trail.pixels[3:] - trail.pixels[:-3], axis=1) < 0.15 * side
+    is_near = np.maximum.accumulate(distances) < min(DRAGGED, 0.4 * distances[-1])
+    return int(np.flatnonzero(np.pad(is_still, (3, 0)) & is_near & ~trail.seen).max(initial=0))
 
 
 def _last_within(distances: Array) -> int:

@@ -82,7 +82,7 @@ def angles_from_lines(picture: Array) -> Array:
 def registered(picture: Array, reference: Array) -> Array | None:
     """The homography that takes one picture of a table to another, if they show the same."""
     sift = cv2.SIFT.create(1500, contrastThreshold=0.015)
-    (own, own_codes), (other, other_codes) = (sift.detectAndCompute(one, None) for one in (picture, reference))  # type: ignore[call-overload]
+    (own, own_codes), (other, other_codes) = (sift.detectAndCompute(one, None) for one in (picture, reference))
     if min(len(own), len(other)) < FEWEST_MATCHES:
         return None
     pairs = cv2.BFMatcher().knnMatch(own_codes, other_codes, 2)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -53,7 +54,7 @@ class Filmed:
     def opened(self) -> list[tuple[PhoneVideo, Landmarks | None]]:
         videos = [PhoneVideo.open(Path(path)) for path in self.videos]
         tables = [Landmarks.read(Path(path), video) for path, video in zip(self.landmarks, videos, strict=False)]
-        return list(zip(videos, tables or [None] * len(videos), strict=True))
+        return list(zip_longest(videos, tables))
 
 
 @dataclass(frozen=True, eq=False)

@@ -59,8 +59,8 @@ def run_videos(
     if not TaskFile.read(settings.task).needs_demos(settings.behavior):
         raise GroundtripError("With this --task and --behavior, the videos would go unused. Leave out --behavior.")
     filmed.opened()
-    for path in (*filmed.videos, *filmed.landmarks, *([recording.path] if recording and recording.path else [])):
-        storage.check_apart(Path(out), Path(path))
+    dataset = Path(recording.path) if recording and recording.path else None
+    storage.check_apart(Path(out), dataset, *map(Path, (*filmed.videos, *filmed.landmarks)))
     robot = robot or (robot_of(recording) if recording else stock_robot())
     robot.need_arms()
     if recording and recording.task != WAVING:
@@ -92,13 +92,18 @@ def _record(
 
     def work() -> Summary:
         watched = watch(filmed, executor=executor)
-        twin = fit(wave, robot, fitting) if wave else with_ranges(stock_twin(robot), fitting.ranges)
+        twin = fit(wave, robot, fitting) if wave else with_ranges(_unfitted(robot), fitting.ranges)
         twin = replace(_painted(twin, watched), table=twin.table or 0.0)
         return {"episodes": save_demos(watched, twin, folder.path / "dataset", executor)["repeated"]}
 
     inputs = [_digests(filmed), filmed.size, robot, fitting, wave and [sorted(wave.digests()), wave.filmed]]
     folder.stage("record", inputs, ["dataset"], work)
     return replace(read_lerobot(folder.path / "dataset"), path=str(folder.home / "dataset"))
+
+
+def _unfitted(robot: Robot) -> Twin:
+    errors = dict.fromkeys(("twin", "stock", "filter"))
+    return stock_twin(robot).with_report(stock=True, servos_fitted=False, rmse_deg=errors, parameters=[], findings=[])
 
 
 def _painted(twin: Twin, watched: Watched) -> Twin:
@@ -124,10 +129,8 @@ class _Alone(FirstRun):
             command_range=np.column_stack([commands.min(axis=0), commands.max(axis=0)]),
             task=self.real.task,
         )
-        unfitted = {"servos_fitted": False, "stock": True, "rmse_deg": dict.fromkeys(("twin", "stock", "filter"))}
-        report = twin.record if "saw" in twin.record else {**unfitted, "saw": self.real.provenance()}
-        findings = [*twin.record.get("findings", ()), *([] if twin.views else [NO_CAMERA])]
-        return twin.with_report(**{**report, "findings": findings})
+        findings = [*twin.record["findings"], *([] if twin.views else [NO_CAMERA])]
+        return twin.with_report(saw=twin.record.get("saw") or self.real.provenance(), findings=findings)
 
     def reconstruct(self, real: Recording, twin: Twin, out: Path) -> Summary:
         dataset = self._folder.path / "dataset"
