@@ -109,6 +109,13 @@ def test_real_hands_stack_blocks_and_an_so101_repeats_them(cli, data, tmp_path):
     assert cli("generate", "--scene", tmp_path / "scene", "--count", 3, "--out", tmp_path / "sim")["yield"] >= 0.6
 
 
+def test_a_scene_from_videos_takes_corrections(cli, person, already_watched, tmp_path):
+    cli("reconstruct", person[0], "--out", tmp_path / "scene")
+    (tmp_path / "by-hand.toml").write_text("version = 1\ntable = 0.001\nleave_out = [0]\n")
+    flags = ["--corrections", tmp_path / "by-hand.toml", "--count", 2, "--out", tmp_path / "sim"]
+    assert list(cli("generate", "--scene", tmp_path / "scene", *flags)["by_source"]) == ["1"]
+
+
 def test_no_move_no_scale_and_damage_are_told_apart(cli, refusal, tmp_path):
     moving, still = sliding_block(tmp_path / "moving.mp4"), sliding_block(tmp_path / "still.mp4", moves=False)
     (tmp_path / "cut.mp4").write_bytes(moving.read_bytes()[:2000])

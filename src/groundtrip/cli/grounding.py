@@ -50,7 +50,7 @@ def inspect(
         from groundtrip import inspect_videos
 
         with working(None) as executor:
-            result = inspect_videos(filmed, executor=executor)
+            result = inspect_videos(filmed, hardware.stock_robot(), executor=executor)
         return show(result, json, text.inspect_videos)
     if hardware.model and not hardware.model.exists():
         raise GroundtripError(f"Cannot read the model {hardware.model}: it does not exist. Pass an MJCF or URDF file.")

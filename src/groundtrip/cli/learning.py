@@ -60,7 +60,9 @@ def generate(
     generating: Generating = Generating(),
 ) -> None:
     """Generate simulated demos in the dataset's names, units and rate, or from a task file alone."""
-    if dataset is None and scene and (dataset := _demos_in(scene)):
+    from_videos = _demos_in(scene) if scene and dataset is None else None
+    if from_videos:
+        dataset = from_videos
         _check_same_robot(dataset, robot, model)
         twin, robot, model = twin or dataset / "meta" / "twin", None, None
     storage.check_output(out, "dataset", dataset, task, model, corrections, contents="generated demos")
@@ -73,6 +75,7 @@ def generate(
     from groundtrip.sim.stock import with_declared
     from groundtrip.workflows.generation import generate_demos
     from groundtrip.workflows.tasks import TaskFile
+    from groundtrip.workflows.videos.scenes import corrected_scene
 
     settings = generating.settings(seed, 0.0)
     videos = generating.videos()
@@ -87,8 +90,10 @@ def generate(
     world = with_declared(world, world.robot.with_sensors(sensors).sensors if sensors else ())
     world = correct(world, recording, by_hand) if recording else world
     task_file.check(world, behavior)
-    demos = Scene.load(scene).of(recording, world) if scene and recording else None
+    demos = Scene.load(scene).of(recording, world) if scene and recording and not from_videos else None
     with working(workers, scheduler) as executor, ViewCommand(corrections, reading).named(twin or dataset):
+        if from_videos and scene and recording:
+            demos = corrected_scene(scene, recording, world, executor)
         if recording and not demos and task_file.needs_demos(behavior):
             demos = task_file.scene(recording, world, executor)
         chosen = task_file.task(world, demos)

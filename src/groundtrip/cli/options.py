@@ -213,7 +213,7 @@ class Generating:
     ] = None
     search: Annotated[SearchName, flag("How mpc searches. auto is ilqg for a tight fit, and else mppi.")] = "auto"
     count: Annotated[
-        int | None, count_flag("--count", "Demos to keep: 500; 250 in a run with video, and 50 by mpc.")
+        int | None, count_flag("--count", "Demos to keep: 500; 250 in a run with the robot's video, and 50 by mpc.")
     ] = None
     spread: Spread = 0.03
     recovery: Annotated[

@@ -56,29 +56,38 @@ def inspect_videos(result: Result) -> Lines:
         yield "{path}: {0}, {seconds:.0f} s at {fps:.0f} fps, {codec}".format(size, **video) + ", HDR" * video["is_hdr"]
         yield "  in its first {watched_s:.0f} s: moves {moves}, repetitions {repetitions}".format(**video)
         if video["scale_from"]:
-            lengths = " x ".join(f"{1000 * length:.0f}" for length in video["object_size_m"])
-            yield f"  scale from: {video['scale_from']}. The first object measures {lengths} mm."
+            yield f"  scale from: {video['scale_from']}. {_measures(video['object_size_m'])}"
     yield from findings(result)
     yield "run can use this." if result["run_supported"] else "run cannot use this as it is."
     yield from (f"  tip: {tip}" for tip in result["advice"])
 
 
 def watched(account: Result) -> Lines:
-    yield f"The twin repeats {account['repeated']} of the {len(account['repetitions'])} demos in the videos."
-    for move in account["repetitions"][0]["moves"]:
-        onto = f"object {move['onto']}" if move["onto"] else "the table"
-        yield "  the first: object {object} onto {0}, from {grasp_s:.1f} to {release_s:.1f} s".format(onto, **move)
+    rows = account["repetitions"]
+    yield f"Demos in the videos: {len(rows)}. The twin repeats {account['repeated']}."
+    yield f"  scale from: {', '.join(account['scale_from'])}. {_measures(account['object_size_m'])}"
+    moved = {move["object"] for move in rows[0]["moves"]}
+    for number, move in enumerate(rows[0]["moves"], 1):
+        onto = f"object {move['onto']}" if move["onto"] in moved else "a support" if move["onto"] else "the table"
+        yield "  demo 0, move {0}: object {object} onto {1}, {grasp_s:.1f} to {release_s:.1f} s".format(
+            number, onto, **move
+        )
     yield from kept_from_video(account["kept"])
-    yield from ("  in {video}, {reason}".format(**row) for row in account["unused"])
+    yield from ("  warning: in {video}, {reason}.".format(**row) for row in account["unused"] + account["doubts"])
+
+
+def _measures(size: list[float]) -> str:
+    return "The first object measures {:.0f} x {:.0f} x {:.0f} mm.".format(*(1000 * length for length in size))
 
 
 def kept_from_video(kept: Result) -> Lines:
-    yield "Kept of the person's motion: paths to {path_error_mm:.0f} mm, in {slowdown:.1f} times the time.".format(
-        **kept
+    yield (
+        "Repeating the videos, the robot stays {path_error_mm:.0f} mm from the person's estimated paths, "
+        "and takes {slowdown:.1f} times as long.".format(**kept)
     )
-    yield "  {inferred_share:.0%} of the paths was hidden, and is inferred".format(**kept)
-    if kept["distances"] < 1:
-        yield "  distances are shortened to {distances:.0%}, to lie within reach".format(**kept)
+    yield "  {inferred_share:.0%} of those paths was hidden, and is inferred".format(**kept)
+    if kept["distances"] != 1:
+        yield "  distances are scaled to {distances:.0%}, to suit the robot".format(**kept)
 
 
 def fit(result: Result) -> Lines:
@@ -86,7 +95,7 @@ def fit(result: Result) -> Lines:
         result["rmse_deg"],
         RECORDED.get(result.get("scored_on") or result["saw"]["origin"], "simulated recordings"),
     )
-    if result.get("stock"):
+    if result.get("stock") and not result["servos_fitted"]:
         yield "No robot was recorded, so the twin is the stock model."
     elif not result["servos_fitted"]:
         yield "No servo can be fitted: the twin has the stock servos, and only its geometry is grounded."

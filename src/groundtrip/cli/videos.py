@@ -1,5 +1,6 @@
 """What commands do with videos of a person."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +15,7 @@ from groundtrip.errors import GroundtripError
 if TYPE_CHECKING:
     from groundtrip.reconstruct.video.watching import Filmed
 
+RECORDED = (".csv", ".tsv", ".parquet", ".h5", ".hdf5", ".bag", ".mcap", ".db3")
 Source = Annotated[
     Path, flag("A LeRobot dataset or its Hugging Face id; logs, ROS bags or HDF5 files; or a video of a person.")
 ]
@@ -24,7 +26,7 @@ MoreVideos = Annotated[Path, flag("Further videos of a person, or folders of the
 @dataclass(frozen=True, kw_only=True)
 class Watching:
     size: Annotated[
-        float | None, flag("The width of the first object moved, in meters, if no sheet of paper is in view.")
+        float | None, flag("The width of the first object moved, in meters. A sheet of paper in view can stand for it.")
     ] = None
     landmarks: Annotated[
         tuple[Path, ...], flag("For each video, a table of tracked fingertips.", consume_multiple=True)
@@ -54,11 +56,13 @@ class Watching:
 
 
 def _videos_at(path: Path) -> Sequence[Path]:
-    """Of a folder, only if it holds nothing else."""
+    """Of a folder, only if nothing in it belongs to a dataset. take-2 comes before take-10."""
     from groundtrip.data.formats.phone import is_video
 
-    files = sorted(file for file in path.iterdir() if file.name[0] != ".") if path.is_dir() else [path]
-    return files if all(map(is_video, files)) else ()
+    files = [file for file in path.iterdir() if file.name[0] != "."] if path.is_dir() else [path]
+    if any(file.name == "meta" or file.suffix.lower() in RECORDED for file in files):
+        return ()
+    return sorted(filter(is_video, files), key=lambda file: re.sub(r"\d+", lambda n: n[0].zfill(20), file.name))
 
 
 def board(*, out: Annotated[Path, flag("The PDF file.")] = Path("board.pdf"), json: Json = False) -> None:

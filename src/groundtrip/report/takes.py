@@ -32,5 +32,6 @@ def annotated(take: Take, background: Array, marks: Array) -> Array:
 
 
 def _label(picture: Array, text: str, pixel: list[int]) -> None:
-    for color, thickness in (((0, 0, 0), 4), ((255, 255, 255), 1)):
-        cv2.putText(picture, text, pixel, cv2.FONT_HERSHEY_SIMPLEX, 0.6, color, thickness, cv2.LINE_AA)
+    (width, height), below = cv2.getTextSize(text, cv2.FONT_HERSHEY_SIMPLEX, 0.6, 1)
+    cv2.rectangle(picture, (pixel[0] - 2, pixel[1] - height), (pixel[0] + width + 2, pixel[1] + below), (0, 0, 0), -1)
+    cv2.putText(picture, text, pixel, cv2.FONT_HERSHEY_SIMPLEX, 0.6, (255, 255, 255), 1, cv2.LINE_AA)

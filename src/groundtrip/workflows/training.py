@@ -117,7 +117,7 @@ def co_train(
 
     if sim and OBJECTS in sim[0].extra_names:
         slots = len(sim[0].extra_names[OBJECTS]) // len(FIELDS)
-    sim_episodes = [episode for recording in sim for episode in with_objects_of(recording, twin, slots, scene)]
+    sim_episodes = [e for one in sim for e in with_objects_of(one, twin, slots, _scene_of(one, real, scene))]
     real_episodes = with_objects_of(real, twin, slots, scene) if real else []
     if task and (text := with_defaults(task).text):
         real_episodes = [replace(episode, task=text) for episode in real_episodes]
@@ -142,6 +142,12 @@ def co_train(
         report["note"] = UNCHECKED_PIXELS
     policy.record = {**policy.record, **report}
     return policy
+
+
+def _scene_of(sim: Recording, real: Recording | None, scene: Scene | None) -> Scene | None:
+    """Demos from videos are in the scene too, under numbers of their own."""
+    taken = {episode.index for episode in real.episodes} if real else set()
+    return scene if taken.isdisjoint(episode.index for episode in sim.episodes) else None
 
 
 def _practice(

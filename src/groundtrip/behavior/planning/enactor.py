@@ -33,7 +33,8 @@ class Enactor(TaskPlanner):
     def _stages(self, hand: Hand, scenario: Scenario) -> Motion:
         yield from hand.wait()
         released = self._shown.moves[0].grasp
-        for stage, move in zip(self._task.stages, self._shown.moves, strict=True):
+        for stage, item, move in zip(self._task.stages, scenario.items, self._shown.moves, strict=True):
+            hand.arm = self._twin.robot.arms[item.arm]
             try:
                 yield from take_as_shown(hand, stage, move, min(move.grasp - released, LONGEST_WAIT_S))
                 lifted = self._frame

@@ -6,7 +6,7 @@ all stay the operator's, and an unchanged scene gives back the source.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -65,8 +65,8 @@ class _Carrier:
         self._step = np.abs(twin.joint_map.action_step * twin.joint_map.scale)
         self._sources = [
             _Source(demo, episode, [arm.poses(episode.state) for arm in self._arms], twin.fps)
-            for demo in scene.sources()
-            if (episode := episodes.get(demo.episode))
+            for demo in replace(scene, demos=tuple(d for d in scene.demos if d.episode in episodes)).sources()
+            for episode in [episodes[demo.episode]]
         ]
         self._range = twin.command_range(list(episodes.values()))
 

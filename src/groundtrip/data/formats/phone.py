@@ -51,7 +51,7 @@ class PhoneVideo:
                 _check_limits(path, video.width * video.height, seconds)
                 first = next(file.decode(video))
                 size = (first.height, first.width) if first.rotation % 180 else (first.width, first.height)
-                codec, is_hdr = video.codec.canonical_name, first.color_trc in (PQ, HLG)
+                codec, is_hdr = video.codec.canonical_name, video.codec_context.color_trc in (PQ, HLG)
                 return PhoneVideo(path, size, seconds, float(video.average_rate or 0), codec, is_hdr, first.rotation)
         except (*UNREADABLE, StopIteration) as error:
             raise _damaged(path, "it cannot be opened") from error
@@ -68,9 +68,10 @@ class PhoneVideo:
             with _opened(self.path) as file:
                 video = file.streams.video[0]
                 video.thread_type = "AUTO"
-                for frame in file.decode(video):
-                    began = frame.time if began is None else began
-                    step, time = frame.time - began - time, frame.time - began
+                for number, frame in enumerate(file.decode(video)):
+                    stamp = number / self.fps if file.format.name == "avi" else frame.time  # AVI stores no times.
+                    began = stamp if began is None else began
+                    step, time = stamp - began - time, stamp - began
                     _check_limits(self.path, frame.width * frame.height, time)
                     if frame.is_corrupt:
                         raise _damaged(self.path, f"its picture at {time:.1f} s is broken")
@@ -78,7 +79,7 @@ class PhoneVideo:
                         due = time + 0.9 / most_fps
                         pixel_format = "rgb48le" if self.is_hdr else "rgb24"
                         picture = scaler.reformat(frame, width, height, pixel_format, interpolation="AREA").to_ndarray()
-                        picture = _tone_mapped(picture, frame.color_trc) if self.is_hdr else picture
+                        picture = _tone_mapped(picture, video.codec_context.color_trc) if self.is_hdr else picture
                         yield time, np.ascontiguousarray(np.rot90(picture, round(self.rotation / 90)))
         except UNREADABLE as error:
             raise _damaged(self.path, f"it cannot be decoded after {time:.1f} s") from error

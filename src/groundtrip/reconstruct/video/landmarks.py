@@ -38,12 +38,17 @@ class Landmarks:
         found = [values for values in columns if values is not None]
         times = frames / max(video.fps, 1) if times is None and frames is not None else times
         if times is None or len(found) < len(columns):
-            raise GroundtripError(f"{path} lacks a column of time or of a fingertip. {WANTED}")
+            raise GroundtripError(f"{path} lacks {'a fingertip' if times is not None else 'the time'}. {WANTED}")
         rows = np.column_stack([times, *found])
-        rows = rows[np.isfinite(rows).all(axis=1)]
+        rows = rows[np.isfinite(rows).all(axis=1) & rows[:, 1:].any(axis=1)]  # Trackers write zeros for a lost hand.
         rows = rows[np.unique(rows[:, 0], return_index=True)[1]]
-        if len(rows) < 2 or np.median(rows[:, 0]) > (video.seconds or np.inf):
-            raise GroundtripError(f"{path} has no rows within the {video.seconds:.0f} s of {video.path}. {WANTED}")
+        if len(rows) < 2:
+            raise GroundtripError(f"{path} has fewer than two rows with both fingertips. Is one of its columns empty?")
+        if np.median(rows[:, 0]) > (video.seconds or np.inf):
+            raise GroundtripError(
+                f"The times in {path} run from {rows[0, 0]:g} to {rows[-1, 0]:g}, and {video.path} lasts "
+                f"{video.seconds:.0f} s. Give seconds from its start."
+            )
         tips = rows[:, 1:].reshape(-1, 2, 2)
         return Landmarks(rows[:, 0], tips / video.size if np.median(tips) > 2 else tips)
 

@@ -10,6 +10,7 @@ from groundtrip.reconstruct.video.shown import Shown
 from groundtrip.sim.twin import Twin
 
 SHRINKS = (1.0, 0.9, 0.8, 0.7, 0.6)  # Distances are shortened only as far as the arm's reach demands.
+ALIKE, STRETCHES = 0.2, (0.3, 1.5)  # Beside a robot's demos, trips of another length are scaled to theirs.
 STEEP = np.cos(np.radians(15))
 NEAREST = 0.5  # Of the farthest reach. Nearer than that, an arm is in its own way.
 WIDEST = np.radians(65)
@@ -21,9 +22,11 @@ def placed(shown: Sequence[Shown], twin: Twin, like: Array | None = None) -> tup
     `like` is the usual start and goal of the robot's own demos, which these are then laid over.
     """
     tables = [[one for one in shown if one.place == place] for place in dict.fromkeys(one.place for one in shown)]
-    shrink = 1.0
-    if like is None:
-        largest = max(tables, key=len)
+    largest = max(tables, key=len)
+    if like is not None:
+        ratio = float(np.linalg.norm(np.diff(like, axis=0)) / np.linalg.norm(np.diff(_usual_trip(largest), axis=0)))
+        shrink = 1.0 if abs(ratio - 1) < ALIKE else float(np.clip(ratio, *STRETCHES))
+    else:
         turn, shift, shrink = _in_reach(largest, twin)
         like = _usual_trip([one.placed(turn, shift, shrink) for one in largest])
     moves = {table[0].place: _onto(shrink * _usual_trip(table), like) for table in tables}

@@ -85,6 +85,7 @@ class Take:
     sightings: list[Sighting]
     shift: float  # The farthest that the view moved, over the picture's width.
     lost: float  # The share of frames in which the table could not be held still.
+    has_stray_landmarks: bool = False
 
 
 def sight(video: PhoneVideo, landmarks: Landmarks | None = None, seconds: float = np.inf) -> Take:
@@ -99,10 +100,12 @@ def sight(video: PhoneVideo, landmarks: Landmarks | None = None, seconds: float 
             is_new = not sightings or lifted >= sightings[-1].times[-1]
             if is_new and (is_last or landed < footage.times[-1] - SETTLED_S):
                 sightings.append(_sighting(trip, footage, sightings[-1].release if sightings else 0.0))
+    unguided = sightings
     if landmarks:
         fingers = landmarks.steadied(np.array(reel.times), np.array(reel.motions), backgrounds[0].shape[1::-1])
         sightings = [_with_fingers(sighting, fingers) for sighting in sightings]
-    return Take(video, backgrounds[0], sightings, reel.shift, reel.lost / len(reel.times))
+    strays = bool(landmarks and set(unguided) & set(sightings))
+    return Take(video, backgrounds[0], sightings, reel.shift, reel.lost / len(reel.times), strays)
 
 
 class _Reel:

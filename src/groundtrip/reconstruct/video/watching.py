@@ -29,6 +29,10 @@ NO_MOVE = (
     "no object is seen to be moved. Film one that stands out from the table, and keep the hand away from it "
     "for a second before and after"
 )
+STRAY_LANDMARKS = (
+    "the landmarks are not at the object while it moves, and are ignored there. Check that they are one hand's, "
+    "in this video's pixels or shares"
+)
 NO_SCALE = (
     "nothing gives the scale. Pass --size with the width of the first object moved, in meters; or film with "
     "a sheet of A4 or Letter paper wholly in view on a darker table, or with the print of `groundtrip board`"
@@ -49,7 +53,10 @@ class Filmed:
         if not 0 < len(self.videos) <= MOST_VIDEOS:
             raise GroundtripError(f"Pass 1 to {MOST_VIDEOS} videos, not {len(self.videos)}.")
         if self.landmarks and len(self.landmarks) != len(self.videos):
-            raise GroundtripError("Pass one file of --landmarks for each video, in the same order.")
+            raise GroundtripError(
+                f"There are {len(self.videos)} videos and {len(self.landmarks)} files of --landmarks. "
+                "Pass one for each, in the same order; a folder's videos go by name."
+            )
 
     def opened(self) -> list[tuple[PhoneVideo, Landmarks | None]]:
         videos = [PhoneVideo.open(Path(path)) for path in self.videos]
@@ -65,6 +72,7 @@ class Place:
     camera: Camera
     scale: str  # What gave it: "A4", "Letter", "board" or "size".
     marks: Array  # (N, 2) the pixels of that sheet or board.
+    doubt: str = ""  # Why a sheet was overruled.
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +80,13 @@ class Watched:
     shown: list[Shown]
     places: list[Place]
     unused: dict[str, str]  # Why, by video.
+
+    @property
+    def doubts(self) -> dict[str, str]:
+        """By video, what the user gave that was not borne out."""
+        doubts = {str(place.takes[0].video.path): place.doubt for place in self.places if place.doubt}
+        takes = (take for place in self.places for take in place.takes)
+        return doubts | {str(take.video.path): STRAY_LANDMARKS for take in takes if take.has_stray_landmarks}
 
 
 def watch(filmed: Filmed, *, executor: Executor | None = None, seconds: float = np.inf) -> Watched:
@@ -122,21 +137,26 @@ def _by_table(takes: Sequence[Take]) -> list[list[tuple[Take, Array]]]:
 def _place(group: Sequence[tuple[Take, Array]], size: float | None) -> tuple[Place, tuple[str, Array]] | None:
     """With the shape and the size of the first thing moved."""
     takes = [replace(take, sightings=[one.warped(onto) for one in take.sightings]) for take, onto in group]
-    firsts = [steps[0].sighting.start for take in takes for steps in repetitions_of(take.sightings)]
-    firsts = list(thinned(firsts, 9))
-    background = takes[0].background
+    moves = [steps[0].sighting for take in takes for steps in repetitions_of(take.sightings)]
+    ends = [move.end for move in moves if move.end and not move.support and len(moves) > 1]
+    firsts = [*thinned([move.start for move in moves], 6), *thinned(ends, 3)]
+    background, doubt = takes[0].background, ""
     if found := next(filter(None, (sheet_in(take, onto, background) for take, onto in group[:5])), None):
         camera, marks = found
         shape, measured = shape_and_size(firsts, camera)
         if size is None or abs(np.log(measured[1] / size)) < AGREEMENT:
             exact = measured * (size or measured[1]) / measured[1]
             return Place(takes, camera, marks.name, marks.pixels), (shape, exact)
+        doubt = (
+            f"what looks like a sheet makes the first object {1000 * measured[1]:.0f} mm wide, and --size says "
+            f"{1000 * size:.0f}. The sheet is ignored. If it is one, leave out --size"
+        )
     if size is None:
         return None
     camera = camera_at(angles_from_lines(background), 1.0, background.shape[1::-1])
     shape, measured = shape_and_size(firsts, camera)
     camera = replace(camera, position=camera.position * size / measured[1])
-    return Place(takes, camera, "size", np.empty((0, 2))), (shape, measured * size / measured[1])
+    return Place(takes, camera, "size", np.empty((0, 2)), doubt), (shape, measured * size / measured[1])
 
 
 def sheet_in(take: Take, homography: Array, reference: Array) -> tuple[Camera, Marks] | None:

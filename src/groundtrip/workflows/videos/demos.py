@@ -19,6 +19,7 @@ from groundtrip.errors import GroundtripError
 from groundtrip.parallel import ordered
 from groundtrip.reconstruct.scene import CARRY
 from groundtrip.reconstruct.video.drafting import kind_of, task_draft
+from groundtrip.reconstruct.video.footage import LONGEST_SIDE
 from groundtrip.reconstruct.video.placing import placed
 from groundtrip.reconstruct.video.watching import Watched
 from groundtrip.report.takes import annotated
@@ -84,7 +85,9 @@ def _recorded(work: tuple[Enactment, Twin]) -> Episode | EpisodeWithVideo:
 
 def _pictures(watched: Watched) -> Iterator[Array]:
     takes = [(take, place) for place in watched.places for take in place.takes]
-    return (annotated(take, place.takes[0].background, place.marks) for take, place in thinned(takes, MOST_PICTURES))
+    for take, place in thinned(takes, MOST_PICTURES):
+        _, first = next(place.takes[0].video.pictures(LONGEST_SIDE, 1.0))
+        yield annotated(take, first if take is place.takes[0] else place.takes[0].background, place.marks)
 
 
 def _account(enactments: Sequence[Enactment], watched: Watched, shrink: float) -> dict[str, Any]:
@@ -94,6 +97,8 @@ def _account(enactments: Sequence[Enactment], watched: Watched, shrink: float) -
         "repetitions": [_row(number, one) for number, one in enumerate(enactments)],
         "repeated": len(done),
         "unused": [{"video": video, "reason": reason} for video, reason in watched.unused.items()],
+        "doubts": [{"video": video, "reason": reason} for video, reason in watched.doubts.items()],
+        "object_size_m": np.median([one.shown.things[0].size for one in done], axis=0),
         "scale_from": sorted({place.scale for place in watched.places}),
         "kept": {
             "path_error_mm": 1000 * float(np.median([one.path_error or 0.0 for one in done])),

@@ -14,24 +14,33 @@ from groundtrip.parallel import ordered
 from groundtrip.reconstruct.video.landmarks import Landmarks
 from groundtrip.reconstruct.video.sightings import Take, sight
 from groundtrip.reconstruct.video.watching import NO_SCALE, Filmed, Watched, measure, sheet_in
+from groundtrip.sim.robots.models import stock_robot
+from groundtrip.sim.robots.robot import Robot
 
 FIRST_S = 20.0
-SMALL = 0.03  # Of the picture's longer side.
+SMALL = 12  # Pixels, of those that are watched.
 DARK = 50
 
 
-def inspect_videos(filmed: Filmed, *, executor: Executor | None = None) -> dict[str, Any]:
+def inspect_videos(filmed: Filmed, robot: Robot | None = None, *, executor: Executor | None = None) -> dict[str, Any]:
+    """`robot` is the SO-101 by default."""
     takes = list(ordered(partial(_sight, FIRST_S), filmed.opened(), executor))
     watched = measure(takes, filmed.size)
     findings = [finding for take in takes for finding in _findings(take, watched, filmed.size)]
+    opening = max(float(arm.gap(arm.open)) for arm in (robot or stock_robot()).need_arms())
+    usable = [one for one in watched.shown if max(one.things[m.thing].size[1] for m in one.moves) < opening]
+    if len(usable) < len(watched.shown):
+        message = f"An object is wider than the gripper opens, {1000 * opening:.0f} mm. Check --size, and --robot."
+        findings.append(Finding("too_wide", "error", message))
+    may_begin_later = any(not take.sightings and take.video.seconds > FIRST_S for take in takes)
     advice = ["Film 10 or more repetitions, with the object in other places."] * (
-        len(watched.shown) < 10 and all(take.video.seconds <= FIRST_S for take in takes)
+        0 < len(watched.shown) < 10 and all(take.video.seconds <= FIRST_S for take in takes)
     )
     return storage.plain(
         {
             "videos": [_facts(take, watched) for take in takes],
             "findings": findings,
-            "run_supported": bool(watched.shown),
+            "run_supported": bool(usable) or may_begin_later,
             "demos_with_carries": len(watched.shown),
             "advice": advice,
         }
@@ -59,7 +68,11 @@ def _findings(take: Take, watched: Watched, size: float | None) -> Iterator[Find
     def finding(code: str, text: str) -> Finding:
         return Finding(code, "warning", f"In {take.video.path}, {text}.")
 
-    if reason := watched.unused.get(str(take.video.path)):
+    if doubt := watched.doubts.get(str(take.video.path)):
+        yield finding("overruled", doubt)
+    if not take.sightings and take.video.seconds > FIRST_S:
+        yield finding("no_move", f"nothing is moved in the first {FIRST_S:.0f} s. reconstruct watches all of it")
+    elif reason := watched.unused.get(str(take.video.path)):
         yield Finding("no_scale" if take.sightings else "no_move", "error", f"In {take.video.path}, {reason}.")
     if not take.sightings and size is None and not sheet_in(take, np.eye(3), take.background):
         yield finding("no_scale", NO_SCALE)
@@ -67,7 +80,7 @@ def _findings(take: Take, watched: Watched, size: float | None) -> Iterator[Find
         yield finding("unsteady", "the view moves too far to hold the table still. Keep looking at it, or use a stand")
     if np.median(take.background) < DARK:
         yield finding("dark", "the picture is dark. Add light")
-    if any(one.start.side < SMALL * max(take.background.shape) for one in take.sightings):
+    if any(one.start.side < SMALL for one in take.sightings):
         yield finding("small", "an object is only a few pixels wide. Film from nearer")
     if any(one.end is None for one in take.sightings):
         yield finding(

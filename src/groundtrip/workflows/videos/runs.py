@@ -14,7 +14,7 @@ from groundtrip.data.description import describe
 from groundtrip.data.episode import Finding, Recording
 from groundtrip.data.formats.lerobot.reader import read_lerobot
 from groundtrip.errors import GroundtripError
-from groundtrip.reconstruct.inference import reconstruct_as_carries
+from groundtrip.reconstruct.inference import reconstruct_as_carries, scene_in
 from groundtrip.reconstruct.scene import Scene
 from groundtrip.reconstruct.video.watching import Filmed, Watched, watch
 from groundtrip.sim.render.views import ITEM
@@ -40,8 +40,8 @@ NO_CAMERA = Finding(
     "no_camera",
     "warning",
     "With no video of the robot there is no camera to ground, so this policy reads object positions. For a camera "
-    "policy, film the arm with `groundtrip excite RUN/dataset --twin RUN --on robot.toml --wave --out wave`, and "
-    "pass `wave` to run beside the videos.",
+    "policy, film the arm with `groundtrip excite --wave`, and pass that clip to run beside the videos. "
+    "docs/videos.md has both commands.",
 )
 
 
@@ -58,6 +58,10 @@ def run_videos(
     settings = settings or RunSettings()
     if not TaskFile.read(settings.task).needs_demos(settings.behavior):
         raise GroundtripError("With this --task and --behavior, the videos would go unused. Leave out --behavior.")
+    if settings.training.channels:
+        raise GroundtripError("Videos of a person hold no further channels. Leave out --channel, or the videos.")
+    if settings.fit.corrections.for_the_fit() and not recording:
+        raise GroundtripError("With videos alone nothing is fitted. Take the joints and clicks out of --corrections.")
     filmed.opened()
     dataset = Path(recording.path) if recording and recording.path else None
     storage.check_apart(Path(out), dataset, *map(Path, (*filmed.videos, *filmed.landmarks)))
@@ -69,9 +73,9 @@ def run_videos(
         claim(folder, Source(str(Path(filmed.videos[0]).resolve()), tuple(_digests(filmed)[: len(filmed.videos)])))
         demos = _record(folder, filmed, recording, robot, settings, executor)
         inspection = {**describe(demos), "findings": [], "run_supported": True, "advice": []}
-        folder.stage("inspect", None, [], lambda: inspection)
-        folder.note(corrections=settings.fit.corrections.tables())
         demos = settings.fit.corrections.kept(demos)
+        folder.stage("inspect", sorted(demos.digests()), [], lambda: inspection)
+        folder.note(corrections=settings.fit.corrections.tables())
         recipe = _Alone(demos, robot, replace(settings, restyle=False), executor, folder)
         return finish(folder, run_stages(folder, recipe, executor), settings.evaluation)
 
@@ -166,7 +170,7 @@ class _Mixed(FirstRun):
             save_demos(watched, replace(twin, table=own.table), dataset, self.executor, usual, real.task)
             demos = self._numbered(dataset)
             if own.described:
-                added = scene_of_demos(demos, dataset, twin, self.executor, own.described)
+                added = scene_in(own.described, demos, twin, twin.performed(demos), self.executor)
             else:
                 added = reconstruct_as_carries(demos, twin, self.executor)
             scene = with_account(_joined(own, added), dataset, self._first)
@@ -180,10 +184,9 @@ class _Mixed(FirstRun):
     ) -> tuple[Mapping[str, "ChunkPolicy"], Summary]:
         """They count as simulated: their joints and their pictures are the twin's."""
         assert grounding.scene
-        demos, known = self._demos(), {demo.episode for demo in grounding.scene.demos}
+        demos, known = self._demos(), {demo.episode for demo in grounding.scene.demos if demo.verified}
         usable = tuple(episode for episode in demos.episodes if episode.index in known)
-        has_channels = usable and not self.training.channels
-        return super().train(grounding, sim, *([replace(demos, episodes=usable)] if has_channels else []))
+        return super().train(grounding, sim, *([replace(demos, episodes=usable)] if usable else []))
 
     def _demos(self) -> Recording:
         return replace(

@@ -12,6 +12,7 @@ from typing import Any
 from groundtrip import storage
 from groundtrip.data.episode import Recording
 from groundtrip.data.formats.lerobot.reader import read_lerobot
+from groundtrip.errors import GroundtripError
 from groundtrip.reconstruct.inference import reconstruct_as_carries, scene_in
 from groundtrip.reconstruct.scene import VIDEOS, Group, Scene
 from groundtrip.reconstruct.staged.drafts import description_in, overrides_of
@@ -28,6 +29,7 @@ def reconstruct_videos(
     filmed: Filmed, twin: Twin, out: Path | str | None = None, *, executor: Executor | None = None
 ) -> dict[str, Any]:
     """Have the twin repeat what the videos show. `out` gets the scene, with those demos as a dataset in `demos`."""
+    twin = replace(twin, table=twin.table or 0.0)
     with scratch_dataset() as dataset:
         save_demos(watch(filmed, executor=executor), twin, dataset, executor)
         demos = replace(read_lerobot(dataset), path=str(Path(out or "") / DEMOS))
@@ -55,7 +57,7 @@ def scene_of_demos(
     toml = "" if task else stored["task"] or overrides_of(scene.demos)
     indices = tuple(episode.index for episode in demos.episodes)
     group = Group(demos.task, stored["kind"], indices, ("video",), scene.demos, toml, chosen=True)
-    return with_account(replace(scene, groups=(group,)), dataset, indices[0])
+    return with_account(replace(scene, groups=(group,)), dataset, 0)
 
 
 def with_account(scene: Scene, dataset: Path, first: int) -> Scene:
@@ -80,5 +82,19 @@ def save_with_demos(scene: Scene, recording: Recording, twin: Twin, dataset: Pat
 
 
 def demos_in(scene: Path | None) -> Path | None:
-    """The dataset of a scene that was made from videos."""
-    return scene / DEMOS if scene and storage.kind_of(scene) == "scene" and account_in(scene / DEMOS) else None
+    """The dataset of a scene that was made from videos alone."""
+    if not (scene and storage.kind_of(scene) == "scene" and account_in(scene / DEMOS)):
+        return None
+    if Scene.load(scene).record[VIDEOS]["repetitions"][0]["episode"]:
+        raise GroundtripError(
+            f"{scene} also holds a robot's own demos. Pass its run, or {scene / DEMOS} for the videos'."
+        )
+    return scene / DEMOS
+
+
+def corrected_scene(folder: Path, demos: Recording, twin: Twin, executor: Executor | None) -> Scene:
+    """A scene from videos. It is made again from its demos if the twin's corrections are others."""
+    scene = Scene.load(folder)
+    if scene.record.get("corrections", "") == twin.measured.scene_corrections:
+        return scene.of(demos, twin)
+    return scene_of_demos(demos, folder / DEMOS, twin, executor)
