@@ -37,7 +37,7 @@ class HiddenCamera:
     def picture(
         self, studio: SceneRenderer, floor: float, backdrop: Array, qpos: Array, lamp: Array, rng: np.random.Generator
     ) -> Array:
-        surfaces = Surfaces(_colors(self, studio), backdrop, floor, grain=self.grain)
+        surfaces = Surfaces(_colors(self, studio), backdrop, floor, self.truth.arm is not None, grain=self.grain)
         ideal = studio.picture(self.ideal, surfaces, qpos).color
         light = ideal.reshape(-1, 3).take(self.samples, axis=0).mean(axis=0, dtype=np.float32)
         light *= self.shading * (lamp * rng.normal(1, 0.01)).astype(np.float32)
@@ -66,11 +66,11 @@ def empty_scene(camera: HiddenCamera, floor: float) -> Array:
 
 def draw_camera(
     seed: int, size: tuple[int, int] = SIZE, target: Sequence[float] = (0.13, 0.0, 0.08), around: float = 2.0,
-    half_width: float = 160 / 520,
+    half_width: float = 160 / 520, focals: tuple[float, float] = (270, 380),
 ) -> HiddenCamera:  # fmt: skip
     """It stands up to `around` radians from the front, and sees `half_width` meters to each side of `target`."""
     rng = stream(seed, "stand-in camera")
-    azimuth, elevation, focal = rng.uniform(-around, around), rng.uniform(0.45, 0.9), rng.uniform(270, 380)
+    azimuth, elevation, focal = rng.uniform(-around, around), rng.uniform(0.45, 0.9), rng.uniform(*focals)
     aim, distance, focal = target + rng.normal(0, 0.015, 3), focal * half_width / 160, focal * size[0] / 320
     eye = aim + distance * np.array([np.cos(azimuth), np.sin(azimuth), np.tan(elevation)]) * np.cos(elevation)
     rotation = (

@@ -6,7 +6,6 @@ import numpy as np
 
 from groundtrip.data.episode import OBJECTS, STATE
 from groundtrip.rig.scenario import Outcome, Scenario
-from groundtrip.standin.camera import NAME
 from groundtrip.standin.rig import HOME, StandIn
 
 
@@ -20,7 +19,7 @@ class StandInDevice:
 
     def __init__(self, rig: StandIn, camera: bool = False) -> None:
         self._rig = rig
-        self._camera = NAME.rpartition(".")[2] if camera else None
+        self._camera = rig.camera_name.rpartition(".")[2] if camera else None
         self.action_features: dict[str, Any] = dict.fromkeys(rig.joint_map.names, float)
         self.observation_features = self.action_features | dict.fromkeys(rig.channels[OBJECTS], float)
         self._senses = rig.senses.channels if rig.senses else {}

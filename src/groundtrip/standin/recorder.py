@@ -17,7 +17,6 @@ from groundtrip.errors import GroundtripError
 from groundtrip.rig.loop import Rollout, rollout
 from groundtrip.rig.playback import play_back
 from groundtrip.rig.scenario import Scenario
-from groundtrip.standin.camera import NAME
 from groundtrip.standin.operator import Operator
 from groundtrip.standin.rig import StandIn
 from groundtrip.standin.task_operator import TaskOperator
@@ -40,13 +39,15 @@ def record_dataset(rig: StandIn, count: int, seed: int, root: Path, with_camera:
             if with_camera:
                 clip = np.array(list(rig.footage(take.episode.index, range(len(episode)))))
                 yield EpisodeWithVideo(
-                    episode, {NAME: encode(clip, round(rig.fps), "h264")}, {NAME: clip[::10, ::8, ::8]}
+                    episode,
+                    {rig.camera_name: encode(clip, round(rig.fps), "h264")},
+                    {rig.camera_name: clip[::10, ::8, ::8]},
                 )
             else:
                 yield episode
             progress.advance("Recording on the stand-in", number + 1, count)
 
-    like = replace(_recording(rig, []), filmed={NAME: rig.camera.truth.size} if with_camera else {})
+    like = replace(_recording(rig, []), filmed={rig.camera_name: rig.camera.truth.size} if with_camera else {})
     return write_lerobot(root, episodes(), like, like.extra_names)
 
 

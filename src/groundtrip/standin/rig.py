@@ -63,6 +63,7 @@ class StandIn:
     evidence = "stand-in"
     tracked = False  # Whether its recordings hold the object channel.
     grip_depth = GRIP_DEPTH  # Where its operator closes the fingers, below an item's top.
+    camera_name = NAME
     wording = "Move the cube to the other side"
 
     def __init__(self, hidden: Hidden, task: Task | None = None, robot: Robot | None = None) -> None:
@@ -73,7 +74,11 @@ class StandIn:
         zero = np.tile(np.append(np.zeros(5), arms[0].closed - 0.02), len(arms))
         names = tuple(f"{arm.prefix}{joint}.pos" for arm in arms for joint in SO_JOINTS)
         self.joint_map = JointMap(names, "degrees", scale, zero, TICK / scale, 0 * scale, TICK / scale)
-        self.channels: Mapping[str, Sequence[str]] = {STATE: names, OBJECTS: object_names(self.task.slots), NAME: RGB}
+        self.channels: Mapping[str, Sequence[str]] = {
+            STATE: names,
+            OBJECTS: object_names(self.task.slots),
+            self.camera_name: RGB,
+        }
         spec = self.robot.scene(FPS, hidden.table)
         self._build(spec)
         self.senses = HiddenSenses(self.robot, hidden.seed) if hidden.has_senses else None
@@ -104,6 +109,10 @@ class StandIn:
         self._commands = np.where(running[:, None], actions, self._commands)
         self._run(None if running.all() else np.flatnonzero(running))
         return self._observe()
+
+    @property
+    def model(self) -> mujoco.MjModel:
+        return self._model
 
     @cached_property
     def camera(self) -> HiddenCamera:
@@ -141,7 +150,7 @@ class StandIn:
 
     def pictures(self, cameras: Sequence[str], full: bool = False) -> Observation:
         shots = (next(self.footage(n, [len(self._past) - 1])) for n in range(len(self._scenarios)))
-        return {NAME: np.array([shot if full else resized(shot) for shot in shots])}
+        return {self.camera_name: np.array([shot if full else resized(shot) for shot in shots])}
 
     def hands(self) -> Array:
         return self.watch.hands()

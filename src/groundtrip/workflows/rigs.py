@@ -18,6 +18,7 @@ from groundtrip.standin.belt import BeltStandIn, draw_belt
 from groundtrip.standin.hidden import draw_hidden
 from groundtrip.standin.legged import LeggedStandIn
 from groundtrip.standin.rig import StandIn
+from groundtrip.standin.room import RoomStandIn
 from groundtrip.standin.task_rig import TaskStandIn
 from groundtrip.standin.workshop import Workshop, draw_scene
 from groundtrip.tasks.walk import Walk
@@ -47,6 +48,11 @@ def workshop_stand_in(seed: int = 0) -> Workshop:
     return Workshop(draw_hidden(seed), draw_belt(seed), draw_scene(seed))
 
 
+def room_stand_in(seed: int = 0) -> RoomStandIn:
+    """The arm and its cube amid clutter, with only a wrist camera."""
+    return RoomStandIn(draw_hidden(seed))
+
+
 def legged_stand_in(seed: int = 0) -> LeggedStandIn:
     """The generic quadruped, whose delay, motors, load and ground `seed` draws."""
     return LeggedStandIn(seed)
@@ -55,6 +61,7 @@ def legged_stand_in(seed: int = 0) -> LeggedStandIn:
 STAND_INS: dict[str, Callable[[int], StandIn]] = {
     "standin": stand_in,
     "sensing": partial(stand_in, senses=True),
+    "room": room_stand_in,
     "conveyor": conveyor_stand_in,
     "workshop": workshop_stand_in,
 }
@@ -71,7 +78,7 @@ def rig_named(name: str, task_file: Path | None = None) -> tuple[Callable[[], Ri
     if storage.kind_of(Path(name)) not in ("run", "twin"):
         raise GroundtripError(
             f"--on {name} names no rig. Pass a run folder, a twin with --task, standin[:SEED], conveyor[:SEED], "
-            "sensing[:SEED], workshop[:SEED], legged[:SEED] or a dataset."
+            "sensing[:SEED], room[:SEED], workshop[:SEED], legged[:SEED] or a dataset."
         )
     twin, task = twin_and_task(Path(name), task_file)
     return partial(TwinRig, twin, task), task
