@@ -59,7 +59,8 @@ def _enacted(work: tuple[Shown, Twin]) -> Enactment:
         return Enactment(shown, _without_remedy(str(error)))
     scenario = task.draw(np.random.default_rng(0), 0.0)
     rig = TwinRig(twin, task, world_of=lambda _: twin.nominal, poses=True, signals=True)
-    for careful in (False, True):
+    stacks = any(move.onto is not None for move in shown.moves)  # A stack needs more care than haste.
+    for careful in (stacks, not stacks):
         enactor = Enactor(twin, task, shown, careful)
         [attempt] = attempts(rig, enactor, [scenario], 1.0, Limits())
         if attempt.episode and not enactor.gave_up:
