@@ -22,7 +22,6 @@ from groundtrip.policy.reinforcement.handling import Handling
 from groundtrip.policy.reinforcement.lesson import untaught
 from groundtrip.policy.reinforcement.rounds import EPISODES, experience
 from groundtrip.policy.reinforcement.walking import Walking
-from groundtrip.policy.threads import one_thread
 from groundtrip.rig.loop import rollout
 from groundtrip.sim.physics.simulator import Simulator
 from groundtrip.sim.robots.models import robot_of
@@ -32,6 +31,7 @@ from groundtrip.standin.operator import Operator
 from groundtrip.standin.recorder import record_demos
 from groundtrip.standin.task_operator import TaskOperator
 from groundtrip.standin.task_rig import BASE_OFFSET
+from groundtrip.threads import one_thread
 from groundtrip.workflows.rigs import twin_and_task
 
 SEEDS = tuple(map(int, os.environ.get("SEEDS", "1001,1002").split(",")))

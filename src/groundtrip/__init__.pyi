@@ -1,3 +1,4 @@
+from .adapters.diffusers_restyle import DiffusersRestyler as DiffusersRestyler
 from .adapters.gym_env import TwinEnv as TwinEnv
 from .behavior.control.guided import GuidedMpc as GuidedMpc
 from .behavior.control.mpc import Mpc as Mpc
@@ -67,6 +68,8 @@ from .workflows.runs.diagnosis import diagnose_run as diagnose_run
 from .workflows.runs.improve import improve as improve
 from .workflows.runs.run import RunSettings as RunSettings
 from .workflows.runs.run import run as run
+from .workflows.scanning import Scanning as Scanning
+from .workflows.scanning import scan as scan
 from .workflows.scenes import save_scene as save_scene
 from .workflows.study.conduct import study as study
 from .workflows.study.design import Study as Study

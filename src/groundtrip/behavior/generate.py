@@ -161,6 +161,10 @@ def generate(
         twin.check_leak(like)
         origin = {"saw": like.provenance(), "ancestors": sorted(like.only_channels(twin.joint_map.names).digests())}
         twin = twin if like.filmed else replace(twin, views=())
+    if videos.roam and not any(view.scan for view in twin.views):
+        raise GroundtripError(
+            "--roam moves cameras within a scan of the bench, and this twin has none. Fit with --scan."
+        )
     covered = np.array([c.item.position[:2] for demo in scene.demos for c in demo.carries]) if scene else None
     generator = Generator(twin.widened(settings.width), task, behavior, settings, covered)
     rig = TwinRig(generator.twin.narrowed(videos.width), task, labels=settings.labels)
@@ -188,7 +192,7 @@ def generate(
         manifest |= origin
         manifest["behavior"] = type(behavior).__name__.lower()
         manifest |= {DEMONSTRATED: scene.described} if scene and scene.described else {}
-        manifest["videos"] = {key: getattr(videos, key) for key in ("codec", "variation", "masks", "opengl", "width")}
+        manifest["videos"] = {key: value for key, value in vars(videos).items() if key not in ("restyle", "steady")}
         manifest["settings"] = settings
         manifest["generate"] = tally.summary()
         if preview:

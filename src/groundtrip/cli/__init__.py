@@ -17,6 +17,7 @@ from groundtrip.cli import (
     learning,
     objects,
     reinforcing,
+    scanning,
     videos,
     viewing,
 )
@@ -35,6 +36,7 @@ COMMANDS: tuple[Callable[..., None], ...] = (
     *grounding.COMMANDS,
     *videos.COMMANDS,
     *objects.COMMANDS,
+    *scanning.COMMANDS,
     *viewing.COMMANDS,
     *learning.COMMANDS,
     *reinforcing.COMMANDS,

@@ -188,6 +188,7 @@ class Hardware:
 class Fitting:
     randomize: Annotated[tuple[str, ...], flag("A range by hand, like friction=0.5:1.5 or mass=20%. Repeatable.")] = ()
     corrections: CorrectionsPath = None
+    scan: Annotated[Path | None, flag("What `scan --bench` wrote, for wrist cameras and moved ones to see.")] = None
 
     def settings(self, reading: Reading, hardware: Hardware, seed: int) -> "FitSettings":
         from groundtrip.sim.twin import parse_range
@@ -201,6 +202,7 @@ class Fitting:
             hardware.camera_calibration,
             hardware.refine_cameras,
             Corrections.read(self.corrections),
+            self.scan,
         )
 
 
@@ -238,12 +240,24 @@ class Generating:
     visual_spread: Annotated[float, flag("How widely the videos vary around the fitted look; 0 for not at all.")] = 1.0
     masks: Annotated[bool, flag("Also store each video pixel's label and depth.")] = False
     opengl: Annotated[bool, flag("Draw with MuJoCo's OpenGL renderer, if it works here.")] = False
+    roam: Annotated[float, flag("Meters by which each demo's fixed cameras may move. It takes a --scan.")] = 0.0
+    restyler: Annotated[str, flag("auto, filter, flow, or diffusers:NAME for a pipeline's folder or id.")] = "auto"
+    restyle_minutes: Annotated[float, flag("Of one core, up to which auto also tries the flow.")] = 1.5
     no_restyle: Annotated[bool, flag("Do not learn to make frames look real.")] = False
 
     def videos(self) -> "Videos":
         from groundtrip.behavior.videos import Videos
 
-        return Videos(self.codec, self.visual_spread, self.masks, opengl=self.opengl, width=self.video_width)
+        return Videos(
+            self.codec,
+            self.visual_spread,
+            self.masks,
+            opengl=self.opengl,
+            width=self.video_width,
+            roam=self.roam,
+            restyler=self.restyler,
+            restyle_minutes=self.restyle_minutes,
+        )
 
     def settings(self, seed: int, recovery: float, count: int = 500) -> "Generation":
         from groundtrip.behavior.generate import Generation

@@ -126,6 +126,8 @@ def fit(result: Result) -> Lines:
     for name, after in result.get("tracking_errors", {}).get("twin", {}).items():
         before = result["tracking_errors"]["before"][name]
         yield f"  held-out error, {name}: {before:.1f} before, {after:.1f} after"
+    if "scan" in result:
+        yield "  the scan is placed by {matches} spots that {camera} saw, to {miss_mm:.1f} mm".format(**result["scan"])
     if any("overlay" in row for row in result["cameras"]):
         yield "  check the cameras by the pictures in the twin's overlays folder"
     if result.get("reversed_joints"):
@@ -255,7 +257,7 @@ def generate(result: Result) -> Lines:
         yield f"  the budget ran out before {result['wanted']}: raise --budget, or lower --spread"
     yield f"  failures: {counts(result['failures'])}"
     for camera, score in result["restyling"].items():
-        verdict = "kept" if score["kept"] else "dropped"
+        verdict = f"kept ({score.get('chosen', 'filter')})" if score["kept"] else "dropped"
         yield f"  restyling of {camera} {verdict}: " + "pixel error {grounded:.1f} to {restyled:.1f}".format(**score)
     for source, stages in result["by_source"].items():
         if sum(stages.values()) >= 5 and 2 * stages.get("kept", 0) < sum(stages.values()):

@@ -13,7 +13,7 @@ from groundtrip.policy.network import Network, device, initialize
 from groundtrip.policy.samples import Samples, blur, drifted, forgetful, with_jaws_drifted
 from groundtrip.policy.settings import Training
 from groundtrip.policy.shape import Jaw, NetworkShape
-from groundtrip.policy.threads import one_thread
+from groundtrip.threads import one_thread
 
 FINE_RATE = 0.1  # Of the learning rate, while fine-tuning.
 WARM_UP_STEPS = 200

@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from groundtrip.arrays import Array
-from groundtrip.policy.threads import one_thread
+from groundtrip.threads import one_thread
 
 TRAITS = 5  # Of each item: its heading in the picture, its width, and where its goal is.
 OFFSET_UNIT = 0.1  # About the width of a cell.

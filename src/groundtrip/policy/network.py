@@ -22,10 +22,10 @@ from groundtrip.policy.features import features, features_with_history, look_of,
 from groundtrip.policy.gait import holds_gait
 from groundtrip.policy.shape import NetworkShape
 from groundtrip.policy.texts import check_learned
-from groundtrip.policy.threads import one_thread
 from groundtrip.rig.protocols import Observation
 from groundtrip.rig.scenario import Scenario
 from groundtrip.sim.twin import check_stored_map
+from groundtrip.threads import one_thread
 
 FROM_PIXELS = "This policy reads joint angles and cameras, so a real rig can run it. None has."
 UNCHECKED_PIXELS = (

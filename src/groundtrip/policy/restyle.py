@@ -6,7 +6,7 @@ from torch import nn
 
 from groundtrip.arrays import Array
 from groundtrip.policy.network import device, initialize
-from groundtrip.policy.threads import one_thread
+from groundtrip.threads import one_thread
 
 CHANNELS = 12
 CROP = 64

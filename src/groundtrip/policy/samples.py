@@ -13,7 +13,7 @@ from groundtrip.policy.eye import sight_of
 from groundtrip.policy.features import features, features_with_history, look_of, with_context
 from groundtrip.policy.network import ChunkPolicy
 from groundtrip.policy.shape import Jaw, NetworkShape
-from groundtrip.policy.threads import one_thread
+from groundtrip.threads import one_thread
 
 STILL = np.radians(0.15)  # A frame in which no joint or command moves farther than this is part of a pause.
 DRIFT = np.radians(1.0)

@@ -25,9 +25,9 @@ from groundtrip.policy.settings import Training
 from groundtrip.policy.shape import ExtraChannel, Jaw, NetworkShape
 from groundtrip.policy.survey import Survey
 from groundtrip.policy.texts import texts_of
-from groundtrip.policy.threads import one_thread
 from groundtrip.sim.sensors.objects import FIELDS, XY, object_names
 from groundtrip.sim.sensors.spots import spots_key
+from groundtrip.threads import one_thread
 
 HISTORY = (1, 3)  # The longer span shows speeds that the eyes' noise hides in the shorter.
 # Where states are commands, real labels are centimeters off, and a head would learn a few demos' errors by heart.

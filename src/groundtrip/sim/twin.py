@@ -19,6 +19,7 @@ from groundtrip.sim.converted import ConvertedRecording, convert
 from groundtrip.sim.measured import RUNS_CHOICE, Measured, servo_rows
 from groundtrip.sim.physics import servo
 from groundtrip.sim.render.cables import Cable, random_cables
+from groundtrip.sim.render.splats.cloud import Splats
 from groundtrip.sim.render.views import View
 from groundtrip.sim.robots.fingertip_heights import stopped_by_table
 from groundtrip.sim.robots.legs import freed, is_legged
@@ -344,7 +345,10 @@ class Twin:
             manifest |= _fields_except(self, "samples", "overlays", "_read_record")
             manifest["robot"] = _fields_except(self.robot, "xml")
             manifest["servos"] = dict(zip(servo.PARAMETERS, self.servos, strict=True))
-            manifest["views"] = [_fields_except(view, "textures", "backdrop") for view in self.views]
+            manifest["views"] = [_fields_except(view, "textures", "backdrop", "scan") for view in self.views]
+            if scans := {number: view.scan for number, view in enumerate(self.views) if view.scan}:
+                (staged / "scan.safetensors").write_bytes(save({"rows": scans[min(scans)].rows()}))
+                manifest["scanned_views"] = list(scans)
 
     @staticmethod
     def load(folder: Path | str) -> "Twin":
@@ -362,6 +366,10 @@ class Twin:
                 textures = folder / f"textures{number}.safetensors"
                 view["textures"] = {"maps": load_file(textures) if textures.exists() else {}}
             twin = storage.decode(stored, Twin)
+            if scanned := stored.get("scanned_views"):
+                scan = Splats.from_rows(load_file(folder / "scan.safetensors")["rows"])
+                views = (replace(view, scan=scan) if k in scanned else view for k, view in enumerate(twin.views))
+                twin = replace(twin, views=tuple(views))
             _check(twin)
             return replace(twin, overlays={path.name: path.read_bytes() for path in folder.glob("overlays/[!.]*.png")})
 
@@ -416,7 +424,7 @@ def _check(twin: Twin) -> None:
 
 def _is_possible_view(view: View) -> bool:
     camera = view.camera
-    vectors = (camera.position, view.gains)
+    vectors = (camera.position, view.gains, view.scan_tone)
     return (
         _are_finite(vectors, (3,))
         and _are_finite([camera.rotation], (3, 3))

@@ -12,12 +12,11 @@ import numpy as np
 from groundtrip.arrays import Array, about_z
 from groundtrip.sim.deformables import FLEX, allow_flexes
 from groundtrip.sim.grains import GRAIN
-from groundtrip.sim.render.views import ENTITY
+from groundtrip.sim.render.views import ENTITY, ROOT
 from groundtrip.sim.robots.outlines import geom_points, is_solid, joints_above, subtree
 from groundtrip.sim.robots.robot import FITTED, make_fitted, make_graspable, make_support
 from groundtrip.tasks.regions import Region
 
-ROOT = ".root"  # The body that holds all of an entity's model. Its origin is the middle of the bounding box.
 ROLLING_FRICTION = 0.0003
 _SCALAR_JOINTS = (int(mujoco.mjtJoint.mjJNT_HINGE), int(mujoco.mjtJoint.mjJNT_SLIDE))
 

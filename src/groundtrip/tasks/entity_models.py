@@ -54,11 +54,13 @@ def _one_geom(kind: mujoco.mjtGeom, size: Array) -> mujoco.MjSpec:
 
 
 def from_file(path: Path, scale: float) -> mujoco.MjSpec:
-    """An MJCF or URDF, the folder of a fitted object, or a mesh in `scale` meters a unit."""
+    """An MJCF or URDF, the folder of a fitted or scanned object, or a mesh in `scale` meters a unit."""
     if not path.exists():
         raise GroundtripError(f"The model {path} does not exist. Give its path from the task file's folder.")
     if path.is_dir():
-        with storage.opened(path, "object"):
+        with storage.opened(path, _kind_of(path)) as stored:
+            if stored.get("summary", {}).get("kind") == "bench":
+                raise GroundtripError(f"{path} holds a bench's scan, which is no object. Pass it as --scan.")
             return read_model(path / "object.xml")
     if path.suffix.lower() not in (".stl", ".obj"):
         return read_model(path)
@@ -72,8 +74,12 @@ def fit_of(path: Path) -> dict[str, Any] | None:
     """What a fitted object's folder holds of its parameters."""
     if not path.is_dir():
         return None
-    with storage.opened(path, "object") as stored:
+    with storage.opened(path, _kind_of(path)) as stored:
         return dict(stored["fit"]) if "fit" in stored else None
+
+
+def _kind_of(folder: Path) -> str:
+    return "scan" if storage.kind_of(folder) == "scan" else "object"
 
 
 def standalone(

@@ -8,6 +8,7 @@ from groundtrip.arrays import Array
 from groundtrip.corrections.file import Corrections
 from groundtrip.corrections.scene import container_colors
 from groundtrip.sim.render.camera import Camera
+from groundtrip.sim.render.splats.cloud import Splats
 from groundtrip.sim.render.views import View
 from groundtrip.sim.robots.robot import Robot
 from groundtrip.viewer.staging import Staged
@@ -47,6 +48,7 @@ class Scenery:
         server.initial_camera.position, server.initial_camera.look_at = self.eye, self.look_at
         server.initial_camera.fov = FIELD
         self._meshes: dict[int, tuple[int, viser.MeshHandle]] = {}  # By geom, with a hash of its shape and color.
+        self._clouds: dict[int, tuple[Splats, viser.GaussianSplatHandle]] = {}  # By body.
         self._cameras: list[tuple[View, viser.CameraFrustumHandle]] = []
         # Lines, since a browser with no GPU would spend half of its time on shading a surface.
         lines = _grid(reach)
@@ -58,6 +60,7 @@ class Scenery:
         self._table.visible = staged.twin.table is not None
         self._table.position = (0.3 * self.reach, self.look_at[1], (staged.twin.table or 0.0) - 0.001)
         self._stage_meshes(staged, _colors(staged, corrections))
+        self._stage_scans(staged)
         for _, frustum in self._cameras:
             frustum.remove()
         self._cameras = [
@@ -69,9 +72,29 @@ class Scenery:
         geoms = list(self._meshes)
         for geom, turn in zip(geoms, _quaternions(rotations[geoms]), strict=True):
             _move(self._meshes[geom][1], positions[geom], turn)
+        for body, (_, cloud) in self._clouds.items():
+            position, rotation = staged.renderer.body_pose(body)
+            _move(cloud, position, _quaternions(rotation)[0])
         for view, frustum in self._cameras:
             camera = staged.renderer.staged(view, staged.qpos[frame])[0]
             _move(frustum, camera.position, _quaternions(camera.rotation)[0])
+
+    def _stage_scans(self, staged: Staged) -> None:
+        """The bench's belongs to the world's body. A scanned object's collision shape is hidden inside its own."""
+        scans = dict(enumerate([view.scan for view in staged.twin.views if view.scan][:1]))
+        scans |= {one.body: one.splats for one in staged.renderer.scanned}
+        for body in [body for body, (splats, _) in self._clouds.items() if scans.get(body) is not splats]:
+            self._clouds.pop(body)[1].remove()
+        for body in scans.keys() - self._clouds.keys():
+            splats = scans[body]
+            axes = splats.table[:, 3:12].reshape(-1, 3, 3)
+            self._clouds[body] = splats, self._server.scene.add_gaussian_splats(
+                f"{WORLD}/scans/{body}", splats.means, axes @ axes.mT, splats.colors.clip(0, 1),
+                splats.opacities[:, None]
+            )  # fmt: skip
+        covered = {geom for one in staged.renderer.scanned for geom in one.geoms}
+        for geom, (_, mesh) in self._meshes.items():
+            mesh.visible = geom not in covered
 
     def _stage_meshes(self, staged: Staged, colors: Array) -> None:
         """Only the shapes that differ from the last episode's are sent."""

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from groundtrip.adapters.diffusers_restyle import DiffusersRestyler
 from groundtrip.behavior import BehaviorName
 from groundtrip.behavior.control.guided import GuidedMpc
 from groundtrip.behavior.control.mpc import Mpc
@@ -14,7 +15,7 @@ from groundtrip.behavior.plan import Behavior
 from groundtrip.behavior.planning.planner import Planner
 from groundtrip.behavior.planning.task_planner import TaskPlanner
 from groundtrip.behavior.retarget.human import Human
-from groundtrip.behavior.videos import Videos
+from groundtrip.behavior.videos import DIFFUSERS, Videos
 from groundtrip.data.checks.footage import check_videos
 from groundtrip.data.episode import Recording
 from groundtrip.errors import GroundtripError
@@ -24,7 +25,7 @@ from groundtrip.sim.task import Task, unwrapped
 from groundtrip.sim.twin import Twin
 from groundtrip.tasks.staged import StagedTask
 from groundtrip.tasks.task_file import TaskDescription
-from groundtrip.workflows.footage import learn_restyling
+from groundtrip.workflows.restyling import learn_restyling
 
 
 def generate_demos(
@@ -44,9 +45,15 @@ def generate_demos(
     from groundtrip.report.preview import generation_preview  # It loads matplotlib.
 
     scores: dict[str, Any] = {}
-    if restyle and scene and not scene.described and recording and recording.filmed and twin.views:
+    if restyle and videos.restyler.startswith(DIFFUSERS):
+        pipeline = DiffusersRestyler(videos.restyler.removeprefix(DIFFUSERS))
+        pipeline.load()
+        videos = replace(videos, restyle={**dict.fromkeys(twin.cameras, pipeline), **videos.restyle})
+    elif restyle and scene and not scene.described and recording and recording.filmed and twin.views:
         check_videos(recording)
-        restylers, scores = learn_restyling(recording, twin.narrowed(videos.width), settings.seed)
+        restylers, scores = learn_restyling(
+            recording, twin.narrowed(videos.width), settings.seed, videos, settings.count, executor
+        )
         videos = replace(videos, restyle={**restylers, **videos.restyle})
     behavior: Behavior | Policy
     if name != "planner" and recording and scene:

@@ -33,6 +33,8 @@ from groundtrip.world.gripper_range import with_gripper_ranges
 from groundtrip.world.objects.tracking import with_tracking
 from groundtrip.world.plausibility import geometry_findings, score_findings
 from groundtrip.world.replay import predict, rmse_deg, scored_joints
+from groundtrip.world.scans.registering import with_scan_if_placed
+from groundtrip.world.scans.stored import load_bench
 from groundtrip.world.senses.fitting import with_senses
 from groundtrip.world.senses.recognition import recognized
 from groundtrip.world.servos.lag_filter import fit_filter
@@ -52,6 +54,7 @@ class FitSettings:
     camera_calibration: Path | None = None  # Cameras to use as given.
     refine_cameras: bool = False  # Take those as starting points instead.
     corrections: Corrections = field(default_factory=Corrections)
+    scan: Path | None = None  # Of the bench, to place through the cameras.
 
     def __post_init__(self) -> None:
         if not 0 <= self.hold_out <= 0.9:
@@ -82,6 +85,9 @@ def fit(recording: Recording, robot: Robot | None = None, settings: FitSettings 
         digests = tuple(episode.digest() for episode in recording.held_out)
         record["held_out_slice"] = HeldOutSlice(recording.held_by, indices, digests)
     cameras = CameraFit(robot, joint_map)
+    bench = load_bench(settings.scan) if settings.scan else None
+    if bench and not recording.filmed:
+        raise GroundtripError("A --scan is placed through the robot's cameras, and there is no video. Leave it out.")
     sensors, _ = recognized(recording, robot)  # A wrong declaration is refused before any long work.
 
     with threadpool_limits(1):  # The matrices are small: more threads only spin.
@@ -127,7 +133,7 @@ def fit(recording: Recording, robot: Robot | None = None, settings: FitSettings 
         twin = with_senses(with_tracking(twin, twin.episodes_of(recording)), recording)
         if cameras.wrists:
             twin = with_views(twin, cameras, recording, hints.given)
-    twin = with_ranges(twin, settings.ranges)
+    twin = with_ranges(with_scan_if_placed(twin, bench) if bench else twin, settings.ranges)
     twin = twin.with_report(**scores, findings=[*twin.record["findings"], *doubts])
     return _corrected(twin, recording, settings.corrections)
 

@@ -19,7 +19,7 @@ from groundtrip.policy.perceptron import Perceptron
 from groundtrip.policy.reinforcement.lesson import Explorer, Lesson, untaught
 from groundtrip.policy.reinforcement.ppo import Experience, Learner
 from groundtrip.policy.reinforcement.settings import Reinforcement
-from groundtrip.policy.threads import one_thread
+from groundtrip.threads import one_thread
 
 BATCHES, EPISODES = 2, 32  # In a round, and in a batch. They are fixed, so the number of workers changes nothing.
 ON_A_GPU = 1024  # Episodes in a round's one batch.

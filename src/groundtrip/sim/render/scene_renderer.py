@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing, nullcontext
+from dataclasses import replace
 from functools import lru_cache
 from itertools import chain
 
@@ -26,7 +27,20 @@ from groundtrip.sim.render.rasterizer import (
 from groundtrip.sim.render.sensor import add_sensor_noise
 from groundtrip.sim.render.shapes import Triangles
 from groundtrip.sim.render.skins import Skins
-from groundtrip.sim.render.views import CONTAINER, ENTITY, ITEM, MOUNT, PALETTE, RAW_BACKDROP, SCENERY, View, item_key
+from groundtrip.sim.render.splats.drawing import Layer, draw
+from groundtrip.sim.render.splats.layers import RAISED, hidden_behind, scanned_bodies
+from groundtrip.sim.render.views import (
+    CONTAINER,
+    ENTITY,
+    ITEM,
+    MOUNT,
+    PALETTE,
+    RAW_BACKDROP,
+    ROOT,
+    SCENERY,
+    View,
+    item_key,
+)
 from groundtrip.sim.robots.outlines import HULL_GROUP, subtree
 from groundtrip.sim.robots.robot import Robot
 from groundtrip.sim.task import Task, with_defaults
@@ -59,6 +73,8 @@ class SceneRenderer:
         self._arm_geom = int(np.argmax(self.labels == LABELS.index("arm")))  # Cables are labelled as this one is.
         self._mounts = [geom for geom, name in enumerate(self.names) if name.startswith(MOUNT)]
         self._surfaces_of: dict[View, Surfaces] = {}
+        self.scanned = scanned_bodies(model, ROOT)
+        self._layer_of: tuple[View, Layer] | None = None  # The last that was drawn.
         self.sorted = {f"item{slot}": item.color for slot, item in enumerate(scenario.items) if item.color is not None}
         things = {"item": scenario.items, "distractor": scenario.distractors}
         self.looks = {f"{kind}{k}": one.look for kind in things for k, one in enumerate(things[kind]) if one.look}
@@ -109,13 +125,17 @@ class SceneRenderer:
         self._batch.forward()
         return self._skins.draped(self._body_poses[0], *self._poses)
 
+    def body_pose(self, body: int) -> tuple[Array, Array]:
+        """As it was last posed."""
+        return self._body_poses[0][body], self._body_poses[1][body].reshape(3, 3)
+
     def staged(self, view: View, qpos: Array) -> tuple[Camera, Array, Array]:
         """The camera in the base's frame, and every geom's position and rotation. What it does not see is far off."""
         camera, (positions, rotations) = view.camera, self.posed(qpos)
         if camera.arm is not None:
             camera = camera.carried(*self._robot.arms[camera.arm].poses(qpos[self._robot.qpos_index]))
             positions[self._mounts] = _OUT_OF_SIGHT  # A camera does not see its own bracket.
-        elif view.backdrop is not None:
+        elif view.backdrop is not None or view.scan:
             positions[self._scenery] = _OUT_OF_SIGHT
         return camera, positions, rotations
 
@@ -128,14 +148,32 @@ class SceneRenderer:
     ) -> Picture:
         """Before the sensor's blur and noise."""
         camera, positions, rotations = self.staged(view, qpos)
+        bench = self._bench_in(view, camera)
+        if bench:
+            toned = replace(bench, color=bench.color * view.scan_tone.astype(np.float32))
+            backdrop = np.minimum(toned.over(background(camera, surfaces)), 255).astype(np.uint8)
+            surfaces = replace(surfaces, backdrop=backdrop, is_floor=False, dome=None)
         if opengl_renderer:
             empty = background(camera, surfaces)
             picture = opengl_renderer.over(empty, camera, positions, rotations, surfaces.colors, view.lighting)
         else:
             picture = render(camera, self.shapes, positions, rotations, surfaces, view.lighting)
+        for one in self.scanned:
+            one.draw_over(picture, camera, *self.body_pose(one.body))
         for cable in view.cables:
             self._draw_cable(cable, camera, picture)
+        if bench:
+            hidden_behind(picture, bench, surfaces.backdrop)
         return picture
+
+    def _bench_in(self, view: View, camera: Camera) -> Layer | None:
+        """A fixed camera in its own place has a better picture of the bench than any scan."""
+        rides = view.camera.arm is not None
+        if view.scan is None or not (rides or view.backdrop is None):
+            return None
+        if rides or not self._layer_of or self._layer_of[0] is not view:
+            self._layer_of = view, draw(view.scan, camera, self._floor + RAISED)
+        return self._layer_of[1]
 
     def _draw_cable(self, cable: Cable, camera: Camera, picture: Picture) -> None:
         bodies = [self.model.body(name).id for name in cable.bodies]

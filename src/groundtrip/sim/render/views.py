@@ -11,6 +11,7 @@ from groundtrip.rig.inputs import resized
 from groundtrip.sim.render.cables import Cable
 from groundtrip.sim.render.camera import Camera
 from groundtrip.sim.render.rasterizer import Lighting
+from groundtrip.sim.render.splats.cloud import Splats
 from groundtrip.sim.render.surroundings import Dome
 from groundtrip.sim.render.textures import Textures
 
@@ -19,6 +20,7 @@ OBJECT, WALL = "object", "wall"  # Begin the names of the objects that cameras s
 MOUNT = "camera_mount"  # The name of a geom that stands for a wrist camera and its bracket.
 SCENERY = "scenery."  # Begins the names of geoms that stand still, and that a recorded backdrop shows already.
 ENTITY = "entity."  # Begins the names of a task file's things, which keep the colors that the file gives them.
+ROOT = ".root"  # The body that holds all of an entity's model. Its origin is the middle of the bounding box.
 PALETTE = np.array([(215, 50, 45), (30, 200, 210), (240, 200, 40), (150, 80, 200)])  # For items sorted by color.
 RAW_BACKDROP = (200, 200, 200)
 
@@ -44,6 +46,8 @@ class View:
     cables: tuple[Cable, ...] = ()
     metering: float = 0.0  # How far its automatic exposure brings a picture's mean toward `metered_level`, up to 1.
     metered_level: float = 128.0
+    scan: Splats | None = None  # Of the bench, in the base's frame. It is drawn where the camera has left its backdrop.
+    scan_tone: Array = field(default_factory=lambda: np.ones(3))  # From the phone's colors to this camera's.
 
     def metered_gain(self, picture: Array) -> float:
         return (self.metered_level / (float(picture[::4, ::4].mean()) + 1)) ** self.metering if self.metering else 1.0
@@ -63,6 +67,18 @@ class View:
         if backdrop is not None and camera.arm is None:
             backdrop = resized(backdrop, camera.size)
         return replace(self, camera=camera, backdrop=backdrop, blur=scale * self.blur, noise=scale * self.noise)
+
+    def roamed(self, rng: np.random.Generator, meters: float, table: float) -> "View":
+        """A fixed camera up to that far away, which looks at the same spot of the table. Only a scan shows its view."""
+        camera, step = self.camera, rng.normal(size=3)
+        if camera.arm is not None or self.scan is None:
+            return self
+        spot = camera.position + camera.rotation[:, 2] * (camera.position[2] - table) / max(-camera.rotation[2, 2], 0.3)
+        eye = camera.position + meters * rng.random() ** (1 / 3) * step / np.linalg.norm(step)
+        eye[2] = max(eye[2], table + 0.1)
+        before, after = (Camera.looking(one, spot + 1e-6, 1, (1, 1)).rotation for one in (camera.position, eye))
+        camera = replace(camera, position=eye, rotation=after @ before.T @ camera.rotation)
+        return replace(self, camera=camera, backdrop=None)
 
     def varied(self, rng: np.random.Generator, width: float, shake: float = 1.0) -> "View":
         """A view near this one. At a `width` of 1 colors vary by 6%, and the camera by `shake` times 4 mm and 0.5°."""

@@ -36,9 +36,12 @@ class VideoChoices:
     masks: bool = False
     opengl: bool = False
     width: int | None = None
+    roam: float = Videos.roam
+    restyler: str = Videos.restyler
+    restyle_minutes: float = Videos.restyle_minutes
 
     def settings(self) -> Videos:
-        return Videos(self.codec, self.variation, self.masks, opengl=self.opengl, width=self.width)
+        return Videos(**vars(self))
 
 
 @dataclass(frozen=True)

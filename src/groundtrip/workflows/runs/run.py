@@ -133,7 +133,12 @@ class FirstRun:
         self.training = settings.training
         self.evaluation = settings.evaluation
         cameras = read_calibrations(settings.fit.camera_calibration, real, len(robot.arms))
-        self.fit_inputs = [self._fit_settings, real.filmed, cameras]
+        self.fit_inputs = [
+            self._fit_settings,
+            real.filmed,
+            cameras,
+            *filter(None, [settings.fit.scan and storage.digest(settings.fit.scan)]),
+        ]
         self.scene_inputs: Any = self.task_file.description
         self.generation_inputs = [
             self.task_file.overrides,

@@ -53,6 +53,7 @@ class _StudyFile:
     real_share: Annotated[float | None, number(0.01, 0.99)] = None
     conditions: Annotated[list[str] | None, list_of(range(1, 6), one_of(*CONDITIONS))] = None
     extras: Annotated[list[str] | None, list_of(_SOME, one_of(*EXTRAS))] = None
+    restyler: Annotated[str | None, one_of("auto", "filter", "flow")] = None
     sweep: Annotated[_SweepTable, _TABLE] = _SweepTable()
 
 
@@ -94,6 +95,7 @@ class Study:
     conditions: tuple[str, ...] = CONDITIONS
     extras: tuple[str, ...] = EXTRAS
     sweep: dict[str, list[Any]] = field(default_factory=dict)
+    restyler: str = "auto"
 
     def __post_init__(self) -> None:
         if not self.world_seeds or not all(0 <= seed < 10**9 for seed in self.world_seeds):

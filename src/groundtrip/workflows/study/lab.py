@@ -53,7 +53,8 @@ class StudyCache:
     recorded: int  # The most real demos that any cell uses. Each cell takes the first ones.
 
     def _path(self, kind: str, *inputs: Any) -> Path:
-        key = storage.key_of(REVISION, self.study.pixels, *inputs)[:12]
+        is_restyled = kind in ("sim", "share", "cell") and self.study.restyler != "auto"
+        key = storage.key_of(REVISION, self.study.pixels, *inputs, *[self.study.restyler] * is_restyled)[:12]
         return self.root / f"world-{self.seed}" / f"{kind}-{key}"
 
     def record(self) -> Path:
@@ -98,7 +99,7 @@ class StudyCache:
         if not path.exists():
             twin, scene = self._world(cell)
             settings = Generation(cell.sim, budget=20 * cell.sim, width=cell.width)
-            videos = Videos(width=FINE_WIDTH) if cell.grounded else GUESSED_VIDEOS
+            videos = Videos(width=FINE_WIDTH, restyler=self.study.restyler) if cell.grounded else GUESSED_VIDEOS
             restyle = cell.grounded
             summary = generate_demos(
                 self.real(cell), twin, scene.task(twin), scene, path, cell.behavior, settings, videos, restyle, None

@@ -1,0 +1,1 @@
+"""3D Gaussians, drawn on a CPU."""
