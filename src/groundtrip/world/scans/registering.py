@@ -79,7 +79,7 @@ def _table_in(view: View, table: float) -> tuple[Array, Array, Array]:
     reach = 0.8 * float(np.linalg.norm(centre - camera.position)) * camera.size[0] / camera.focal
     points = _ground(_overhead(centre, reach), pixels, table)
     seen = camera.project(points).astype(np.float32)
-    inside = (seen > 0).all(axis=2) & (seen[..., :2] < camera.size).all(axis=2)
+    inside = np.asarray((seen > 0).all(axis=2) & (seen[..., :2] < camera.size).all(axis=2))
     return cv2.remap(view.backdrop, seen[..., 0] - 0.5, seen[..., 1] - 0.5, cv2.INTER_CUBIC), points, inside
 
 
@@ -97,7 +97,7 @@ def _matched(
     source = _ground(eye, np.array(list(spots)) + 0.5, 0.0)[:, :2]
     target = points[*np.round(list(spots.values())).astype(int).clip(0, SIDE - 1).T[::-1], :2]
     within = 5 * float(np.linalg.norm(points[0, 1] - points[0, 0]))
-    found, agree = cv2.estimateAffinePartial2D(source, target, None, cv2.RANSAC, within, 20_000)
+    found, agree = cv2.estimateAffinePartial2D(source.copy(), target.copy(), None, cv2.RANSAC, within, 20_000)
     if found is None or not 0.05 < np.hypot(*found[:, 0]) < 5:
         return 1, 0, 0, 0.0
     misses = np.linalg.norm(source @ found[:, :2].T + found[:, 2] - target, axis=1)[agree.ravel() > 0]

@@ -15,6 +15,8 @@ MOST_GAUSSIANS = 3_000_000
 LONGEST_HEADER = 2**14
 _TYPES = {
     "float": "f4",
+    "float32": "f4",
+    "uint8": "u1",
     "double": "f8",
     "uchar": "u1",
     "char": "i1",
@@ -74,10 +76,8 @@ def _header(path: Path) -> tuple[np.dtype, int, int]:
     if (count := int(vertex[1])) > MOST_GAUSSIANS:
         raise OverLimit(f"{path} has {count:,} Gaussians, past the limit of {MOST_GAUSSIANS:,}. Crop it in your app.")
     try:
-        layout = np.dtype(
-            [(name, np.dtype(_TYPES.get(kind, kind)).newbyteorder(order)) for name, kind in properties.items()]
-        )
-    except TypeError as error:
+        layout = np.dtype([(name, order + _TYPES[kind]) for name, kind in properties.items()])
+    except KeyError as error:
         raise GroundtripError(f"{path} has a property of an unknown type. {_EXPORT}") from error
     if count < 100:
         raise GroundtripError(f"{path} holds only {count} Gaussians. {_EXPORT}")

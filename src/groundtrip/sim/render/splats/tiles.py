@@ -30,7 +30,8 @@ class Bins(NamedTuple):
 
 def binned(screen: Array, depths: Array, size: tuple[int, int]) -> Bins:
     across, down = (-(-side // TILE) for side in size)
-    return Bins(*_bin(screen, np.argsort(depths), across, down), across)
+    starts, members = _bin(screen, np.argsort(depths), across, down)
+    return Bins(starts, members, across)
 
 
 def blank(size: tuple[int, int]) -> Array:
