@@ -52,6 +52,17 @@ def test_what_moves_the_arm_is_dropped_and_what_moves_or_erases_an_item_is_undon
         assert np.array_equal(result[labels == 2], pictures[labels == 2]) and result[0, 0, 0, 0] == 129
 
 
+def test_one_erased_item_of_two_is_noticed_on_a_patterned_table():
+    table, labels = (
+        np.random.default_rng(0).integers(90, 150, (1, 60, 80, 3), np.uint8),
+        np.zeros((1, 60, 80), np.uint8),
+    )
+    labels[0, 10:18, 10:18] = labels[0, 40:48, 60:68] = 2
+    both = np.where(labels[..., None] == 2, np.uint8([200, 60, 40]), table)
+    assert drift(both, both, labels, "item") == 0
+    assert drift(both, np.concatenate([both[:, :30], table[:, 30:]], axis=1), labels, "item") > 2
+
+
 def tiny_pipeline(folder, video):
     """Stable Diffusion, or AnimateDiff on it, with a few thousand random weights."""
     import diffusers

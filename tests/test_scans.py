@@ -99,13 +99,15 @@ def test_a_bad_ply_is_named(cloud, refusal, tmp_path, change, cause):
     assert cause in refusal("scan", path, "--size", 0.1, "--out", tmp_path / "scan")
 
 
-def test_an_object_in_a_ply_is_cut_out_picked_up_and_drawn(cli, tmp_path):
+def test_an_object_in_a_ply_is_cut_out_picked_up_and_drawn(cli, refusal, tmp_path):
     thing = block(np.array([0.2, 0.125, 0.15]), [0, 0, 0.075], [0.1, 0.2, 0.9]).transformed(about_z(0.5), np.zeros(3))
     askew = joined(table(70), thing).transformed(Rotation.from_rotvec([2, 0.5, 1]).as_matrix(), np.ones(3), 7.0)
     write_ply(askew, tmp_path / "phone.ply")
     summary = cli("scan", tmp_path / "phone.ply", "--size", 0.04, "--mass", 0.015, "--out", tmp_path / "scan")
     assert summary["size_m"] == pytest.approx([0.04, 0.025, 0.03], abs=0.003)
     assert (summary["mass_kg"], summary["psnr_db"]) == (pytest.approx(0.015), None)
+
+    assert "no table" in refusal("scan", tmp_path / "scan/object.ply", "--size", 0.04, "--out", tmp_path / "cropped")
 
     (tmp_path / "task.toml").write_text(TASK)
     flags = ["--task", tmp_path / "task.toml", "--count", 3, "--budget", 4, "--spread", 0.01]
@@ -134,7 +136,7 @@ def test_a_bench_is_placed_through_a_camera_and_hides_the_robot(bench, unscanned
     with_scan(unscanned, bench.transformed(about_z(2.0), np.array([0.1, -0.3, 0]), 1.7)).save(tmp_path / "twin")
     [view] = (twin := gt.Twin.load(tmp_path / "twin")).views
     post = view.scan.means[view.scan.means[:, 2] > 0.05]
-    assert post[:, :2].mean(axis=0) == pytest.approx([0.33, -0.18], abs=0.004)
+    assert post[:, :2].mean(axis=0) == pytest.approx([0.33, -0.18], abs=0.006)  # The dots are 6 mm apart.
     assert view.scan_tone == pytest.approx([0.8] * 3, abs=0.05)
 
     studio = gt.TwinRig(twin, gt.stand_in().task).studio(Scenario(twin.start_pose, ()))
@@ -143,6 +145,12 @@ def test_a_bench_is_placed_through_a_camera_and_hides_the_robot(bench, unscanned
     is_post = scanned.color[..., 0] > 4.0 * scanned.color[..., 1] + 50
     assert (own.geoms[is_post] >= 0).sum() > 200 and (scanned.geoms[is_post] >= 0).mean() < 0.01
     assert (scanned.geoms >= 0).sum() > 500
+
+
+def test_a_thinned_table_still_covers_the_view():
+    assert (
+        draw(table().thinned(8000, np.array([0.2, 0, 0.2])), CAMERA.resized((80, 60))).cover[20:40, 20:60].mean() > 0.9
+    )
 
 
 def test_another_table_is_not_placed(bench, unscanned):
@@ -154,7 +162,7 @@ def test_poses_are_found_and_a_fit_beats_its_start(cli, tmp_path):
     photograph(room_stand_in(1), tmp_path / "all", 1, 36)
     for path in sorted((tmp_path / "all").iterdir())[14:]:
         path.unlink()
-    flags = ["--bench", "--pixels", 96, "--gaussians", 9000, "--steps", 250]
+    flags = ["--bench", "--pixels", 96, "--gaussians", 20_000, "--steps", 250]
     summary = cli("scan", tmp_path / "all", *flags, "--out", tmp_path / "scan")
     assert (summary["poses"], summary["registered"] >= 12) == ("found", True)
     photos = [cv2.imread(str(tmp_path / "all" / name)) for name in summary["held_out"]]
@@ -162,7 +170,7 @@ def test_poses_are_found_and_a_fit_beats_its_start(cli, tmp_path):
 
 
 def test_a_real_mouse_is_scanned_from_its_colmap_poses(cli, data, tmp_path):
-    flags = ["--size", 0.12, "--pixels", 120, "--gaussians", 12_000, "--steps", 100]
+    flags = ["--size", 0.12, "--pixels", 120, "--gaussians", 20_000, "--steps", 100]
     summary = cli("scan", data / "mouse-photos", *flags, "--out", tmp_path / "scan")
     assert (summary["poses"], summary["registered"], len(summary["held_out"])) == ("given", 56, 7)
     assert summary["size_m"] == pytest.approx([0.12, 0.064, 0.038], abs=0.012)

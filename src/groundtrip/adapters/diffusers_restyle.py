@@ -32,8 +32,8 @@ class DiffusersRestyler:
 
     def __call__(self, clip: Array) -> Array:
         with _ONE_AT_A_TIME:
-            pictures = np.clip(255 * np.array(list(self._redrawn(clip))) + 0.5, 0, 255).astype(np.uint8)
-        return np.array([cv2.resize(one, clip.shape[2:0:-1], interpolation=cv2.INTER_AREA) for one in pictures])
+            pictures = (cv2.convertScaleAbs(one, alpha=255) for one in self._redrawn(clip))
+            return np.array([cv2.resize(one, clip.shape[2:0:-1], interpolation=cv2.INTER_AREA) for one in pictures])
 
     def guided(self, clip: Array, labels: Array, depths: Array, stride: int = 1) -> Array:
         """It reads neither, but its results are checked as those of one that does."""
@@ -73,6 +73,8 @@ def _pipeline(name: str) -> Any:
     import diffusers
     import torch
 
+    diffusers.logging.set_verbosity_error()
+    diffusers.logging.disable_progress_bar()
     try:
         pipeline = diffusers.DiffusionPipeline.from_pretrained(name, use_safetensors=True)
         if not {"image", "video"} & set(inspect.signature(pipeline.__call__).parameters):

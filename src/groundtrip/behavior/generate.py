@@ -161,9 +161,9 @@ def generate(
         twin.check_leak(like)
         origin = {"saw": like.provenance(), "ancestors": sorted(like.only_channels(twin.joint_map.names).digests())}
         twin = twin if like.filmed else replace(twin, views=())
-    if videos.roam and not any(view.scan for view in twin.views):
+    if videos.roam and not any(view.scan and view.camera.arm is None for view in twin.views):
         raise GroundtripError(
-            "--roam moves cameras within a scan of the bench, and this twin has none. Fit with --scan."
+            "--roam takes a fixed camera and a --scan of the bench, and this twin has none. Leave it out."
         )
     covered = np.array([c.item.position[:2] for demo in scene.demos for c in demo.carries]) if scene else None
     generator = Generator(twin.widened(settings.width), task, behavior, settings, covered)

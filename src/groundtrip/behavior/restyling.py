@@ -12,9 +12,9 @@ from groundtrip.sim.render.scene_renderer import LABELS
 
 Restyle = Callable[[Array], Array]  # From a (T, H, W, 3) clip of bytes to another.
 FARTHEST = 2.0  # Pixels by which a restyler may move the arm or an object.
-SEARCH, RIM = 6, 3
+SEARCH, RIM = 6, 2
 LIKENESS, CONTRAST = 0.5, 0.4  # With less correlation, or a smaller share of its contrast, a thing has been erased.
-FEWEST_PIXELS, MOST_FRAMES = 12, 24
+FEWEST_PIXELS, MOST_PIXELS, MOST_FRAMES = 12, 300, 24
 FAINTEST = 6.0  # Levels. What varies less in the render has no place that could be measured.
 
 
@@ -43,25 +43,32 @@ def restyled(clip: Array, labels: Array, restyle: Restyle, depths: Array | None 
 
 
 def drift(clip: Array, result: Array, labels: Array, label: str) -> float:
-    """The pixels within which that stays in nine frames of ten. Erasing it counts as `SEARCH`."""
+    """The pixels within which each such thing stays, in nine frames of ten. Erasing one counts as `SEARCH`."""
     masks = labels == LABELS.index(label)
-    frames = thinned(np.flatnonzero(masks.sum(axis=(1, 2)) >= FEWEST_PIXELS).tolist(), MOST_FRAMES)
-    shifts = [_shift(clip[frame], result[frame], masks[frame]) for frame in frames]
-    return float(np.quantile([shift for shift in shifts if shift is not None] or [0.0], 0.9))
+    shifts = []
+    for frame in thinned(np.flatnonzero(masks.any(axis=(1, 2))).tolist(), MOST_FRAMES):
+        count, things, facts, _ = cv2.connectedComponentsWithStats(masks[frame].astype(np.uint8))
+        large = (thing for thing in range(1, count) if facts[thing, cv2.CC_STAT_AREA] >= FEWEST_PIXELS)
+        shifts.append(max((_shift(clip[frame], result[frame], things == thing) for thing in large), default=0.0))
+    return float(np.quantile(shifts or [0.0], 0.9))
 
 
-def _shift(before: Array, after: Array, mask: Array) -> float | None:
-    left, top, width, height = cv2.boundingRect(mask.astype(np.uint8))
-
-    def patch(picture: Array, margin: int) -> Array:
-        padded = cv2.copyMakeBorder(picture, margin, margin, margin, margin, cv2.BORDER_REPLICATE)
-        return padded[top : top + height + 2 * margin, left : left + width + 2 * margin]
-
-    template = patch(before, RIM)
-    if (contrast := np.linalg.norm(template.std(axis=(0, 1)))) < FAINTEST:
-        return None
-    likeness = cv2.matchTemplate(patch(after, RIM + SEARCH), template, cv2.TM_CCOEFF_NORMED)
-    if likeness.max() < LIKENESS or np.linalg.norm(patch(after, RIM).std(axis=(0, 1))) < CONTRAST * contrast:
+def _shift(before: Array, after: Array, mask: Array) -> float:
+    """By the pixels on both sides of the thing's outline."""
+    square, own = np.ones((2 * RIM + 1,) * 2, np.uint8), mask.astype(np.uint8)
+    rim = np.argwhere(cv2.morphologyEx(own, cv2.MORPH_GRADIENT, square))
+    if not len(rim):
+        return 0.0
+    rim = rim[:: len(rim) // MOST_PIXELS + 1]
+    shifts = np.indices((2 * SEARCH + 1,) * 2).reshape(2, -1).T - SEARCH
+    places = np.clip(rim + shifts[:, None], 0, np.subtract(mask.shape, 1))
+    given, found = (
+        values - values.mean(axis=-2, keepdims=True) for values in (before[*rim.T], after[*places.T].swapaxes(0, 1))
+    )
+    if (contrast := np.linalg.norm(given)) < FAINTEST * np.sqrt(len(rim)):
+        return 0.0
+    contrasts = np.linalg.norm(found, axis=(1, 2))
+    likeness = (found * given).sum(axis=(1, 2)) / (contrast * contrasts + 1e-6)
+    if likeness.max() < LIKENESS or contrasts[likeness.argmax()] < CONTRAST * contrast:
         return SEARCH
-    weights = np.maximum(likeness - likeness.max() + 0.02, 0)
-    return float(np.linalg.norm((np.indices(weights.shape) * weights).sum(axis=(1, 2)) / weights.sum() - SEARCH))
+    return float(np.linalg.norm(np.average(shifts, axis=0, weights=np.maximum(likeness - likeness.max() + 0.02, 0))))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from groundtrip.arrays import stream
-from groundtrip.behavior.restyling import Restyle, restyled
+from groundtrip.behavior.restyling import GuidedRestyle, Restyle, restyled
 from groundtrip.data.episode import OBJECTS, Episode
 from groundtrip.data.formats.lerobot.writer import EpisodeWithVideo
 from groundtrip.data.formats.video import Codec, encode
@@ -80,22 +80,23 @@ def filmed(rig: TwinRig, settings: Videos, work: tuple[Scenario, Episode]) -> Ep
         episode = _with_spots(rig, view.name, view.camera, scenario, episode)
         shape = (len(episode), *view.camera.size[::-1])
         clip, labels = np.empty((*shape, 3), np.uint8), np.empty(shape, np.uint8)
-        depths = np.empty(shape if settings.masks or view.name in settings.restyle else 0, np.float32)
+        depths = np.empty(shape if settings.masks else 0, np.uint16)
+        guides = np.empty(shape if isinstance(settings.restyle.get(view.name), GuidedRestyle) else 0, np.float16)
         for t, picture in enumerate(
             studio.clip(view, episode.extras[QPOS], rig.fps, scenario.seed, opengl=settings.opengl)
         ):
             clip[t], labels[t] = picture.color, studio.labels.take(picture.geoms)
-            if len(depths):
-                depths[t] = picture.depth
+            if settings.masks:
+                depths[t] = np.round(1000 * picture.depth)
+            if len(guides):
+                guides[t] = picture.depth
         if view.name in settings.restyle:
-            clip = restyled(clip, labels, settings.restyle[view.name], depths)
+            clip = restyled(clip, labels, settings.restyle[view.name], guides)
         videos[view.name], samples[view.name] = (
             encode(clip, round(rig.fps), settings.codec),
             clip[::10, ::8, ::8].copy(),
         )
         if settings.masks:
-            np.savez_compressed(
-                buffer := io.BytesIO(), labels=labels, depth_mm=np.round(1000 * depths).astype(np.uint16)
-            )
+            np.savez_compressed(buffer := io.BytesIO(), labels=labels, depth_mm=depths)
             extras[view.name] = buffer.getvalue()
     return EpisodeWithVideo(episode, videos, samples, extras, settings.codec)

@@ -25,6 +25,7 @@ from groundtrip.cli.options import (
 from groundtrip.cli.output import show
 from groundtrip.cli.videos import MoreVideos, Source, Watching
 from groundtrip.cli.viewing import ViewCommand
+from groundtrip.errors import GroundtripError
 from groundtrip.parallel import processes
 from groundtrip.policy.settings import Training
 
@@ -80,6 +81,8 @@ def run(
     watching: Watching = Watching(),
 ) -> None:
     """Turn a dataset, videos of a person, or both into a twin, simulated demos, a co-trained policy and a report."""
+    if generating.roam:
+        raise GroundtripError("run's policy takes its cameras to stand still. Pass --roam to generate, afterwards.")
     recorded, filmed = watching.split(dataset, *videos)
     recording = reading.read(recorded) if recorded else None  # The rest takes seconds to import.
     from groundtrip import Evaluation, Generation, RunSettings, run, run_videos

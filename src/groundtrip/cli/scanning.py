@@ -15,14 +15,16 @@ def scan(
     *,
     out: Annotated[Path, flag("The scan's folder.")],
     size: Annotated[
-        float | None, flag("The object's longest side along the table, in meters. A bench needs none.")
+        float | None, flag("The object's longest side along the table, in meters. A bench ignores it.")
     ] = None,
-    mass: Annotated[float | None, flag("The object's, in kilograms. By default it is guessed from the volume.")] = None,
-    bench: Annotated[bool, flag("It shows the robot's bench, and no single object.")] = False,
+    mass: Annotated[
+        float | None, flag("The object's mass in kilograms. By default it is guessed from the volume.")
+    ] = None,
+    bench: Annotated[bool, flag("Scan the robot's bench, and cut out no object.")] = False,
     twin: Annotated[Path | None, flag("Place the bench in this twin or run, and write OUT/twin.")] = None,
     find_poses: Annotated[bool, flag("Ignore the COLMAP poses in the folder.")] = False,
-    steps: Annotated[int, flag("Of the fit. More are sharper.")] = 4000,
-    gaussians: Annotated[int, flag("The most that are fitted.")] = 40_000,
+    steps: Annotated[int, flag("Steps of the fit. More give a sharper scan.")] = 4000,
+    gaussians: Annotated[int, flag("The most Gaussians that are fitted.")] = 40_000,
     pixels: Annotated[int, flag("Along the longer side of each photo, as it is fitted and scored.")] = 480,
     seed: Seed = 0,
     workers: Workers = None,
@@ -40,19 +42,19 @@ def scan(
 
 def _lines(result: Result, out: Path) -> Lines:
     if result["psnr_db"]:
-        yield "{registered} of {photos} photos have a pose. Held out, their renders reach {psnr_db:.1f} dB.".format(
-            **result
-        )
+        yield "{registered} of {photos} photos have a pose. Held out, their PSNR is {psnr_db:.1f} dB.".format(**result)
     if result["object_psnr_db"]:
         yield "  on the object's own pixels: {object_psnr_db:.1f} dB".format(**result)
     if result["kind"] == "object":
         size = " x ".join(f"{1000 * side:.0f}" for side in result["size_m"])
         guess = "" if result["mass_given"] else ", by a guess: weigh it, and pass --mass"
-        yield f"The object measures {size} mm, and weighs {1000 * result['mass_kg']:.0f} g{guess}."
-        yield f'In a task file, name it with model = "{out.as_posix()}".'
+        yield f"The object measures {size} mm, and weighs {result['mass_kg']:.3g} kg{guess}."
+        yield f'In a task file in this folder, name it with model = "{out.as_posix()}".'
     elif "placed" in result:
         yield "Placed by {matches} spots that {camera} saw, to {miss_mm:.1f} mm.".format(**result["placed"])
         yield f"Pass --twin {out / 'twin'} to use it."
+    elif "unplaced" in result:
+        yield f"warning: the scan is stored, but there is no twin with it. {result['unplaced']}"
     else:
         yield f"Pass --scan {out} to fit or run, which place it through the robot's cameras."
     yield f"Check it in {out / 'report.html'}"

@@ -45,7 +45,7 @@ def correct(twin: Twin, recording: Recording, corrections: Corrections) -> Twin:
         return twin
     if twin.belt and (scene.objects or scene.containers):
         raise GroundtripError("A conveyor has objects and bins of its own. Take those out of the corrections.")
-    twin = twin if scene.table is None else replace(twin, table=float(scene.table))
+    twin = twin if scene.table is None else _with_table(twin, float(scene.table))
     carries, key = _given_carries(twin, recording, scene.carries), storage.key_of(scene)
     measured = replace(twin.measured, carries=carries, scene_corrections=key, set_by_hand=scene.scene_keys())
     twin = replace(twin, measured=measured)
@@ -55,6 +55,14 @@ def correct(twin: Twin, recording: Recording, corrections: Corrections) -> Twin:
         twin = _with_container(twin, recording, name, container)
     lines = [*twin.record.get("corrections", ()), *set_by_hand(scene)]
     return twin.with_report(corrections=list(dict.fromkeys(lines)))
+
+
+def _with_table(twin: Twin, table: float) -> Twin:
+    """A scan of the bench moves with it."""
+    rise = np.array([0.0, 0.0, table - (twin.table or 0.0)])
+    scans = {scan: scan.transformed(np.eye(3), rise) for scan in {view.scan for view in twin.views} if scan}
+    views = tuple(replace(view, scan=scans[view.scan]) if view.scan else view for view in twin.views)
+    return replace(twin, table=table, views=views)
 
 
 def check_none_dropped(twin: Twin, corrections: Corrections) -> None:

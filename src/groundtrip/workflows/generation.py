@@ -45,11 +45,15 @@ def generate_demos(
     from groundtrip.report.preview import generation_preview  # It loads matplotlib.
 
     scores: dict[str, Any] = {}
+    pipeline_used = {}
     if restyle and videos.restyler.startswith(DIFFUSERS):
         pipeline = DiffusersRestyler(videos.restyler.removeprefix(DIFFUSERS))
         pipeline.load()
+        pipeline_used["restyler"] = videos.restyler
         videos = replace(videos, restyle={**dict.fromkeys(twin.cameras, pipeline), **videos.restyle})
-    elif restyle and scene and not scene.described and recording and recording.filmed and twin.views:
+    elif (
+        restyle and not videos.roam and scene and not scene.described and recording and recording.filmed and twin.views
+    ):
         check_videos(recording)
         restylers, scores = learn_restyling(
             recording, twin.narrowed(videos.width), settings.seed, videos, settings.count, executor
@@ -69,7 +73,7 @@ def generate_demos(
         scene=scene, videos=videos, executor=executor, preview=generation_preview,
     )  # fmt: skip
     cameras = list(twin.cameras) if recording is None or recording.filmed else []
-    return {**summary, "cameras": cameras, "restyling": scores}
+    return {**summary, "cameras": cameras, "restyling": scores, **pipeline_used}
 
 
 def _human(recording: Recording, twin: Twin, scene: Scene, task: Task) -> Behavior:

@@ -1,7 +1,7 @@
 """Learn restylers from real episodes posed in the twin, and choose among them on held-out ones and by their cost."""
 
 from collections.abc import Sequence
-from concurrent.futures import Executor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -61,8 +61,9 @@ def learn_restyling(
             clips = list(thinned(sorted(clips, key=lambda clip: clip[1].index), MOST_EPISODES))
             cameras[name] = _Camera(twin, clips, videos.restyler, seed, minutes, frames)
     restylers, scores = {}, {}
+    local = executor if isinstance(executor, ThreadPoolExecutor) else None  # A cluster may not see the videos.
     progress.advance("Learning to restyle", 0, 1)
-    for name, (restyler, score) in zip(cameras, ordered(_chosen, cameras.values(), executor), strict=True):
+    for name, (restyler, score) in zip(cameras, ordered(_chosen, cameras.values(), local), strict=True):
         restylers.update({name: restyler} if restyler else {})
         scores[name] = score
     progress.advance("Learning to restyle", 1, 1)
@@ -112,8 +113,7 @@ def _flow(camera: _Camera, clips: Sequence[Clip]) -> Restyle:
     """Real frames are first warped onto the renders, so that it learns no shift."""
     from groundtrip.policy.flow_restyle import FlowRestyler
 
-    most = max(MOST_FLOW_PIXELS // int(np.prod(clips[0][0].camera.size)) // len(clips), 2)
-    pairs = (_in_strides(camera.twin, clip, most) for clip in clips)
+    pairs = (_in_strides(camera.twin, clip, len(clips)) for clip in clips)
     examples = [(p.rendered, p.labels, p.depths, np.array(list(map(aligned, p.real, p.rendered)))) for p in pairs]
     return FlowRestyler(examples, camera.seed)
 
@@ -122,9 +122,10 @@ def _spread_out(twin: Twin, clip: Clip) -> Pairs:
     return pairs_of(twin, *clip, np.linspace(0, len(clip[1]) - 1, PER_EPISODE).astype(int).tolist())
 
 
-def _in_strides(twin: Twin, clip: Clip, most: int = 120) -> Pairs:
-    """Every third frame, around the first carry."""
-    _, episode, demo = clip
+def _in_strides(twin: Twin, clip: Clip, clips: int = 6) -> Pairs:
+    """Every third frame around the first carry, as far as that many clips fit in memory."""
+    view, episode, demo = clip
+    most = max(MOST_FLOW_PIXELS // int(np.prod(view.camera.size)) // clips, 2)
     start = max(min((demo.carries[0].grasp + demo.carries[0].release - 3 * most) // 2, len(episode) - 3 * most), 0)
     return pairs_of(twin, *clip, list(range(start, len(episode), 3))[:most])
 

@@ -18,7 +18,7 @@ from groundtrip.sim.render.splats.cloud import Splats
 from groundtrip.sim.render.splats.drawing import draw
 from groundtrip.sim.render.splats.ply import read_ply, write_ply
 from groundtrip.sim.twin import Twin
-from groundtrip.world.scans.cutting import Shape, shape_of, within
+from groundtrip.world.scans.cutting import Shape, shape_of, shows_a_table, within
 from groundtrip.world.scans.levelling import levelled_alone, levelled_by_cameras, zoomed_in
 from groundtrip.world.scans.models import object_spec
 from groundtrip.world.scans.poses import Photo, survey
@@ -41,12 +41,13 @@ class Scanning:
 
     def __post_init__(self) -> None:
         checks = {
-            "Pass --size with the object's longest side, in meters; or --bench": self.size or self.bench,
-            "--size is in meters, from 0.005 to 2": self.size is None or 0.005 <= self.size <= 2,
+            "Pass --size, the object's longest side along the table in meters, or --bench": self.size or self.bench,
+            "--size is in meters, from 0.005 to 2: 0.12 for 12 cm": self.size is None or 0.005 <= self.size <= 2,
             "--mass is in kilograms, from 0.0005 to 100": self.mass is None or 0.0005 <= self.mass <= 100,
+            "That --mass is denser than lead. Give kilograms": (self.mass or 0) < 12_000 * (self.size or 1) ** 3,
             "A bench has no --mass. Leave it out": not (self.bench and self.mass),
             "--steps lies between 20 and 100,000": 20 <= self.steps <= 100_000,
-            "--gaussians lies between 1,000 and 3,000,000": 1000 <= self.gaussians <= 3_000_000,
+            "--gaussians lies between 20,000 and 3,000,000": 20_000 <= self.gaussians <= 3_000_000,
             "--pixels lies between 64 and 960": 64 <= self.pixels <= 960,
         }  # fmt: skip
         if broken := [message for message, holds in checks.items() if not holds]:
@@ -100,6 +101,8 @@ def _levelled(source: Path, settings: Scanning, threads: int) -> tuple[Splats, l
         is_opaque = splats.opacities >= np.median(splats.opacities)
         for frame in (levelled_alone, *[zoomed_in] * (not settings.bench)):
             splats = splats.transformed(*frame(splats.means[is_opaque].astype(float)))
+        if not settings.bench and not shows_a_table(splats):
+            raise GroundtripError(f"{source} shows no table around the object. Export it again, cropped less tightly.")
         return splats, [], {"photos": 0, "registered": 0, "poses": None}
     if not (source.is_dir() or is_video(source)):
         raise GroundtripError(f"{source} cannot be scanned. Pass a folder of photos, a video or a .ply file.")
@@ -156,6 +159,10 @@ def _save_object(splats: Splats, vertices: Array, mass: float | None, folder: Pa
 
 
 def _save_twin(twin: Twin, splats: Splats, folder: Path) -> dict[str, Any]:
-    placed = with_scan(twin, splats)
+    """A long fit is kept, even if it cannot be placed."""
+    try:
+        placed = with_scan(twin, splats)
+    except GroundtripError as error:
+        return {"unplaced": str(error)}
     placed.save(folder)
     return {"placed": placed.record["scan"]}

@@ -76,8 +76,8 @@ class View:
         spot = camera.position + camera.rotation[:, 2] * (camera.position[2] - table) / max(-camera.rotation[2, 2], 0.3)
         eye = camera.position + meters * rng.random() ** (1 / 3) * step / np.linalg.norm(step)
         eye[2] = max(eye[2], table + 0.1)
-        before, after = (Camera.looking(one, spot + 1e-6, 1, (1, 1)).rotation for one in (camera.position, eye))
-        camera = replace(camera, position=eye, rotation=after @ before.T @ camera.rotation)
+        turn = Rotation.align_vectors([spot - eye], [spot - camera.position])[0].as_matrix()
+        camera = replace(camera, position=eye, rotation=turn @ camera.rotation)
         return replace(self, camera=camera, backdrop=None)
 
     def varied(self, rng: np.random.Generator, width: float, shake: float = 1.0) -> "View":

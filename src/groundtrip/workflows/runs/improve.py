@@ -211,7 +211,7 @@ class Round:
             "mpc" if before.generation.name == "mpc" else "human" if imitate else "planner",
             self._generation,
             before.generation.videos.settings(),
-            bool(before.stages["generate"].summary["restyling"]),
+            bool(before.stages["generate"].summary["restyling"]) or "restyler" in before.stages["generate"].summary,
             self._executor,
         )
         return {**summary, "aimed_at_failures": len(self._deployment.failures)}

@@ -62,6 +62,8 @@ def run_videos(
         raise GroundtripError("Videos of a person hold no further channels. Leave out --channel, or the videos.")
     if settings.fit.corrections.for_the_fit() and not recording:
         raise GroundtripError("With videos alone nothing is fitted. Take the joints and clicks out of --corrections.")
+    if settings.fit.scan and not recording:
+        raise GroundtripError("A --scan is placed through the robot's cameras. Add a clip of `excite --wave`.")
     filmed.opened()
     dataset = Path(recording.path) if recording and recording.path else None
     storage.check_apart(Path(out), dataset, *map(Path, (*filmed.videos, *filmed.landmarks)))
@@ -101,7 +103,7 @@ def _record(
         return {"episodes": save_demos(watched, twin, folder.path / "dataset", executor)["repeated"]}
 
     inputs = [_digests(filmed), filmed.size, robot, fitting, wave and [sorted(wave.digests()), wave.filmed]]
-    folder.stage("record", inputs, ["dataset"], work)
+    folder.stage("record", [*inputs, fitting.scan and storage.digest(fitting.scan)], ["dataset"], work)
     return replace(read_lerobot(folder.path / "dataset"), path=str(folder.home / "dataset"))
 
 

@@ -65,7 +65,7 @@ def _refitted(twin: Twin, view: View, rollouts: Recording, moved: bool, seed: in
     recorded, drawn = recorded_and_drawn(twin, view, episodes)
     gains = color_gains(recorded, drawn)
     colors = {key: gains * color for key, color in view.colors.items()}
-    relit = replace(view, episodes=NO_DEMO, colors=colors)
+    relit = replace(view, episodes=NO_DEMO, colors=colors, scan_tone=gains * view.scan_tone)
     if view.camera.arm is not None:
         backdrop = None if view.backdrop is None else (gains * view.backdrop).clip(0, 255).astype(np.uint8)
         return replace(relit, backdrop=backdrop, metered_level=view.metered_level * float(gains.mean()))

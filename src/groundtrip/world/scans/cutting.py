@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from scipy.spatial import ConvexHull, HalfspaceIntersection
+from scipy.spatial import ConvexHull, HalfspaceIntersection, QhullError
 
 from groundtrip.arrays import Array, about_z
 from groundtrip.errors import GroundtripError
@@ -20,6 +20,7 @@ SIDE, FAR = 400, 100.0  # Pixels of a silhouette, and from how many times its re
 OPAQUE = 0.33  # A fit leaves plain surfaces half clear, where the table behind can take their color.
 SIDE_VIEWS, EDGES = 4, 24
 STEEPEST_OVERHANG = -0.6  # No photo shows the underside, so below this the sides go on to the table.
+NOTHING = "No object stands on the table in the middle of this scan. Circle one, or pass --bench for a bench."
 _DOWN = np.diag([1.0, -1.0, -1.0])
 
 
@@ -38,16 +39,30 @@ def shape_of(splats: Splats) -> Shape:
     shift = -rotation @ np.append(middle, 0)
     turned = raised.transformed(rotation, shift)
     own = turned[(np.abs(turned.means[:, :2]) < 0.53 * np.sort(sides)[::-1]).all(axis=1)]
-    vertices = _visual_hull(own, max(0.7 * max(sides), 1.2 * float(np.quantile(own.means[:, 2], 0.98))))
+    try:
+        vertices = _visual_hull(own, max(0.7 * max(sides), 1.2 * float(np.quantile(own.means[:, 2], 0.98))))
+    except (IndexError, QhullError) as error:
+        raise GroundtripError(NOTHING) from error
+    if len(within(turned, vertices)) < 20:
+        raise GroundtripError(NOTHING)
     centre = np.append((vertices.min(axis=0) + vertices.max(axis=0))[:2] / 2, 0)
     return Shape(vertices - centre, rotation, shift - centre)
+
+
+def shows_a_table(splats: Splats) -> bool:
+    """Whether the level plane reaches well past what stands on it. Else it is only a side of a cropped object."""
+    heights, radii = splats.means[:, 2], np.linalg.norm(splats.means[:, :2], axis=1)
+    on_it, over_it = radii[np.abs(heights) < 2 * OFF_THE_TABLE], radii[(heights > 4 * OFF_THE_TABLE) & (radii < AROUND)]
+    return bool(len(on_it) and len(over_it) and (on_it > 1.3 * np.quantile(over_it, 0.95)).mean() > 0.1)
 
 
 def within(splats: Splats, vertices: Array) -> Splats:
     """Those of the object, in its shape's frame."""
     planes, size = ConvexHull(vertices).equations, np.ptp(vertices, axis=0).max()
     near = splats[(np.abs(splats.means) < 2 * np.abs(vertices).max()).all(axis=1)]
-    inside = (near.means @ planes[:, :3].T + planes[:, 3]).max(axis=1) < 0.015 * size
+    inside = np.ones(len(near), bool)
+    for plane in planes:
+        inside &= near.means @ plane[:3] + plane[3] < 0.015 * size
     return near[inside & (near.means[:, 2] > 0.005 * size) & (np.exp(near.log_scales.max(axis=1)) < 0.2 * size)]
 
 
@@ -76,6 +91,6 @@ def _silhouette(splats: Splats, centre: Array, axes: Array, reach: float) -> Arr
     _, patches, facts, middles = cv2.connectedComponentsWithStats(opened)
     merits = facts[1:, cv2.CC_STAT_AREA] * np.exp(-((np.linalg.norm(middles[1:] - SIDE / 2, axis=1) / (SIDE / 6)) ** 2))
     if merits.max(initial=0) < 30:
-        raise GroundtripError("Nothing stands on the table in the middle of this scan. For a bench, pass --bench.")
+        raise GroundtripError(NOTHING)
     pixels = np.argwhere(patches == 1 + merits.argmax())[:, ::-1] + 0.5
     return np.asarray(centre + (2 * pixels / SIDE - 1) * reach @ axes[:, :2].T)

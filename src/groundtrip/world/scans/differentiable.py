@@ -79,7 +79,7 @@ def by_tensors(screen: Tensor, bins: tiles.Bins) -> Tensor:
     dy = (owners // bins.across * tiles.TILE)[:, None] + pixels // tiles.TILE + 0.5 - y
     alphas = (opacity * (-(xx * dx * dx + yy * dy * dy) / 2 - xy * dx * dy).exp()).clamp(max=float(tiles.DENSEST))
     dimming = torch.log1p(-alphas).double()
-    before = dimming.cumsum(0) - dimming
+    before = dimming.T.contiguous().cumsum(1).T - dimming  # Sums along the last axis are the parallel ones.
     weights = alphas * (before - before[starts[owners]]).exp().float()
     empty = screen.new_zeros(len(starts) - 1, tiles.AREA)
     sums = torch.stack([empty.index_add(0, owners, weights * color) for color in colors])

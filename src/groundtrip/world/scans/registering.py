@@ -41,7 +41,7 @@ def with_scan(twin: Twin, scan: Splats) -> Twin:
             "in the demos. If it is plain, tape a printed page to it, and record and scan again."
         )
     placed = scan.transformed(about_z(float(np.angle(turn))), np.array([shift.real, shift.imag, table]), abs(turn))
-    placed = _without_robot(placed, twin).thinned(MOST_GAUSSIANS)
+    placed = _without_robot(placed, twin).thinned(MOST_GAUSSIANS, twin.robot.arms[0].poses(twin.start_pose)[0])
     toned = tuple(
         replace(one, scan=placed, scan_tone=_tone(placed, one, table)) if one in views else one for one in twin.views
     )

@@ -8,8 +8,9 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 from scipy.special import expit
 
-from groundtrip.arrays import Array
+from groundtrip.arrays import Array, stream
 
+NEAREST = 0.2  # Meters.
 SH0, SH1 = 0.28209479177387814, 0.4886025119029199
 SH1_AXES = SH1 * np.array([[0, -1, 0], [0, 0, 1], [-1, 0, 0]])  # Each first-order harmonic, along x, y and z.
 
@@ -22,6 +23,9 @@ class Splats:
     logits: Array  # (N,) of the opacity.
     colors: Array  # (N, 3) from 0 to 1.
     sheen: Array  # (N, 3, 3) what each color gains as the line of sight goes along x, y and z.
+
+    def __getstate__(self) -> dict[str, Array]:
+        return {part.name: getattr(self, part.name) for part in fields(self)}
 
     def __len__(self) -> int:
         return len(self.means)
@@ -46,16 +50,22 @@ class Splats:
         turned = Rotation.from_matrix(rotation) * Rotation.from_quat(self.quaternions, scalar_first=True)
         return replace(
             self,
-            means=scale * self.means @ rotation.T + shift,
-            log_scales=self.log_scales + np.log(scale),
-            quaternions=turned.as_quat(scalar_first=True),
-            sheen=self.sheen @ rotation.T,
+            means=(scale * self.means @ rotation.T + shift).astype(np.float32),
+            log_scales=self.log_scales + float(np.log(scale)),
+            quaternions=turned.as_quat(scalar_first=True).astype(np.float32),
+            sheen=self.sheen @ rotation.T.astype(np.float32),
         )
 
-    def thinned(self, most: int) -> "Splats":
-        """Without the faintest and smallest."""
-        weights = np.log(self.opacities) + np.sort(self.log_scales, axis=1)[:, 1:].sum(axis=1)
-        return self if len(self) <= most else self[np.sort(np.argsort(-weights)[:most])]
+    def thinned(self, most: int, eye: Array | None = None) -> "Splats":
+        """A sample that favors those which look large from near `eye`. Each is widened to stand for those left out."""
+        if len(self) <= most:
+            return self
+        weights = self.opacities * np.exp(np.sort(self.log_scales, axis=1)[:, 1:].sum(axis=1, dtype=float))
+        weights /= 1.0 if eye is None else np.square(self.means - eye).sum(axis=1) + NEAREST**2
+        priorities = weights / stream(0, "thinning").random(len(self))
+        least = np.partition(priorities, -most - 1)[-most - 1]
+        kept, chances = self[priorities > least], np.minimum(weights[priorities > least] / least, 1)
+        return replace(kept, log_scales=kept.log_scales - np.log(chances).clip(-2.2)[:, None] / 2)
 
     def rows(self) -> Array:
         """(N, 23) all of its values."""

@@ -71,8 +71,10 @@ def _header(path: Path) -> tuple[np.dtype, int, int]:
     vertex = re.match(r"vertex (\d{1,18})\s(.*?)(?:^element |\Z)", header.partition("\nelement ")[2], re.S | re.M)
     properties = dict(pair[::-1] for pair in re.findall(r"^property (\w+) (\S+)", vertex[2] if vertex else "", re.M))
     order = next((order for name, order in _ORDERS.items() if f"format {name}" in header), None)
+    if re.search(r"^element face [1-9]", header, re.M):
+        raise GroundtripError(f"{path} is a mesh. Save it as STL or OBJ, which a task file's model takes with no scan.")
     if not (vertex and order and set(_NEEDED) <= set(properties)):
-        raise GroundtripError(f"{path} holds a mesh, plain points, text or compressed splats. {_EXPORT}")
+        raise GroundtripError(f"{path} holds plain points, text or compressed splats. {_EXPORT}")
     if (count := int(vertex[1])) > MOST_GAUSSIANS:
         raise OverLimit(f"{path} has {count:,} Gaussians, past the limit of {MOST_GAUSSIANS:,}. Crop it in your app.")
     try:
@@ -86,10 +88,13 @@ def _header(path: Path) -> tuple[np.dtype, int, int]:
 
 def write_ply(splats: Splats, path: Path) -> None:
     """With all three orders of harmonics, since some readers insist on those."""
-    rest = np.pad(splats.sheen @ np.linalg.inv(SH1_AXES), ((0, 0), (0, 0), (0, 12))).reshape(len(splats), -1)
     names = [*"xyz", "nx", "ny", "nz", *_numbered("f_dc", 3), *_numbered("f_rest", 45), "opacity", *_NEEDED[3:10]]
-    columns = [splats.means, 0 * splats.means, (splats.colors - 0.5) / SH0, rest, splats.logits[:, None]]
-    rows = np.hstack([*columns, splats.log_scales, splats.quaternions], dtype="<f4")
     lines = ["ply", "format binary_little_endian 1.0", f"element vertex {len(splats)}"]
     lines += [*(f"property float {name}" for name in names), "end_header", ""]
-    path.write_bytes("\n".join(lines).encode() + rows.tobytes())
+    with path.open("wb") as file:
+        file.write("\n".join(lines).encode())
+        for rows in np.array_split(np.arange(len(splats)), len(splats) // 100_000 + 1):
+            part = splats[rows]
+            rest = np.pad(part.sheen @ np.linalg.inv(SH1_AXES), ((0, 0), (0, 0), (0, 12))).reshape(len(part), 45)
+            columns = [part.means, 0 * part.means, (part.colors - 0.5) / SH0, rest, part.logits[:, None]]
+            file.write(np.hstack([*columns, part.log_scales, part.quaternions], dtype="<f4").tobytes())
