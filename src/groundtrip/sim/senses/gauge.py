@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
-from scipy.signal import lfilter
+import scipy  # Its signal package takes a second to import, and is loaded when it is first used.
 
 from groundtrip.arrays import Array
 from groundtrip.data.channel import Channel
@@ -82,12 +82,12 @@ class Gauge:
         """Of the quantity in this frame and in the earlier ones."""
         ago = np.arange(round(MEMORY_S * fps) + 2)
         delayed = np.maximum(1 - np.abs(ago - self.delay * fps), 0)
-        weights = lfilter([1.0], [1.0, -self.smoothing / (self.smoothing + 1 / fps)], delayed)
+        weights = scipy.signal.lfilter([1.0], [1.0, -self.smoothing / (self.smoothing + 1 / fps)], delayed)
         return np.asarray(weights / weights.sum())
 
     def signal(self, truth: Array, fps: float) -> Array:
         """(T,) the part of the reading that the quantity explains."""
-        felt = truth[0] + lfilter(self.weights(fps), [1.0], truth - truth[0])
+        felt = truth[0] + scipy.signal.lfilter(self.weights(fps), [1.0], truth - truth[0])
         return self.scale * bent(felt, self.power, self.knee, self.unsigned)
 
     def expected(self, truth: Array, fps: float) -> Array:
@@ -98,7 +98,7 @@ class Gauge:
     def noise_from(self, kicks: Array, memory: Array | None = None) -> tuple[Array, Array]:
         """From (N, T) unit kicks. The second array lets a later call go on."""
         memory = np.zeros((len(kicks), len(self.echoes) + 1)) if memory is None else memory
-        noise, memory = lfilter([self.noise], [1.0, *np.negative(self.echoes), 0.0], kicks, zi=memory)
+        noise, memory = scipy.signal.lfilter([self.noise], [1.0, *np.negative(self.echoes), 0.0], kicks, zi=memory)
         return noise, memory
 
     @property

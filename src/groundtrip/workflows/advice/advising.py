@@ -125,7 +125,7 @@ class _Trials:
         briefly = replace(self, settings=replace(self.settings, trials=self.settings.trials // 2))
         least = usual.successes[: briefly.settings.trials].mean() - BEARABLE
         known = {*setup.cameras, *(sense.name for sense in setup.twin.senses)}
-        found: dict[str, dict[str, str | None]] = {channel: {} for channel in channels[:3] if channel in known}
+        found: dict[str, dict[str, str | None]] = {channel: {} for channel in channels if channel in known}
         for channel, borne in found.items():
             for fault, ladder in setup.degraded(channel).items():
                 borne[fault] = None

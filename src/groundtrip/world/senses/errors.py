@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+import scipy
 from scipy.linalg import solve_toeplitz
 from scipy.ndimage import find_objects, label
-from scipy.signal import detrend
 
 from groundtrip.arrays import Array
 from groundtrip.data.units import grid_step
@@ -86,7 +86,12 @@ def _deviation(values: Array) -> Array:
 def _with_noise(gauge: Gauge, misses: Sequence[Array], masks: Sequence[Array]) -> Gauge:
     """An autoregression on the stretches that the masks pick, each without its trend."""
     pairs = zip(misses, masks, strict=True)
-    runs = [detrend(miss[span]) for miss, mask in pairs for span in find_objects(label(mask)[0]) if len(miss[span]) > 4]
+    runs = [
+        scipy.signal.detrend(miss[span])
+        for miss, mask in pairs
+        for span in find_objects(label(mask)[0])
+        if len(miss[span]) > 4
+    ]
     if not runs or not (size := np.quantile(np.abs(np.concatenate(runs)), 0.95) / 2) > 1e-9:
         return replace(gauge, noise=0.0, echoes=())
     runs = [np.clip(run, -OUTLYING * size, OUTLYING * size) for run in runs]
