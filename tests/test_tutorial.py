@@ -1,6 +1,8 @@
 """The way round the loop, as the tutorial tells it, on the conveyor stand-in."""
 
 import json
+import re
+import runpy
 import shutil
 
 import numpy as np
@@ -10,12 +12,36 @@ from tutorial import ROOT, commands_in
 import groundtrip as gt
 from groundtrip import storage
 from groundtrip.cli import app
+from groundtrip.cli.output import time_left
 from groundtrip.standin.belt import draw_belt
 
 
 def test_every_command_in_the_manual_parses():
     commands = [words for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")) for words in commands_in(page)]
     assert len({app.parse_args(words, exit_on_error=False)[0] for words in commands}) > 8
+
+
+def test_the_reference_is_up_to_date():
+    written = runpy.run_path(str(ROOT / "docs/reference.py"))["reference"]()
+    assert written == (ROOT / "docs/reference.md").read_text(), "Run python docs/reference.py"
+
+
+def test_every_link_in_the_manual_leads_somewhere():
+    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
+        for name, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text()):
+            target = page.parent / name if name else page
+            assert target.exists(), (page.name, name)
+            titles = re.findall(r"^#+ (.*)", target.read_text(), re.M) if anchor else [""]
+            assert anchor in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles], (
+                page,
+                anchor,
+            )
+
+
+def test_a_log_tells_the_time_left():
+    assert time_left((100, 0.0), (130, 0.25)) == ", about 2 min left"
+    assert time_left((100, 0.25), (130, 0.75)) == ", about 15 s left"
+    assert time_left((100, 0.0), (100, 0.0)) == time_left((100, 0.0), (500, 1.0)) == ""
 
 
 def test_the_fit_finds_the_belt_and_the_tracker(fitted):

@@ -20,6 +20,8 @@ _ONE_AT_A_TIME = threading.Lock()  # A pipeline's scheduler holds the state of o
 
 @dataclass(frozen=True)
 class DiffusersRestyler:
+    """Restyles a camera's clips with a diffusers pipeline. Pass it in `Videos.restyle`."""
+
     name: str  # A folder, or a model's id on Hugging Face.
     prompt: str = "a webcam photo of a robot arm at a table"
     strength: float = 0.3

@@ -43,6 +43,8 @@ Preview = Callable[[TwinRig, Sequence[Attempt], Mapping[str, Any]], str]  # From
 
 @dataclass(frozen=True)
 class Generation:
+    """How many demos to generate, and how widely they vary."""
+
     count: int = 500
     spread: float = 0.03  # Meters beyond the demonstrated region.
     recovery: float = 0.0  # The share of attempts with a mishap to recover from.

@@ -40,6 +40,8 @@ def tool_accelerations(robot: Robot, angles: Array, fps: float) -> Array:
 
 @dataclass(frozen=True)
 class Limits:
+    """Speeds and places that no generated demo may exceed or enter."""
+
     tool_speed: float | None = None  # Meters a second.
     keep_out: tuple[tuple[float, ...], ...] = ()  # Boxes (x0, y0, z0, x1, y1, z1) that no hand may enter.
     tool_acceleration: float | None = None  # Meters a second squared.

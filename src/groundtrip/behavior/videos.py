@@ -27,6 +27,8 @@ DIFFUSERS = "diffusers:"
 
 @dataclass(frozen=True)
 class Videos:
+    """How generated demos are filmed."""
+
     codec: Codec = "h264"
     variation: float = 1.0  # How widely each demo's view varies around the fitted one.
     masks: bool = False  # Also store each pixel's label and depth.

@@ -3,6 +3,7 @@
 import json
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -22,17 +23,31 @@ def show(result: Mapping[str, Any], as_json: bool, lines: Callable[[Any], Iterab
     print(text.encode(encoding, "replace").decode(encoding), flush=True)
 
 
+def time_left(start: tuple[float, float], now: tuple[float, float]) -> str:
+    """From two pairs of a time and the share done. A few seconds go unsaid."""
+    seconds = (now[0] - start[0]) * (1 - now[1]) / (now[1] - start[1]) if now[1] > start[1] else 0.0
+    return (
+        ""
+        if seconds < 5
+        else f", about {seconds:.0f} s left"
+        if seconds < 90
+        else f", about {seconds / 60:.0f} min left"
+    )
+
+
 @contextmanager
 def progress_shown() -> Iterator[None]:
-    """Bars on a terminal. In a log, a line for each quarter."""
+    """Bars on a terminal. In a log, a line for each quarter. Both tell the time left."""
     from rich.console import Console
-    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
     console = Console(stderr=True)
     lock = threading.Lock()
-    columns = (TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
+    clock = TimeRemainingColumn(elapsed_when_finished=True)
+    columns = (TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), clock)
     bars = Progress(*columns, console=console, redirect_stdout=False)
     tasks: dict[str, Any] = {}
+    starts: dict[str, tuple[float, float]] = {}  # When each was first heard of, and how far it was then.
 
     def listener(label: str, done: int, total: int) -> None:
         label = printable(label)
@@ -44,7 +59,8 @@ def progress_shown() -> Iterator[None]:
                 bars.update(tasks[label], completed=done, total=total)
             elif tasks.get(label, -1) < quarter:
                 tasks[label] = quarter
-                print(f"[{'#' * 3 * quarter:12}] {done / total:4.0%} {label}", file=sys.stderr, flush=True)
+                left = time_left(starts.setdefault(label, now := (time.monotonic(), done / total)), now)
+                print(f"[{'#' * 3 * quarter:12}] {done / total:4.0%} {label}{left}", file=sys.stderr, flush=True)
 
     try:
         with progress.listening(listener):

@@ -31,6 +31,8 @@ MARKER = ",".join(COLUMNS).encode()
 
 @dataclass(frozen=True)
 class Evaluation:
+    """How many trials to run, and how widely their starts vary."""
+
     trials: int = 400  # For each policy: half inside the demonstrated region, half outside.
     spread: float = 0.03  # How far outside.
     disturb: bool = False  # A mishap in every trial.

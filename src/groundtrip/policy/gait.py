@@ -51,6 +51,8 @@ class GaitShape:
 
 
 class Gait:
+    """A learned policy for a legged robot."""
+
     def __init__(self, decide: Callable[[Array], Array], shape: GaitShape, record: Mapping[str, Any]) -> None:
         self.decide = decide
         self.shape = shape

@@ -164,6 +164,8 @@ class Network(nn.Module):
 
 
 class ChunkPolicy:
+    """A trained policy, which predicts its next commands a chunk at a time."""
+
     def __init__(
         self,
         network: Network,

@@ -9,6 +9,8 @@ from groundtrip.errors import GroundtripError
 
 @dataclass(frozen=True)
 class Training:
+    """Settings of `train`."""
+
     real_share: float = 0.1  # Of each batch, whatever the sizes of the datasets.
     steps: int = 6000
     batch: int = 256

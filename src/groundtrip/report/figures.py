@@ -2,7 +2,7 @@
 
 import base64
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -85,7 +85,11 @@ def frames(shots: Mapping[str, Any]) -> str:
 
 
 def animation(clip: Animation) -> str:
-    first, *others = (Image.fromarray(picture).reduce(2) for picture in clip.pictures)
-    options: dict[str, Any] = {"duration": round(1000 / clip.fps), "loop": 0, "quality": 70, "method": 1}
+    return moving((np.asarray(Image.fromarray(picture).reduce(2)) for picture in clip.pictures), clip.fps)
+
+
+def moving(pictures: Iterable[Array], fps: float) -> str:
+    first, *others = map(Image.fromarray, pictures)
+    options: dict[str, Any] = {"duration": round(1000 / fps), "loop": 0, "quality": 70, "method": 1}
     first.save(buffer := io.BytesIO(), "WEBP", save_all=True, append_images=others, **options)
     return data_uri(buffer.getvalue(), "webp")

@@ -11,6 +11,7 @@ from groundtrip.data.episode import OBJECTS, Recording
 from groundtrip.reconstruct.scene import Scene
 from groundtrip.report import charts, figures
 from groundtrip.report.animation import Animation
+from groundtrip.report.verdict import verdict_of
 from groundtrip.sim.sensors import objects
 from groundtrip.sim.twin import Twin
 from groundtrip.stats.intervals import pair_text, rate_text
@@ -54,6 +55,10 @@ def run_report(
         animation=figures.animation(clip),
         outcome=clip.outcome,
         cameras=[(row, _overlay(twin, row)) for row in twin.record.get("cameras", ())],
+        clips=[
+            (row, figures.moving(row["clip"], row["fps"])) for row in {row["camera"]: row for row in footage}.values()
+        ],
+        verdict=verdict_of(summary),
         footage=[(row, figures.frames(row)) for row in footage],
     )
 

@@ -61,6 +61,8 @@ class EndsEarly(Protocol):
 
 
 class Policy(Protocol):
+    """Whatever turns a rig's observations into commands."""
+
     @property
     def needs(self) -> Mapping[str, Sequence[str]]:
         """The channels that it reads, with the names within each."""

@@ -60,6 +60,8 @@ class Disturbance:
 
 @dataclass(frozen=True, eq=False)
 class Scenario:
+    """How one trial starts."""
+
     start: Array  # Joint angles.
     items: tuple[Item, ...]  # In the order of their carries.
     distractors: tuple[Item, ...] = ()
@@ -72,6 +74,8 @@ class Scenario:
 
 @dataclass(frozen=True)
 class Outcome:
+    """How a trial ended."""
+
     success: bool
     failure: str | None = None  # The first stage that failed.
     error: float = float("nan")  # The farthest that an item ended from its goal.

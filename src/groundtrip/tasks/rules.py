@@ -27,7 +27,7 @@ _PLACE = list_of(range(2, 4), _COORDINATE)
 _ANGLE = number(-6.3, 6.3)
 _STIFFNESS = number(50, 50_000)
 _TABLE: Rule = (lambda value: isinstance(value, dict), "a table in { }")
-_FILE_RULES = {
+FILE_RULES = {
     "version": (lambda value: value == 2, "2, at the top of the file; or leave it out to override an inferred task"),
     "text": TEXT,
     "seconds": number(1, 300, "seconds"),
@@ -60,7 +60,7 @@ ENTITY_RULES = {
     "narrower": number(0, 0.5, "as a share"),
     "breaks": number(0.1, 1000, "newtons"),
 }
-_STAGE_RULES = {
+STAGE_RULES = {
     "by": one_of("grasp", "push"),
     "arm": one_of("left", "right", "both"),
     "move": TEXT,
@@ -122,7 +122,7 @@ def describes_task(tables: Mapping[str, Any]) -> bool:
 def check_described(path: Path, tables: Mapping[str, Any]) -> None:
     if "version" not in tables:
         raise GroundtripError(f"{path} has entities or stages, but no version. Add version = 2 as its first line.")
-    check_table(path, "", tables, _FILE_RULES, required=("stages",))
+    check_table(path, "", tables, FILE_RULES, required=("stages",))
     entities = tables.get("entities", {})
     if len(entities) > MOST_ENTITIES:
         raise GroundtripError(f"{path} has more than {MOST_ENTITIES} entities. Leave some out.")
@@ -131,4 +131,4 @@ def check_described(path: Path, tables: Mapping[str, Any]) -> None:
             raise GroundtripError(f"{path} sets entities.{name} to {table!r:.60}. Give {_TABLE[1]} with its shape.")
         check_table(path, f"entities.{name}.", table, ENTITY_RULES, required=("start",))
     for count, table in enumerate(tables["stages"], 1):
-        check_table(path, f"stages[{count}].", table, _STAGE_RULES, required=("move",))
+        check_table(path, f"stages[{count}].", table, STAGE_RULES, required=("move",))

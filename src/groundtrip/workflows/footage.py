@@ -15,6 +15,8 @@ from groundtrip.sim.render.views import View
 from groundtrip.sim.twin import Twin
 from groundtrip.tasks.carry.pick_place import MAX_SLOTS
 
+CLIP_FRAMES, CLIP_WIDTH = 60, 320
+
 
 @dataclass(frozen=True, eq=False)
 class Pairs:
@@ -46,7 +48,10 @@ def filmed_from(view: View, recording: Recording, twin: Twin, demos: Sequence[De
 
 
 def side_by_side(recording: Recording, twin: Twin, demos: Sequence[Demo]) -> list[dict[str, Any]]:
-    """For each view, two moments of one episode: real, raw and grounded frames, and the grounded one's labels."""
+    """For each view, two moments of one episode: real, raw and grounded frames, and the grounded one's labels.
+
+    Its `clip` is all of that episode, with the real frames beside the twin's.
+    """
     rows = []
     for view in twin.views:
         clips = filmed_from(view, recording, twin, demos)
@@ -58,5 +63,8 @@ def side_by_side(recording: Recording, twin: Twin, demos: Sequence[Demo]) -> lis
         grounded = pairs_of(twin, view, episode, demo, frames)
         raw = pairs_of(twin, view.raw(), episode, demo, frames)
         shots = {"real": grounded.real, "raw": raw.rendered, "grounded": grounded.rendered, "labels": grounded.labels}
-        rows.append({"camera": view.name, "episode": episode.index, **shots})
+        stride = -(-len(episode) // CLIP_FRAMES)
+        whole = pairs_of(twin, view.narrowed(CLIP_WIDTH), episode, demo, list(range(0, len(episode), stride)))
+        shots["clip"] = np.concatenate([whole.real, whole.rendered], axis=2)
+        rows.append({"camera": view.name, "episode": episode.index, "fps": twin.fps / stride, **shots})
     return rows

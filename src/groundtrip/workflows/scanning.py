@@ -30,6 +30,8 @@ EVERY = 8  # One photo in so many is held out.
 
 @dataclass(frozen=True)
 class Scanning:
+    """Settings of `scan`."""
+
     size: float | None = None  # An object's longest side along the table, in meters.
     mass: float | None = None  # Kilograms. By default it follows from the volume.
     bench: bool = False

@@ -47,6 +47,8 @@ _BULKY = ("example", "search", "usual_error", "home", "command_range", "episode_
 
 @dataclass(frozen=True)
 class FitSettings:
+    """Settings of `fit`."""
+
     hold_out: float = 0.25  # The share kept back for the score. With 0 there is no score.
     calibration: Path | None = None
     ranges: Mapping[str, Range] = field(default_factory=dict)  # Given by hand, in place of the fitted spread.

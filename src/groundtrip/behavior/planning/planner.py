@@ -40,6 +40,8 @@ class _Grasp:
 
 
 class Planner:
+    """A behavior for pick and place that plans its own motion, and follows no demo."""
+
     def __init__(self, twin: Twin, limits: Limits | None = None) -> None:
         self._twin, self._arms, self._limits = twin, twin.robot.need_arms(), limits or Limits()
         self._range = twin.command_range([])

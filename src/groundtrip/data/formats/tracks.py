@@ -73,6 +73,8 @@ def marker_names(markers: Sequence[int]) -> list[str]:
 
 @dataclass(frozen=True, eq=False)
 class TrackTable:
+    """An object's tracks, as a table holds them."""
+
     table: Table
     tracks: Sequence[Track]
     rows: Sequence[Array]  # Each track's, in the file.

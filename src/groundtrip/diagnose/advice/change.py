@@ -29,6 +29,8 @@ _RULES: dict[str, dict[str, Any]] = {
 
 @dataclass(frozen=True)
 class Change:
+    """One change to the senses, the bench or the controller, for `advise` to try."""
+
     name: str
     add: tuple[str, ...] = ()  # Recorded sensors by their channels, or new ones by their kinds.
     remove: tuple[str, ...] = ()  # Channels and cameras that the policy reads.

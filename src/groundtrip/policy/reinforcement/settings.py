@@ -9,6 +9,8 @@ from groundtrip.errors import GroundtripError
 
 @dataclass(frozen=True)
 class Reinforcement:
+    """Settings of `reinforce`."""
+
     rounds: int | None = None  # Each plays a batch of episodes, and learns from them: 200, or 300 for a gait.
     style: float = 1.0  # The weight on staying like the cloned policy, and so like the operator.
     from_scratch: bool = False

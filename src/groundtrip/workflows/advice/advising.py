@@ -31,6 +31,8 @@ ONE_SIDED = 1.73  # Deviations to a 95% bound.
 
 @dataclass(frozen=True)
 class Advising:
+    """Settings of `advise`."""
+
     changes: tuple[Change, ...] = ()  # Beside the usual ones. One of the same name takes its place.
     only: tuple[str, ...] = ()  # Names or kinds of changes. `*` stands for any text.
     trials: int = 200

@@ -56,6 +56,8 @@ RECOVERY = 0.25  # Demos that recover from a mishap make a sturdier policy.
 
 @dataclass(frozen=True)
 class RunSettings:
+    """The settings of every stage of `run`."""
+
     fit: FitSettings = field(default_factory=FitSettings)
     task: Path | None = None  # A TOML or Python file.
     behavior: BehaviorName = "human"

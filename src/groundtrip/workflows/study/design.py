@@ -84,6 +84,8 @@ class Cell:
 
 @dataclass(frozen=True)
 class Study:
+    """The sizes and the conditions of `study`."""
+
     world_seeds: tuple[int, ...] = (0,)
     training_seeds: int = 3
     real_demos: int = 10

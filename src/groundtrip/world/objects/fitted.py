@@ -33,6 +33,8 @@ MODEL, RESIDUAL, REPORT = "object.xml", "residual.safetensors", "report.html"
 
 @dataclass(frozen=True, eq=False)
 class FittedObject:
+    """An object whose parameters were fitted to its tracks."""
+
     physics: Physics
     estimate: Estimate
     residual: Residual | None = None

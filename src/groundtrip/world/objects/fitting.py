@@ -35,6 +35,8 @@ _USED_BY = {
 
 @dataclass(frozen=True)
 class ObjectSettings:
+    """Settings of `fit_tracks`."""
+
     kind: str
     model: Path | None = None  # The shape of what is pushed or tossed.
     mass: float | None = None
