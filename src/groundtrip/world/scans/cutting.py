@@ -18,6 +18,7 @@ from groundtrip.sim.render.splats.drawing import draw
 OFF_THE_TABLE, AROUND, LARGEST = 0.01, 0.8, 0.15  # In the levelled scan's unit.
 SIDE, FAR = 400, 100.0  # Pixels of a silhouette, and from how many times its reach it is seen.
 OPAQUE = 0.33  # A fit leaves plain surfaces half clear, where the table behind can take their color.
+DENSE, TINTED = 0.75, 0.04  # What is clearer than this, and within this of a shade of the table, is haze.
 SIDE_VIEWS, EDGES = 4, 24
 STEEPEST_OVERHANG = -0.6  # No photo shows the underside, so below this the sides go on to the table.
 NOTHING = "No object stands on the table in the middle of this scan. Circle one, or pass --bench for a bench."
@@ -34,13 +35,17 @@ class Shape:
 def shape_of(splats: Splats) -> Shape:
     is_near = (splats.means[:, 2] > OFF_THE_TABLE) & (np.linalg.norm(splats.means[:, :2], axis=1) < AROUND)
     raised = splats[is_near & (splats.means[:, 2] < 2 * AROUND) & (splats.log_scales.max(axis=1) < np.log(LARGEST))]
-    middle, sides, degrees = cv2.minAreaRect(_silhouette(raised, np.zeros(3), _DOWN, AROUND)[:, :2].astype(np.float32))
+    flat = splats[(np.abs(splats.means[:, 2]) < OFF_THE_TABLE) & (np.linalg.norm(splats.means, axis=1) < 2 * AROUND)]
+    table = np.median(flat.colors, axis=0) if len(flat) else np.ones(3)
+    middle, sides, degrees = cv2.minAreaRect(
+        _silhouette(raised, table, np.zeros(3), _DOWN, AROUND)[:, :2].astype(np.float32)
+    )
     rotation = about_z(-np.radians(degrees + 90 * (sides[0] < sides[1])))
     shift = -rotation @ np.append(middle, 0)
     turned = raised.transformed(rotation, shift)
     own = turned[(np.abs(turned.means[:, :2]) < 0.53 * np.sort(sides)[::-1]).all(axis=1)]
     try:
-        vertices = _visual_hull(own, max(0.7 * max(sides), 1.2 * float(np.quantile(own.means[:, 2], 0.98))))
+        vertices = _visual_hull(own, table, max(0.7 * max(sides), 1.2 * float(np.quantile(own.means[:, 2], 0.98))))
     except (IndexError, QhullError) as error:
         raise GroundtripError(NOTHING) from error
     if len(within(turned, vertices)) < 20:
@@ -66,14 +71,14 @@ def within(splats: Splats, vertices: Array) -> Splats:
     return near[inside & (near.means[:, 2] > 0.005 * size) & (np.exp(near.log_scales.max(axis=1)) < 0.2 * size)]
 
 
-def _visual_hull(splats: Splats, reach: float) -> Array:
+def _visual_hull(splats: Splats, table: Array, reach: float) -> Array:
     """The corners of what lies within its convex silhouettes, from above and from the sides."""
     bearings = np.arange(SIDE_VIEWS) * np.pi / SIDE_VIEWS
     sideways = [Camera.looking(about_z(bearing)[:, 0], np.zeros(3), 1, (1, 1)).rotation for bearing in bearings]
     turns = np.linspace(0, 2 * np.pi, EDGES, endpoint=False)
     planes, heights = [np.array([[0, 0, -1.0, 0]])], []
     for axes in (_DOWN, *sideways):
-        outline = _silhouette(splats, np.array([0, 0, 0.3 * reach]), axes, reach)
+        outline = _silhouette(splats, table, np.array([0, 0, 0.3 * reach]), axes, reach)
         normals = np.column_stack([np.cos(turns), np.sin(turns)]) @ axes[:, :2].T
         normals = normals[normals[:, 2] > STEEPEST_OVERHANG]
         planes.append(np.column_stack([normals, -(outline @ normals.T).max(axis=0)]))
@@ -83,10 +88,13 @@ def _visual_hull(splats: Splats, reach: float) -> Array:
     return np.asarray(corners[ConvexHull(corners).vertices])
 
 
-def _silhouette(splats: Splats, centre: Array, axes: Array, reach: float) -> Array:
-    """(N, 3) the pixels of the largest patch near the middle, in the plane through `centre`."""
+def _silhouette(splats: Splats, table: Array, centre: Array, axes: Array, reach: float) -> Array:
+    """(N, 3) the pixels of the largest patch near the middle, in the plane through `centre`. `table` is its color."""
     camera = Camera(centre - FAR * reach * axes[:, 2], axes, FAR * SIDE / 2, (SIDE, SIDE))
-    is_opaque = (draw(splats, camera).cover > OPAQUE).astype(np.uint8)
+    layer = draw(splats, camera)
+    colors = layer.color / 255 / np.maximum(layer.cover, 1e-3)[..., None]
+    tints = np.linalg.norm(np.cross(colors, table), axis=2) / (np.linalg.norm(table) + 1e-6)
+    is_opaque = (layer.cover > np.where(tints > TINTED, OPAQUE, DENSE)).astype(np.uint8)
     opened = cv2.morphologyEx(is_opaque, cv2.MORPH_OPEN, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (9, 9)))
     _, patches, facts, middles = cv2.connectedComponentsWithStats(opened)
     merits = facts[1:, cv2.CC_STAT_AREA] * np.exp(-((np.linalg.norm(middles[1:] - SIDE / 2, axis=1) / (SIDE / 6)) ** 2))
