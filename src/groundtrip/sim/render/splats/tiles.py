@@ -18,7 +18,10 @@ CHANNELS = 5  # Red, green, blue, and two more.
 DENSEST = np.float32(0.99)
 OPAQUE = np.float32(0.004)  # A tile is done when no more light than this passes any pixel.
 _COMPILED = {"cache": True, "nogil": True, "fastmath": True, "error_model": "numpy"}
-_COLUMNS, _ROWS, _LIGHT, _REST, _SUMS = (AREA * k for k in range(5))  # Places in one scratch array.
+# Places in one scratch array. Each block has a spare pixel before it, on which the loops begin: the compiler peels
+# their first pass off, and the other 64 then fill whole vectors.
+_BLOCK = AREA + 8
+_COLUMNS, _ROWS, _LIGHT, _REST, _SUMS = (8 + _BLOCK * k for k in range(5))
 _ONE, _HALF = np.float32(1), np.float32(0.5)
 
 
@@ -77,7 +80,7 @@ def _falloff(squared: np.float32) -> np.float32:
 
 @njit(inline="always", **_COMPILED)
 def _scratch() -> Array:
-    scratch = np.zeros(_SUMS + CHANNELS * AREA, np.float32)
+    scratch = np.zeros(_SUMS + CHANNELS * _BLOCK, np.float32)
     for p in range(AREA):
         scratch[_COLUMNS + p], scratch[_ROWS + p] = p % TILE + 0.5, p // TILE + 0.5
     return scratch
@@ -105,17 +108,17 @@ def blend(screen: Array, bins: Bins, first: int, stride: int, image: Array) -> N
             x, y = screen[n, X] - np.float32(left), screen[n, Y] - np.float32(top)
             xx, xy, yy, opacity = screen[n, XX], screen[n, XY] + screen[n, XY], screen[n, YY], screen[n, OPACITY]
             f0, f1, f2, f3, f4 = screen[n, 6], screen[n, 7], screen[n, 8], screen[n, 9], screen[n, 10]
-            for p in range(AREA):
+            for p in range(-1, AREA):
                 dx, dy = s[_COLUMNS + p] - x, s[_ROWS + p] - y
                 weight = s[_LIGHT + p] * min(opacity * _falloff(dx * (xx * dx + xy * dy) + yy * dy * dy), DENSEST)
                 s[_LIGHT + p] = max(s[_LIGHT + p] - weight, np.float32(1e-6))
                 s[_SUMS + p] += weight * f0
-                s[_SUMS + AREA + p] += weight * f1
-                s[_SUMS + 2 * AREA + p] += weight * f2
-                s[_SUMS + 3 * AREA + p] += weight * f3
-                s[_SUMS + 4 * AREA + p] += weight * f4
+                s[_SUMS + _BLOCK + p] += weight * f1
+                s[_SUMS + 2 * _BLOCK + p] += weight * f2
+                s[_SUMS + 3 * _BLOCK + p] += weight * f3
+                s[_SUMS + 4 * _BLOCK + p] += weight * f4
         for channel in range(CHANNELS + 1):
-            start = _SUMS + channel * AREA if channel < CHANNELS else _LIGHT
+            start = _SUMS + channel * _BLOCK if channel < CHANNELS else _LIGHT
             for p in range(AREA):
                 image[channel, top + p // TILE, left + p % TILE] = s[start + p]
 
@@ -129,8 +132,8 @@ def unblend(screen: Array, bins: Bins, first: int, stride: int, image: Array, wa
         s[_LIGHT : _LIGHT + AREA], s[_REST : _REST + AREA] = 1, 0
         for channel in range(3):
             for p in range(AREA):
-                s[_SUMS + channel * AREA + p] = wanted[channel, top + p // TILE, left + p % TILE]
-                s[_REST + p] += s[_SUMS + channel * AREA + p] * image[channel, top + p // TILE, left + p % TILE]
+                s[_SUMS + channel * _BLOCK + p] = wanted[channel, top + p // TILE, left + p % TILE]
+                s[_REST + p] += s[_SUMS + channel * _BLOCK + p] * image[channel, top + p // TILE, left + p % TILE]
         for k in range(bins.starts[tile], bins.starts[tile + 1]):
             if k % 16 == 0 and _is_done(s):
                 break
@@ -139,11 +142,11 @@ def unblend(screen: Array, bins: Bins, first: int, stride: int, image: Array, wa
             xx, xy, yy, opacity = screen[n, XX], screen[n, XY], screen[n, YY], screen[n, OPACITY]
             red, green, blue = screen[n, 6], screen[n, 7], screen[n, 8]
             m = mx = my = mxx = mxy = myy = reds = greens = blues = np.float32(0)
-            for p in range(AREA):
+            for p in range(-1, AREA):
                 dx, dy = s[_COLUMNS + p] - x, s[_ROWS + p] - y
                 alpha = min(opacity * _falloff(dx * (xx * dx + (xy + xy) * dy) + yy * dy * dy), DENSEST)
                 weight = s[_LIGHT + p] * alpha
-                r, g, b = s[_SUMS + p], s[_SUMS + AREA + p], s[_SUMS + 2 * AREA + p]
+                r, g, b = s[_SUMS + p], s[_SUMS + _BLOCK + p], s[_SUMS + 2 * _BLOCK + p]
                 own = weight * (r * red + g * green + b * blue)
                 s[_REST + p] -= own  # What lies behind it.
                 s[_LIGHT + p] = max(s[_LIGHT + p] - weight, np.float32(1e-6))
