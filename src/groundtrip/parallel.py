@@ -9,8 +9,10 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -91,8 +93,13 @@ def _as_worker() -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def ordered(work: Callable[[T], R], jobs: Iterable[T], executor: Executor | None) -> Generator[R, None, None]:
-    """Results in the jobs' order, with only a few computed ahead."""
+def ordered(
+    work: Callable[[T], R], jobs: Iterable[T], executor: Executor | None, enough: Callable[[int], bool] | None = None
+) -> Generator[R, None, None]:
+    """Results in the jobs' order, with only a few computed ahead.
+
+    `enough` says whether that many unfinished jobs will probably be the last that are wanted.
+    """
     if executor is None:
         yield from map(work, jobs)
         return
@@ -102,11 +109,31 @@ def ordered(work: Callable[[T], R], jobs: Iterable[T], executor: Executor | None
             pending.append(executor.submit(work, job))
             if len(pending) > getattr(executor, "_max_workers", cores()):
                 yield pending.popleft().result()
+            while pending and enough and enough(len(pending)):
+                yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
     finally:
         for future in pending:
             future.cancel()
+
+
+def ordered_near(
+    files: Callable[[T], Iterable[Path]], work: Callable[[T], R], jobs: Iterable[T], executor: Executor | None
+) -> Iterator[R]:
+    """As `ordered`, but a job comes back to this machine if its worker cannot see its `files`."""
+    for result in ordered(partial(_if_in_sight, work), ((job, list(files(job))) for job in jobs), executor):
+        yield work(result.job) if isinstance(result, _Declined) else result
+
+
+@dataclass(frozen=True)
+class _Declined:
+    job: Any
+
+
+def _if_in_sight(work: Callable[[T], R], located: tuple[T, list[Path]]) -> R | _Declined:
+    job, files = located
+    return work(job) if all(file.exists() for file in files) else _Declined(job)
 
 
 def batches(values: Sequence[T], size: int) -> list[Sequence[T]]:

@@ -1,40 +1,38 @@
 """Run a behavior in drawn worlds and scenarios, and keep what succeeds."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from groundtrip import progress, storage
+from groundtrip import storage
 from groundtrip.arrays import Array, stream
-from groundtrip.behavior import SearchName
+from groundtrip.behavior import SearchName, production
 from groundtrip.behavior.attempts import Attempt, attempts
 from groundtrip.behavior.limits import Limits
 from groundtrip.behavior.plan import Behavior
 from groundtrip.behavior.tally import Tally
 from groundtrip.behavior.videos import Videos, filmed, spot_labels
 from groundtrip.counts import check_count
-from groundtrip.data.episode import STATE, UNAWARE, Episode, Recording
-from groundtrip.data.formats.lerobot.writer import Version, write_lerobot
+from groundtrip.data.episode import STATE, UNAWARE, Recording
+from groundtrip.data.formats.lerobot.writer import Version, Writer
 from groundtrip.devices import Physics
 from groundtrip.errors import GroundtripError
-from groundtrip.parallel import batches, ordered
 from groundtrip.reconstruct.scene import Scene
 from groundtrip.rig.protocols import Costly, Policy
 from groundtrip.rig.scenario import Scenario
 from groundtrip.sim.task import Task, check_spread, with_defaults
 from groundtrip.sim.twin import Twin
 from groundtrip.sim.twin_rig import TwinRig
+from groundtrip.storage.parts import parts_of
 from groundtrip.tasks.carry.mishaps import disturbed
 
 BATCH = 48  # Attempts that are simulated together. It is fixed, so the number of workers changes nothing.
-HOPELESS = 4  # With no success in this many batches, the rest of the budget is not spent.
 PREVIEW = "preview.html"
 DEMONSTRATED = "demonstrated_task"  # In a dataset's manifest, where its real demos are of a task file.
 
@@ -117,20 +115,6 @@ class Generator:
                 results[k] = replace(retry, frames=retry.frames + results[k].frames)
         return results
 
-    def successes(self, tally: Tally, executor: Executor | None) -> Iterator[Attempt]:
-        """Until there are enough, or the budget is spent. Every attempt is added to `tally`."""
-        wanted = self.settings.count
-        size = self.behavior.batch if isinstance(self.behavior, Costly) else BATCH
-        numbers = range(self.settings.budget or 5 * wanted + size)
-        with closing(ordered(self.attempt, batches(numbers, size), executor)) as results:
-            for attempt in chain.from_iterable(results):
-                tally.add(attempt)
-                if attempt.episode:
-                    yield attempt
-                progress.advance("Generating demos", tally.kept, wanted)
-                if tally.kept == wanted or (not tally.kept and tally.results.total() == HOPELESS * size):
-                    break
-
 
 def generate(
     like: Recording | None,
@@ -144,6 +128,7 @@ def generate(
     videos: Videos | None = None,
     executor: Executor | None = None,
     preview: Preview | None = None,
+    resume: str | None = None,
 ) -> dict[str, Any]:
     """Write a LeRobot dataset of the attempts that succeed, and return the yield, explained.
 
@@ -153,6 +138,8 @@ def generate(
         behavior: Plans that are followed, or a policy, which may read the task's signals.
         scene: With one, scenarios favor places that its demos do not cover.
         preview: Makes the dataset's `preview.html`.
+        resume: A word that stands for all the other arguments. A call that is interrupted then keeps its finished
+            episodes, and the next with the same word goes on from them.
     """
     settings = settings or Generation()
     videos = videos or Videos()
@@ -171,24 +158,26 @@ def generate(
     generator = Generator(twin.widened(settings.width), task, behavior, settings, covered)
     rig = TwinRig(generator.twin.narrowed(videos.width), task, labels=settings.labels)
     tally = Tally(settings.count)
-    text = with_defaults(task).text
-    wording: dict[int | None, str | None] = {episode.index: episode.task for episode in like.episodes}
-
-    def kept() -> Iterator[tuple[Scenario, Episode]]:
-        for attempt in generator.successes(tally, executor):
-            assert attempt.episode is not None
-            episode = twin.joint_map.recorded(attempt.episode)
-            yield attempt.scenario, replace(episode, task=text or attempt.scenario.text or wording.get(attempt.source))
-        if not tally.kept:
-            raise _hopeless(tally, Path(out), rig, preview)
-
     names = {key: list(columns) for key, columns in rig.channels.items() if key != STATE and key not in twin.cameras}
     names |= {UNAWARE: ["unaware"]} if settings.recovery else {}
     names |= spot_labels(rig)
-    like = replace(like, names=twin.joint_map.names, units=twin.joint_map.units, origin="twin", filmed=rig.twin.cameras)
-    episodes = ordered(partial(filmed, rig, videos), kept(), executor) if twin.views else (e for _, e in kept())
+    wording: dict[int | None, str] = {episode.index: episode.task for episode in like.episodes if episode.task}
+    like = Recording(
+        (), twin.joint_map.names, like.fps, robot_type=like.robot_type, task=like.task,
+        filmed=rig.twin.cameras, units=twin.joint_map.units, origin="twin",
+    )  # fmt: skip
+    size = behavior.batch if isinstance(behavior, Costly) else BATCH
+    budget = settings.budget or 5 * settings.count + size
+    attempting = partial(_recorded, generator, wording, like.task)
     with storage.new_folder(Path(out), "dataset") as (staged, manifest):
-        manifest |= write_lerobot(staged, episodes, like, names, settings.version)
+        writer = Writer(staged, like, names, settings.version)
+        with parts_of(Path(out), resume) as parts:
+            demos = production.successes(attempting, budget, size, tally, parts, executor)
+            if twin.views:
+                demos = production.with_videos(partial(filmed, rig, videos), demos, parts, executor)
+            manifest |= writer.finish(production.written(writer, demos, parts, executor))
+        if not tally.kept:
+            raise _hopeless(tally, Path(out), rig, preview)
         twin.save(staged / "meta" / "twin")
         tally.takes.save(staged / "meta" / "takes", rig.model)
         manifest |= origin
@@ -200,6 +189,20 @@ def generate(
         if preview:
             (staged / PREVIEW).write_text(preview(rig, tally.examples, tally.summary()), encoding="utf-8")
     return storage.plain(tally.summary())
+
+
+def _recorded(
+    generator: Generator, wording: Mapping[int | None, str], usual: str, numbers: Sequence[int]
+) -> list[Attempt]:
+    """Those attempts, with their episodes in the robot's units. `wording` is the task's text in each real episode."""
+    text = with_defaults(generator.task).text
+    results = generator.attempt(numbers)
+    for k, attempt in enumerate(results):
+        if attempt.episode:
+            episode = generator.twin.joint_map.recorded(attempt.episode)
+            task = text or attempt.scenario.text or wording.get(attempt.source, usual)
+            results[k] = replace(attempt, episode=replace(episode, task=task))
+    return results
 
 
 def _hopeless(tally: Tally, out: Path, rig: TwinRig, preview: Preview | None) -> GroundtripError:

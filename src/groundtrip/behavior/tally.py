@@ -21,7 +21,7 @@ class Tally:
         self.results: Counter[str] = Counter()  # `KEPT`, and each failure.
         self.examples: list[Attempt] = []
         self.takes = Takes(MOST_KEPT_TAKES)
-        self._wanted = wanted
+        self.wanted = wanted
         self._by_source: dict[int, Counter[str]] = defaultdict(Counter)
         self._speeds: Counter[float] = Counter()
         self._frames = 0
@@ -51,7 +51,7 @@ class Tally:
         return {
             "attempts": attempts,
             "kept": self.kept,
-            "wanted": self._wanted,
+            "wanted": self.wanted,
             "yield": self.kept / attempts,
             "failures": {result: count for result, count in self.results.most_common() if result != KEPT},
             "by_source": {source: dict(results) for source, results in sorted(self._by_source.items())},

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Annotated
 
 from groundtrip import storage
-from groundtrip.cli.options import Json, Seed, Workers, count_flag, flag, working
+from groundtrip.cli.options import Json, Scheduler, Seed, Workers, count_flag, flag, working
 from groundtrip.cli.output import show
 from groundtrip.cli.verdicts import Lines, Result
 from groundtrip.diagnose.advice.change import read_changes
@@ -23,6 +23,7 @@ def advise(
     dataset: Annotated[Path | None, flag("Where the run's demos are now, if they have moved.")] = None,
     seed: Seed = 0,
     workers: Workers = None,
+    scheduler: Scheduler = None,
     json: Json = False,
 ) -> None:
     """Try changes to the senses, the bench and the controller in a run's twin, and rank them by what they gain."""
@@ -33,7 +34,7 @@ def advise(
     from groundtrip.workflows.runs.finished import FinishedRun
 
     finished = FinishedRun.open(run, dataset, task)
-    with working(workers) as executor:
+    with working(workers, scheduler) as executor:
         result = advise(finished, out, Advising(own, only, trials, spread, seed), executor=executor)
     show(result, json, _lines)
 

@@ -89,8 +89,8 @@ def fit(
     from groundtrip.world.fit import fit, fit_summary
 
     viewer = ViewCommand(fitting.corrections, reading, hardware)
-    with working(workers), viewer.named(dataset):
-        twin = fit(recording, hardware.robot(recording), fitting.settings(reading, hardware, seed))
+    with working(workers) as executor, viewer.named(dataset):
+        twin = fit(recording, hardware.robot(recording), fitting.settings(reading, hardware, seed), executor=executor)
     twin.save(out)
     show(viewer.added_to(fit_summary(twin), out), json, text.fit_alone)
 

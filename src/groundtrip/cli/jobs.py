@@ -11,6 +11,7 @@ from groundtrip.cli.options import (
     Hardware,
     Json,
     Learning,
+    OptimizerFlag,
     Reading,
     Scheduler,
     Seed,
@@ -27,7 +28,6 @@ from groundtrip.cli.videos import MoreVideos, Source, Watching
 from groundtrip.cli.viewing import ViewCommand
 from groundtrip.errors import GroundtripError
 from groundtrip.parallel import processes
-from groundtrip.policy.settings import Training
 
 FILMED_SHARE = 0.5  # Of the usual demos and trials, where each has to be drawn.
 RunOut = Annotated[Path, flag("The run's folder. An unfinished run there is resumed.")]
@@ -41,7 +41,8 @@ def demo(
     pixels: Annotated[bool, flag("Record a camera too, and train camera policies. This takes much longer.")] = False,
     senses: Annotated[bool, flag("Record wrist force, finger pads and motor load too.")] = False,
     count: Annotated[int, count_flag("--count", "Demos to generate.")] = 300,
-    steps: Steps = 4000,
+    steps: Steps = None,
+    optimizer: OptimizerFlag = None,
     trials: TrialCount = 200,
     seed: Seed = 0,
     workers: Workers = None,
@@ -55,7 +56,7 @@ def demo(
         FitSettings(seed=seed),
         task,
         generation=Generation(count, recovery=RECOVERY, seed=seed),
-        training=Training(steps=steps, seed=seed),
+        training=Learning(steps=steps, optimizer=optimizer).settings(seed, out, adamw_steps=4000),
         evaluation=Evaluation(trials, seed=seed),
     )
     with working(workers) as executor:
@@ -95,7 +96,7 @@ def run(
         task,
         generating.behavior or ("human" if filmed else TaskFile.read(task).usual_behavior()),
         generating.settings(seed, RECOVERY, round(share * Generation.count)),
-        learning.settings(seed),
+        learning.settings(seed, out),
         Evaluation(trials or round(share * Evaluation.trials), generating.spread, seed=seed),
         generating.videos(),
         not generating.no_restyle,

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter, validators
 
+from groundtrip import storage
 from groundtrip.behavior import BehaviorName, SearchName
 from groundtrip.cli.output import progress_shown
 from groundtrip.cluster import cluster
@@ -17,7 +18,7 @@ from groundtrip.counts import MOST, check_count
 from groundtrip.devices import Physics
 from groundtrip.errors import GroundtripError
 from groundtrip.parallel import pool
-from groundtrip.policy.settings import Training
+from groundtrip.policy.settings import SHAMPOO_STEPS, Optimizer, Training
 from groundtrip.tasks.rules import check_task_file
 
 if TYPE_CHECKING:
@@ -72,7 +73,8 @@ PhysicsFlag = Annotated[Physics, flag("C MuJoCo, or mujoco-warp. auto takes that
 DryRun = Annotated[bool, flag("On a robot, check everything and send nothing.")]
 Format = Annotated[Literal["v3.0", "v2.1"], flag("Of the LeRobot dataset. openpi reads v2.1.")]
 Spread = Annotated[float, flag("Meters beyond the demonstrated region.")]
-Steps = Annotated[int, count_flag("--steps", "Training steps for each policy.")]
+Steps = Annotated[int | None, count_flag("--steps", "For each policy: 1,000 with shampoo, and 6,000 with adamw.")]
+OptimizerFlag = Annotated[Optimizer | None, flag("By default shampoo. A run that was trained before keeps its own.")]
 TrialCount = Annotated[
     int, count_flag("--trials", "Trials for each policy: half inside the demonstrated region, half outside.")
 ]
@@ -289,7 +291,8 @@ class Learning:
     real_share: Annotated[
         str, flag("The share of each batch that is real; or auto, to choose on held-out demos and in the twin.")
     ] = str(Training.real_share)
-    steps: Steps = Training.steps
+    steps: Steps = None
+    optimizer: OptimizerFlag = None
     domain_label: Annotated[bool, flag("Tell the policy which samples are real.", negative="--no-domain-label")] = (
         Training.domain_label
     )
@@ -299,10 +302,20 @@ class Learning:
     channel: Annotated[tuple[str, ...], flag("A further channel for the policy to read, or 'tau.*'. Repeatable.")] = ()
     practice: Annotated[int, flag("Rollouts on which an expert corrects a camera policy. At most 10,000.")] = 0
 
-    def settings(self, seed: int) -> Training:
+    def settings(self, seed: int, run: Path | None = None, adamw_steps: int = Training.steps) -> Training:
+        optimizer = self.optimizer or (run and _optimizer_of(run)) or "shampoo"
+        steps = self.steps or (adamw_steps if optimizer == "adamw" else SHAMPOO_STEPS)
         auto = self.real_share == "auto"
         share = Training.real_share if auto else numbers(self.real_share, "--real-share", (1,), "0.1, or auto")[0]
         return Training(
-            share, self.steps, seed=seed, domain_label=self.domain_label, alignment=self.alignment,
+            share, steps, optimizer=optimizer, seed=seed, domain_label=self.domain_label, alignment=self.alignment,
             fine_tune=self.fine_tune, head=self.head, choose_share=auto, channels=self.channel, practice=self.practice,
         )  # fmt: skip
+
+
+def _optimizer_of(run: Path) -> Optimizer | None:
+    """That of its policy, which a changed default must not replace."""
+    if storage.kind_of(run / "policy") != "policy":
+        return None
+    with storage.opened(run / "policy", "policy") as manifest:
+        return storage.decode(manifest["record"]["saw"]["settings"], Training).optimizer

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Annotated
 
 from groundtrip import storage
-from groundtrip.cli.options import Json, Seed, Workers, flag, working
+from groundtrip.cli.options import Json, Scheduler, Seed, Workers, flag, working
 from groundtrip.cli.output import show
 from groundtrip.cli.verdicts import Lines, Result
 
@@ -28,6 +28,7 @@ def scan(
     pixels: Annotated[int, flag("Along the longer side of each photo, as it is fitted and scored.")] = 480,
     seed: Seed = 0,
     workers: Workers = None,
+    scheduler: Scheduler = None,
     json: Json = False,
 ) -> None:
     """Turn photos of an object or a bench into 3D Gaussians, with a collision shape or a place beside the robot."""
@@ -35,8 +36,10 @@ def scan(
     from groundtrip import Scanning, Twin, scan
 
     settings = Scanning(size, mass, bench or twin is not None, find_poses, steps, gaussians, pixels, seed)
-    with working(1):
-        summary = scan(source, out, settings, twin=Twin.load(twin) if twin else None, threads=workers)
+    with working(1, scheduler) as executor:
+        summary = scan(
+            source, out, settings, twin=Twin.load(twin) if twin else None, threads=workers, executor=executor
+        )
     show(summary, json, lambda result: _lines(result, out))
 
 

@@ -81,6 +81,9 @@ class Episode:
         """Tells this episode from others, wherever it is stored and however it is numbered."""
         return hashlib.sha256(self.action.tobytes() + self.state.tobytes()).hexdigest()[:16]
 
+    def video_files(self) -> list[Path]:
+        return [Path(clip.path) for clip in self.videos.values()]
+
     def state_at(self, frames: Array) -> Array:
         """The state between frames, held beyond the ends."""
         return between_frames(self.state, frames)

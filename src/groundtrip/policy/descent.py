@@ -12,11 +12,12 @@ from groundtrip.policy.coaching import Corrections
 from groundtrip.policy.network import Network, device, initialize
 from groundtrip.policy.samples import Samples, blur, drifted, forgetful, with_jaws_drifted
 from groundtrip.policy.settings import Training
+from groundtrip.policy.shampoo import Shampoo
 from groundtrip.policy.shape import Jaw, NetworkShape
 from groundtrip.threads import one_thread
 
 FINE_RATE = 0.1  # Of the learning rate, while fine-tuning.
-WARM_UP_STEPS = 200
+WARM_UP_STEPS = {"adamw": 200, "shampoo": 50}
 NORMALIZING_BATCHES = 40
 
 
@@ -61,7 +62,7 @@ def trained(batches: Batches, shape: NetworkShape, settings: Training) -> Networ
     network.deviation[:] = inputs.std(0).clamp(min=0.01)
     network.reach[:] = changes.std(0).clamp(min=0.005)
     modules.to(place)
-    optimizer = torch.optim.AdamW(modules.parameters(), settings.learning_rate, weight_decay=0.01, fused=True)
+    optimizer = optimizer_for(modules, settings, weight_decay=0.01)
 
     fine_tuning_from = settings.steps - round(settings.fine_tune * settings.steps)
     for step in range(settings.steps):
@@ -88,6 +89,12 @@ def trained(batches: Batches, shape: NetworkShape, settings: Training) -> Networ
     return network.cpu()
 
 
+def optimizer_for(network: nn.Module, settings: Training, weight_decay: float) -> torch.optim.AdamW | Shampoo:
+    if settings.optimizer == "shampoo":
+        return Shampoo(network.parameters(), settings.learning_rate, weight_decay)
+    return torch.optim.AdamW(network.parameters(), settings.learning_rate, weight_decay=weight_decay, fused=True)
+
+
 def _learning_rate(step: int, fine_tuning_from: int, settings: Training) -> float:
     """A warm-up and a cosine decay, which fine-tuning begins again from a lower peak."""
     if step < fine_tuning_from:
@@ -96,7 +103,7 @@ def _learning_rate(step: int, fine_tuning_from: int, settings: Training) -> floa
     else:
         peak = FINE_RATE
         elapsed = (step - fine_tuning_from) / (settings.steps - fine_tuning_from)
-    factor = peak * min((step + 1) / WARM_UP_STEPS, 0.5 + 0.5 * np.cos(np.pi * elapsed))
+    factor = peak * min((step + 1) / WARM_UP_STEPS[settings.optimizer], 0.5 + 0.5 * np.cos(np.pi * elapsed))
     return float(settings.learning_rate * factor)
 
 

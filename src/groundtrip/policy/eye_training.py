@@ -12,6 +12,7 @@ from groundtrip import progress
 from groundtrip.arrays import Array, stream, thinned
 from groundtrip.data.episode import OBJECTS, Episode
 from groundtrip.data.formats.video import read_frames
+from groundtrip.policy.descent import optimizer_for
 from groundtrip.policy.eye import Eye, Glance
 from groundtrip.policy.network import device, initialize
 from groundtrip.policy.settings import Training
@@ -20,9 +21,10 @@ from groundtrip.sim.sensors.objects import FIELDS, GOAL, WIDTH
 from groundtrip.sim.sensors.spots import spots_key
 
 BATCH = 16
-STEP_SHARE = 0.5  # Of the policy's own steps, for a lone eye. Several need be less exact, and each gets fewer.
+# Of the policy's own steps, for a lone eye. Several need be less exact, and each gets fewer.
+STEP_SHARE = {"adamw": 0.5, "shampoo": 2.0}
 LEAST_REAL_SHARE = 0.25
-PEAK_RATE = 9e-3
+PEAK_RATE = {"adamw": 9e-3, "shampoo": 2e-3}
 MOST_PICTURES, MOST_EPISODES = 12_000, 500  # Of each kind, held in memory.
 # In halves of a picture's side. The twin's spots are a few pixels off in real frames, so any near one is accepted.
 EXACT, TOLERATED = 0.05, 0.08
@@ -71,11 +73,12 @@ def train_eye(
     eye = Eye(shape.arms, shape.slots)
     initialize(eye, generator)
     eye.to(device(), memory_format=torch.channels_last)  # type: ignore[call-overload]
-    optimizer = torch.optim.AdamW(eye.parameters(), weight_decay=0.05)
+    optimizer = optimizer_for(eye, settings, weight_decay=0.05)
 
-    steps = math.ceil(STEP_SHARE * settings.steps / math.sqrt(len(shape.cameras)))
+    steps = math.ceil(STEP_SHARE[settings.optimizer] * settings.steps / math.sqrt(len(shape.cameras)))
+    peak = PEAK_RATE[settings.optimizer]
     for step in range(steps):
-        optimizer.param_groups[0]["lr"] = PEAK_RATE * min((step + 1) / 50, 0.5 + 0.5 * math.cos(math.pi * step / steps))
+        optimizer.param_groups[0]["lr"] = peak * min((step + 1) / 50, 0.5 + 0.5 * math.cos(math.pi * step / steps))
         drawn = [source.draw(count, generator) for source, count in sources]
         pictures, spots, traits = (torch.cat(column) for column in zip(*drawn, strict=True))
         pictures, spots = _reframed(pictures.permute(0, 3, 1, 2).float(), spots, generator)

@@ -95,7 +95,8 @@ class Samples:
         rows = self._usable[torch.randint(len(self._usable), (count,), generator=generator)]
         future = torch.minimum(rows[:, None] + self._ahead, self._ends[rows, None])
         pictures = [_jittered(held[self._picture_rows[rows]], generator) for held in self._pictures]
-        return [self.inputs[rows], self.commands[future] - self.lasts[rows, None], *pictures]
+        commands = self.commands.index_select(0, future.flatten()).unflatten(0, future.shape)
+        return [self.inputs.index_select(0, rows), commands.sub_(self.lasts[rows, None]), *pictures]
 
 
 def drifted(

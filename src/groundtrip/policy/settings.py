@@ -6,6 +6,9 @@ from typing import Literal
 from groundtrip.counts import check_count
 from groundtrip.errors import GroundtripError
 
+Optimizer = Literal["shampoo", "adamw"]
+SHAMPOO_STEPS = 1000  # They fit held-out demos as well as 6,000 of AdamW.
+
 
 @dataclass(frozen=True)
 class Training:
@@ -30,6 +33,7 @@ class Training:
     channels: tuple[str, ...] = ()  # Recorded channels that the policy reads too. `*` stands for any text.
     practice: int = 0  # Rollouts in the twin on which an expert corrects a camera policy.
     history: bool | None = None  # Whether it compares its looks. By default, with cameras or moving objects.
+    optimizer: Optimizer = "adamw"  # The commands take Shampoo, for 1,000 steps.
 
     def __post_init__(self) -> None:
         if not 0 <= self.real_share <= 1:

@@ -38,6 +38,7 @@ class _GuardedTask(TaskWrapper):
     def __init__(self, task: Task, path: Path) -> None:
         super().__init__(with_defaults(task))
         self._path = path
+        self.source_code = path.read_bytes()
 
     def _call(self, method: str, returns: type, *arguments: Any) -> Any:
         try:

@@ -2,8 +2,12 @@
 
 from concurrent.futures import Executor
 from dataclasses import replace
+from importlib.metadata import version
 from pathlib import Path
+from pickle import PicklingError
 from typing import Any
+
+import joblib
 
 from groundtrip.adapters.diffusers_restyle import DiffusersRestyler
 from groundtrip.behavior import BehaviorName
@@ -44,6 +48,11 @@ def generate_demos(
     """`sources` holds the scene's demos, where those are more than the recording's."""
     from groundtrip.report.preview import generation_preview  # It loads matplotlib.
 
+    demos = [
+        one and (one.digests(), one.task, [e.task for e in one.episodes], one.filmed) for one in (recording, sources)
+    ]
+    filming = replace(videos, restyle={}), list(videos.restyle), restyle
+    resume = _fingerprint(demos, twin, getattr(task, "source_code", task), scene, name, settings, filming)
     scores: dict[str, Any] = {}
     pipeline_used = {}
     if restyle and videos.restyler.startswith(DIFFUSERS):
@@ -70,10 +79,18 @@ def generate_demos(
         behavior = GuidedMpc(twin, task, behavior, settings.search, settings.physics)
     summary = generate(
         recording, twin, task, behavior, out, settings,
-        scene=scene, videos=videos, executor=executor, preview=generation_preview,
+        scene=scene, videos=videos, executor=executor, preview=generation_preview, resume=resume,
     )  # fmt: skip
     cameras = list(twin.cameras) if recording is None or recording.filmed else []
     return {**summary, "cameras": cameras, "restyling": scores, **pipeline_used}
+
+
+def _fingerprint(*inputs: Any) -> str | None:
+    """None if one of them cannot be pickled."""
+    try:
+        return joblib.hash((version("groundtrip"), version("mujoco"), inputs), "sha1")
+    except (PicklingError, TypeError, AttributeError):
+        return None
 
 
 def _human(recording: Recording, twin: Twin, scene: Scene, task: Task) -> Behavior:

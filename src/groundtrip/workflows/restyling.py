@@ -1,7 +1,7 @@
 """Learn restylers from real episodes posed in the twin, and choose among them on held-out ones and by their cost."""
 
 from collections.abc import Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor
+from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +12,7 @@ from groundtrip.arrays import Array, thinned
 from groundtrip.behavior.restyling import Restyle, drift, restyled
 from groundtrip.behavior.videos import Videos
 from groundtrip.data.episode import Episode, Recording
-from groundtrip.parallel import ordered
+from groundtrip.parallel import ordered_near
 from groundtrip.reconstruct.carries import find_demos
 from groundtrip.reconstruct.scene import Demo
 from groundtrip.sim.render.views import View
@@ -61,9 +61,9 @@ def learn_restyling(
             clips = list(thinned(sorted(clips, key=lambda clip: clip[1].index), MOST_EPISODES))
             cameras[name] = _Camera(twin, clips, videos.restyler, seed, minutes, frames)
     restylers, scores = {}, {}
-    local = executor if isinstance(executor, ThreadPoolExecutor) else None  # A cluster may not see the videos.
+    results = ordered_near(lambda camera: camera.clips[0][1].video_files(), _chosen, cameras.values(), executor)
     progress.advance("Learning to restyle", 0, 1)
-    for name, (restyler, score) in zip(cameras, ordered(_chosen, cameras.values(), local), strict=True):
+    for name, (restyler, score) in zip(cameras, results, strict=True):
         restylers.update({name: restyler} if restyler else {})
         scores[name] = score
     progress.advance("Learning to restyle", 1, 1)

@@ -1,6 +1,9 @@
 """From photos, a video or a .ply to a stored scan of an object or a bench."""
 
+from concurrent.futures import Executor
 from dataclasses import dataclass, replace
+from functools import partial
+from operator import call
 from pathlib import Path
 from typing import Any
 
@@ -8,11 +11,11 @@ import cv2
 import numpy as np
 from scipy.spatial import ConvexHull
 
-from groundtrip import storage
+from groundtrip import progress, storage
 from groundtrip.arrays import Array
 from groundtrip.data.formats.phone import is_video
 from groundtrip.errors import GroundtripError
-from groundtrip.parallel import cores
+from groundtrip.parallel import cores, ordered
 from groundtrip.sim.render.camera import Camera
 from groundtrip.sim.render.splats.cloud import Splats
 from groundtrip.sim.render.splats.drawing import draw
@@ -66,14 +69,23 @@ class _Check:
 
 
 def scan(
-    source: Path | str, out: Path | str, settings: Scanning, *, twin: Twin | None = None, threads: int | None = None
+    source: Path | str,
+    out: Path | str,
+    settings: Scanning,
+    *,
+    twin: Twin | None = None,
+    threads: int | None = None,
+    executor: Executor | None = None,
 ) -> dict[str, Any]:
-    """With a `twin`, a bench is also placed in that, and `out/twin` holds the result."""
+    """With a `twin`, a bench is also placed in that, and `out/twin` holds the result.
+
+    The Gaussians are fitted in one job of the `executor`, on that many `threads`.
+    """
     source, out = Path(source), Path(out)
     storage.check_output(out, "scan", source)
     if twin and not (settings.bench and twin.views):
         raise GroundtripError("--twin places the scan of a --bench, and needs a grounded camera. Leave it out.")
-    splats, checks, summary = _levelled(source, settings, threads or cores())
+    splats, checks, summary = _levelled(source, settings, threads or cores(), executor)
     shape = None if settings.bench else shape_of(splats)
     summary |= {"kind": "object" if shape else "bench", "gaussians": len(splats), **_scores(checks, shape)}
     from groundtrip.report.scan import scan_report
@@ -95,7 +107,9 @@ def scan(
     return storage.plain(summary)
 
 
-def _levelled(source: Path, settings: Scanning, threads: int) -> tuple[Splats, list[_Check], dict[str, Any]]:
+def _levelled(
+    source: Path, settings: Scanning, threads: int, executor: Executor | None
+) -> tuple[Splats, list[_Check], dict[str, Any]]:
     if not source.exists():
         raise GroundtripError(f"{source} does not exist. Pass a folder of photos, a video or a .ply file.")
     if source.suffix.lower() == ".ply" and source.is_file():
@@ -113,7 +127,10 @@ def _levelled(source: Path, settings: Scanning, threads: int) -> tuple[Splats, l
     from groundtrip.world.scans.fitting import fit_splats
 
     fitted = replace(found, photos=[photo for number, photo in enumerate(found.photos) if number % EVERY])
-    splats, exposures = fit_splats(fitted, settings.steps, settings.gaussians, settings.seed, threads)
+    job = partial(fit_splats, fitted, settings.steps, settings.gaussians, settings.seed, threads)
+    progress.advance("Fitting Gaussians", 0, settings.steps)
+    [(splats, exposures)] = ordered(call, [job], executor)
+    progress.advance("Fitting Gaussians", settings.steps, settings.steps)
     checks = []
     for photo in found.photos[::EVERY]:
         plain = draw(splats, photo.camera, threads=threads).color

@@ -1,7 +1,10 @@
 """World grounding: from a recording to a twin, with a score on episodes that the fit did not see."""
 
 from collections.abc import Callable, Mapping
+from concurrent.futures import Executor
 from dataclasses import dataclass, field, replace
+from functools import partial
+from operator import call
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +22,7 @@ from groundtrip.data.episode import Recording
 from groundtrip.data.motor_calibration import recorded_calibration
 from groundtrip.data.units import JointMap, infer_joint_map
 from groundtrip.errors import CorrectableError, GroundtripError
+from groundtrip.parallel import ordered
 from groundtrip.sim.measured import HeldOutSlice
 from groundtrip.sim.robots.models import robot_of
 from groundtrip.sim.robots.robot import Robot
@@ -65,7 +69,13 @@ class FitSettings:
             raise GroundtripError("--refine-cameras refines given cameras. Pass them with --camera-calibration.")
 
 
-def fit(recording: Recording, robot: Robot | None = None, settings: FitSettings | None = None) -> Twin:
+def fit(
+    recording: Recording,
+    robot: Robot | None = None,
+    settings: FitSettings | None = None,
+    *,
+    executor: Executor | None = None,
+) -> Twin:
     """Score a fit to most of the recording on the rest, then fit all of it. `twin.record` holds the results.
 
     If the recording has a held-out slice, that is what is scored on, and it is never fitted.
@@ -117,18 +127,20 @@ def fit(recording: Recording, robot: Robot | None = None, settings: FitSettings 
         fit_dynamics, score = _method_for(stock, recording)
         if fit_dynamics is fit_law:  # Under the robot's weight, joints stay far from their targets.
             stock = stock.with_report(findings=[one for one in record["findings"] if one.code != "zeros_differ"])
-        scores = {}
-        if has_commands and settings.hold_out and not recording.held_out:
-            train_split, test_split, lead = split(recording, settings.hold_out)
-            trial_stock = _stock_twin(train_split, robot, joint_map, record, hints.joints.zeros)
-            episodes = trial_stock.episodes_of(train_split)
-            trial = fit_dynamics(trial_stock, episodes, settings.seed, "Fitting for the held-out score", False)
-            scores = score(trial, trial_stock, train_split, test_split, lead)
-            doubts += score_findings(test_split.frames - lead, recording.fps)
-
-        twin = stock
+        twin, scores = stock, {}
         if has_commands:
-            twin = fit_dynamics(stock, stock.episodes_of(recording), settings.seed, "Fitting all episodes", True)
+            jobs = [
+                partial(fit_dynamics, stock, stock.episodes_of(recording), settings.seed, "Fitting all episodes", True)
+            ]
+            if settings.hold_out and not recording.held_out:
+                train_split, test_split, lead = split(recording, settings.hold_out)
+                trial_stock = _stock_twin(train_split, robot, joint_map, record, hints.joints.zeros)
+                jobs.append(
+                    partial(_trial, fit_dynamics, score, settings.seed, trial_stock, train_split, test_split, lead)
+                )
+                doubts += score_findings(test_split.frames - lead, recording.fps)
+            twin, *trials = ordered(call, jobs, executor)
+            scores = trials[0] if trials else {}
             if recording.held_out:
                 scores = score(twin, stock, recording, recording.only_held_out(), 0)
                 doubts += score_findings(recording.only_held_out().frames, recording.fps)
@@ -138,6 +150,15 @@ def fit(recording: Recording, robot: Robot | None = None, settings: FitSettings 
     twin = with_ranges(with_scan_if_placed(twin, bench) if bench else twin, settings.ranges)
     twin = twin.with_report(**scores, findings=[*twin.record["findings"], *doubts])
     return _corrected(twin, recording, settings.corrections)
+
+
+def _trial(
+    fit_dynamics: Callable[..., Twin], score: Callable[..., dict[str, Any]], seed: int,
+    stock: Twin, train_split: Recording, test_split: Recording, lead: int,
+) -> dict[str, Any]:  # fmt: skip
+    """The scores of a fit that has not seen `test_split`."""
+    twin = fit_dynamics(stock, stock.episodes_of(train_split), seed, "Fitting for the held-out score", False)
+    return score(twin, stock, train_split, test_split, lead)
 
 
 def _method_for(stock: Twin, recording: Recording) -> tuple[Callable[..., Twin], Callable[..., dict[str, Any]]]:

@@ -12,9 +12,10 @@ from groundtrip.data.episode import Recording
 from groundtrip.data.formats.lerobot.reader import read_lerobot
 from groundtrip.diagnose.advice.change import Change
 from groundtrip.diagnose.advice.setup import SECOND_CAMERA, Setup
-from groundtrip.parallel import ordered
+from groundtrip.parallel import ordered_near
 from groundtrip.policy.network import ChunkPolicy
 from groundtrip.policy.settings import Training
+from groundtrip.progress import counted
 from groundtrip.sim.twin import Twin
 from groundtrip.workflows.generation import generate_demos
 from groundtrip.workflows.runs.finished import FinishedRun
@@ -40,7 +41,8 @@ def retrained(
         history = usual.history if change.history is None else change.history
         sim = replace(sim, filmed={name: size for name, size in sim.filmed.items() if name not in change.remove})
         jobs.append((sim, own, replace(usual, channels=tuple(dict.fromkeys(channels)), history=history)))
-    policies = [*[run.policy] * is_own_baseline, *ordered(_trained, jobs, executor)]
+    trained = ordered_near(lambda job: job[0].episodes[0].video_files(), _trained, jobs, executor)
+    policies = [*[run.policy] * is_own_baseline, *counted("Training changed policies", trained, len(jobs))]
     return policies[:2], dict(zip(changes, policies[2:], strict=True))
 
 

@@ -161,7 +161,7 @@ class FirstRun:
         self.scene_inputs = CARRY
 
     def fit(self) -> Twin:
-        return fit(self.real, self.robot, self._fit_settings)
+        return fit(self.real, self.robot, self._fit_settings, executor=self.executor)
 
     def reconstruct(self, real: Recording, twin: Twin, out: Path) -> Summary:
         return save_scene(self.task_file.scene(real, twin, self.executor), real, twin, out)

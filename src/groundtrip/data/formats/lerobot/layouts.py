@@ -10,26 +10,28 @@ import pyarrow.parquet as pq
 
 FILES_PER_CHUNK = 1000
 FILE_MEGABYTES = 100
-EPISODES_PER_FILE = 500  # Parquet keeps a file's footer in memory, and it grows with each episode.
+EPISODES_PER_FILE = 100  # One worker writes each file.
 Row = Mapping[str, Any]
 
 
-def _made(path: Path) -> Path:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    return path
+def made(root: Path, name: str) -> Path:
+    """With its folders. A worker that is still busy does not bring back a `root` that was removed."""
+    for folder in reversed(Path(name).parents[:-1]):
+        (root / folder).mkdir(exist_ok=True)
+    return root / name
 
 
 class SharedFiles:
-    """Version 3.0. Data files and their episode tables roll over together."""
+    """Version 3.0. Each part is one data file, and one table of its episodes."""
 
     DATA = "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
     VIDEO = "videos/{video_key}/chunk-{chunk_index:03d}/file-{file_index:03d}.mp4"
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, part: int = 0, frames_before: int = 0) -> None:
+        self.lines: dict[str, str] = {}
         self._root = root
-        self._number = 0
-        self._bytes = 0
-        self._frames = 0
+        self._number = part
+        self._frames = frames_before
         self._writer: pq.ParquetWriter | None = None
         self._rows: list[Row] = []
 
@@ -38,7 +40,7 @@ class SharedFiles:
 
     def add(self, table: pa.Table, row: Row, statistics: Row, cameras: Sequence[str], fps: int) -> None:
         data = self.DATA.format(**_place(self._number))
-        self._writer = self._writer or pq.ParquetWriter(_made(self._root / data), table.schema, use_dictionary=False)
+        self._writer = self._writer or pq.ParquetWriter(made(self._root, data), table.schema, use_dictionary=False)
         self._writer.write_table(table)
         clip = {**_place(row["episode_index"]), "from_timestamp": 0.0, "to_timestamp": len(table) / fps}
         groups = {"data": _place(self._number), "meta/episodes": _place(self._number)}
@@ -47,20 +49,13 @@ class SharedFiles:
         flattened = {f"{group}/{key}": value for group, values in groups.items() for key, value in values.items()}
         span = {"dataset_from_index": self._frames, "dataset_to_index": self._frames + len(table)}
         self._rows.append({**row, **span, **flattened})
-        self._bytes += table.nbytes
         self._frames += len(table)
-        if self._bytes > FILE_MEGABYTES * 2**20 or len(self._rows) == EPISODES_PER_FILE:
-            self.close()
 
     def close(self) -> None:
         if self._writer is not None:
-            writer, self._writer = self._writer, None
-            writer.close()
-            path = self._root / self.DATA.format(**_place(self._number)).replace("data", "meta/episodes")
-            pq.write_table(pa.Table.from_pylist(self._rows), _made(path))
-            self._rows = []
-            self._bytes = 0
-            self._number += 1
+            self._writer.close()
+            name = self.DATA.format(**_place(self._number)).replace("data", "meta/episodes")
+            pq.write_table(pa.Table.from_pylist(self._rows), made(self._root, name))
 
     def finish(self, tasks: Sequence[str], episodes: int, cameras: int) -> Row:
         """Write the tasks, and return this version's own part of info.json."""
@@ -72,7 +67,7 @@ class SharedFiles:
         # LeRobot reads the text from the pandas index, and without this returns a row number.
         metadata = {"pandas": json.dumps({"index_columns": ["task"], "column_indexes": [], "columns": columns})}
         table = pa.table({"task_index": list(range(len(tasks))), "task": list(tasks)}, metadata=metadata)
-        pq.write_table(table, _made(self._root / "meta" / "tasks.parquet"))
+        pq.write_table(table, made(self._root, "meta/tasks.parquet"))
         return {"data_files_size_in_mb": FILE_MEGABYTES, "video_files_size_in_mb": 200}
 
 
@@ -86,7 +81,8 @@ class OwnFiles:
     DATA = "data/chunk-{episode_chunk:03d}/episode_{episode_index:06d}.parquet"
     VIDEO = "videos/chunk-{episode_chunk:03d}/{video_key}/episode_{episode_index:06d}.mp4"
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, part: int = 0, frames_before: int = 0) -> None:
+        self.lines: dict[str, str] = {}  # For the files that all parts share.
         self._root = root
 
     def video(self, camera: str, number: int) -> str:
@@ -94,8 +90,8 @@ class OwnFiles:
 
     def add(self, table: pa.Table, row: Row, statistics: Row, cameras: Sequence[str], fps: int) -> None:
         number = row["episode_index"]
-        path = self._root / self.DATA.format(episode_chunk=number // FILES_PER_CHUNK, episode_index=number)
-        pq.write_table(table, _made(path))
+        name = self.DATA.format(episode_chunk=number // FILES_PER_CHUNK, episode_index=number)
+        pq.write_table(table, made(self._root, name))
         self._append("episodes", row)
         self._append("episodes_stats", {"episode_index": number, "stats": statistics})
 
@@ -103,13 +99,13 @@ class OwnFiles:
         """No file stays open."""
 
     def finish(self, tasks: Sequence[str], episodes: int, cameras: int) -> Row:
-        for number, task in enumerate(tasks):
-            self._append("tasks", {"task_index": number, "task": task})
+        lines = (json.dumps({"task_index": number, "task": task}) + "\n" for number, task in enumerate(tasks))
+        made(self._root, "meta/tasks.jsonl").write_text("".join(lines), encoding="utf-8")
         return {"total_videos": episodes * cameras, "total_chunks": -(-episodes // FILES_PER_CHUNK)}
 
     def _append(self, name: str, row: Row) -> None:
-        with _made(self._root / "meta" / f"{name}.jsonl").open("a", encoding="utf-8") as file:
-            file.write(json.dumps(row) + "\n")
+        file = f"meta/{name}.jsonl"
+        self.lines[file] = self.lines.get(file, "") + json.dumps(row) + "\n"
 
 
 Layout = SharedFiles | OwnFiles
