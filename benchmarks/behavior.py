@@ -87,33 +87,43 @@ def recovery():
         show(f"{name}: points gained under disturbances", sturdy - plain, least=20, beside=f"{plain}% to {sturdy}%")
 
 
-def speed():
+def bare_speed(threads):
+    """Steps a second of the same scene under the same commands, with nothing but `ctrl` set between frames."""
     even, _, twin, scene = grounded("chess")
+    demos = scene.sources() * 8
+    commands = {e.index: e.action for e in twin.episodes_of(even)}
+    frames = min(demo.frames for demo in demos)
+    sent = np.array([commands[demo.episode][:frames] for demo in demos])
+
+    def play(_):
+        rig = gt.TwinRig(twin, scene.task(twin))
+        rig.reset([demo.scenario for demo in demos])
+        batch: Batch = rig.simulator.batch
+        for frame in range(frames):
+            batch.bind("ctrl")[:] = sent[:, frame]
+            batch.step(nstep=substeps(twin.fps))
+
+    began = time.perf_counter()
+    with pool(threads) as executor:
+        list(ordered(play, range(2), executor))
+    return 2 * len(demos) * frames * substeps(twin.fps) / (time.perf_counter() - began)
+
+
+def speed():
+    twin = grounded("chess")[2]
     generated("chess", "human", count=4)
     (one, first), (two, second) = (generated("chess", "human", workers, count=900, spread=0.02) for workers in (1, 2))
     steps = substeps(twin.fps) * (one["simulated_frames"] + one["attempts"] * round(SETTLE_SECONDS * twin.fps))
 
-    # The same scene under the same commands, with nothing but `ctrl` set between frames.
-    demos, episodes = scene.sources() * 8, twin.episodes_of(even)
-    commands = {e.index: e.action for e in episodes}
-    rig = gt.TwinRig(twin, scene.task(twin))
-    rig.reset([demo.scenario for demo in demos])
-    batch: Batch = rig.simulator.batch
-    frames, ctrl = min(demo.frames for demo in demos), batch.bind("ctrl")
-    sent = np.array([commands[demo.episode][:frames] for demo in demos])
-    began = time.perf_counter()
-    for frame in range(frames):
-        ctrl[:] = sent[:, frame]
-        batch.step(nstep=substeps(twin.fps))
-    bare = len(demos) * frames * substeps(twin.fps) / (time.perf_counter() - began)
+    bare, bare_pair = bare_speed(1), bare_speed(2)
     beside = f"{steps / one['seconds']:.0f} and {bare:.0f} steps a second"
     show("generation over bare mujoco.batch", steps / one["seconds"] / bare, least=0.5, beside=beside)
     same = first.provenance()["sha256"] == second.provenance()["sha256"]
     show(
         "two workers over one",
         one["seconds"] / two["seconds"],
-        least=1.7,
-        beside=f"{one['seconds']:.0f} s for 900 demos on one",
+        least=1.8,
+        beside=f"{one['seconds']:.0f} s for 900 demos on one; bare physics gains {bare_pair / bare:.2f}",
     )
     show("episodes identical", same, least=1)
 

@@ -47,6 +47,7 @@ def successes(
         share = (tally.kept + 1) / (tally.results.total() + 1)
         return tally.kept + 0.95 * share * size * pending >= tally.wanted
 
+    progress.advance("Generating demos", 0, tally.wanted)
     jobs = ((f"attempts-{numbers[0]}", numbers) for numbers in batches(range(budget), size))
     with closing(parts.made(partial(_attempted, attempting), jobs, executor, enough)) as names:
         for attempt, kept in chain.from_iterable(_attempts_in(parts, name) for name in names):

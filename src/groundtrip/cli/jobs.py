@@ -56,7 +56,7 @@ def demo(
         FitSettings(seed=seed),
         task,
         generation=Generation(count, recovery=RECOVERY, seed=seed),
-        training=Learning(steps=steps, optimizer=optimizer).settings(seed, out, adamw_steps=4000),
+        training=Learning(steps=steps, optimizer=optimizer).settings(seed, pixels, out, adamw_steps=4000),
         evaluation=Evaluation(trials, seed=seed),
     )
     with working(workers) as executor:
@@ -90,13 +90,14 @@ def run(
     from groundtrip.workflows.runs.run import RECOVERY
     from groundtrip.workflows.tasks import TaskFile
 
-    share = FILMED_SHARE if recording and recording.filmed else 1.0
+    is_filmed = bool(recording and recording.filmed)
+    share = FILMED_SHARE if is_filmed else 1.0
     settings = RunSettings(
         fitting.settings(reading, hardware, seed),
         task,
         generating.behavior or ("human" if filmed else TaskFile.read(task).usual_behavior()),
         generating.settings(seed, RECOVERY, round(share * Generation.count)),
-        learning.settings(seed, out),
+        learning.settings(seed, is_filmed, out),
         Evaluation(trials or round(share * Evaluation.trials), generating.spread, seed=seed),
         generating.videos(),
         not generating.no_restyle,

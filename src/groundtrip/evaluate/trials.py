@@ -158,9 +158,11 @@ def evaluate_policies(
         alone = getattr(policy, "alone", False)
         size = 1 if alone else policy.batch if isinstance(policy, Costly) else 50
         jobs = [(make_rig, policy, part, frames, delay) for part in batches(scenarios, size)]
+        label = f"Evaluating {name} on the {rig.evidence}"
+        progress.advance(label, 0, len(scenarios))
         for batch in ordered(_run, jobs, None if alone else executor):
             rollouts[name] += batch
-            progress.advance(f"Evaluating {name} on the {rig.evidence}", len(rollouts[name]), len(scenarios))
+            progress.advance(label, len(rollouts[name]), len(scenarios))
     return Trials(rollouts, rig.evidence)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import torch
 from torch import nn
@@ -30,9 +31,15 @@ def _layer(inputs: int, outputs: int, stride: int = 1, dilation: int = 1) -> nn.
     return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
 
 
-def _centres(maps: torch.Tensor) -> torch.Tensor:
+def centres(maps: torch.Tensor) -> torch.Tensor:
     """(2, H, W) each cell's column and row."""
-    rows, columns = ((torch.arange(side, device=maps.device) + 0.5) * 2 / side - 1 for side in maps.shape[2:])
+    return _grid(maps.shape[2:], maps.device)
+
+
+@lru_cache(maxsize=16)
+@torch.inference_mode(False)
+def _grid(sides: torch.Size, device: torch.device) -> torch.Tensor:
+    rows, columns = ((torch.arange(side, device=device) + 0.5) * 2 / side - 1 for side in sides)
     return torch.stack(torch.meshgrid(columns, rows, indexing="xy"))
 
 
@@ -57,13 +64,13 @@ class Eye(nn.Module):
         """From (N, 3, H, W) levels of 255."""
         detail = self.detail((pictures - 110.0) / 50)
         coarse = self.coarse(detail)
-        coarse = coarse + self.wide(coarse + self.place(_centres(coarse)))
+        coarse = coarse + self.wide(coarse + self.place(centres(coarse)))
         gist, unseen = self.whole(coarse.amax((2, 3))).split([32, self.heat.out_channels], 1)
         context = nn.functional.interpolate(self.context(coarse) + gist[..., None, None], detail.shape[2:])
         features = self.mixed(detail + context)
         heat = 3 * self.heat(features).flatten(2)
 
-        cells = _centres(features).flatten(1).T
+        cells = centres(features).flatten(1).T
         weights = (SHARPNESS * heat).softmax(2)
         votes = cells.T + OFFSET_UNIT * self.offsets(features).flatten(2).unflatten(1, (-1, 2))
         spots = (weights[:, :, None] * votes).sum(3)

@@ -13,7 +13,7 @@ from groundtrip.arrays import Array, stream, thinned
 from groundtrip.data.episode import OBJECTS, Episode
 from groundtrip.data.formats.video import read_frames
 from groundtrip.policy.descent import optimizer_for
-from groundtrip.policy.eye import Eye, Glance
+from groundtrip.policy.eye import Eye, Glance, centres
 from groundtrip.policy.network import device, initialize
 from groundtrip.policy.settings import Training
 from groundtrip.policy.shape import NetworkShape
@@ -22,9 +22,9 @@ from groundtrip.sim.sensors.spots import spots_key
 
 BATCH = 16
 # Of the policy's own steps, for a lone eye. Several need be less exact, and each gets fewer.
-STEP_SHARE = {"adamw": 0.5, "shampoo": 2.0}
+STEP_SHARE = {"adamw": 0.5, "shampoo": 0.8}
 LEAST_REAL_SHARE = 0.25
-PEAK_RATE = {"adamw": 9e-3, "shampoo": 2e-3}
+PEAK_RATE = {"adamw": 9e-3, "shampoo": 1.3e-3}
 MOST_PICTURES, MOST_EPISODES = 12_000, 500  # Of each kind, held in memory.
 # In halves of a picture's side. The twin's spots are a few pixels off in real frames, so any near one is accepted.
 EXACT, TOLERATED = 0.05, 0.08
@@ -68,6 +68,7 @@ def train_eye(
     share = min(max(settings.real_share, LEAST_REAL_SHARE), 1 - 1 / BATCH) if real and sim else float(bool(real))
     real_count = round(share * BATCH)
     kinds = ((real, real_count), (sim, BATCH - real_count))
+    progress.advance(label := f"Learning to see through {camera}", 0, 1)
     sources = [(_Labelled.of(episodes, camera, shape), count) for episodes, count in kinds if count]
     generator = torch.Generator().manual_seed(settings.seed)
     eye = Eye(shape.arms, shape.slots)
@@ -88,7 +89,7 @@ def train_eye(
         loss.backward()
         optimizer.step()
         if step % 50 == 0 or step + 1 == steps:
-            progress.advance(f"Learning to see through {camera}", step + 1, steps)
+            progress.advance(label, step + 1, steps)
     return eye.cpu().eval()
 
 
@@ -115,7 +116,7 @@ def _reframed(
     """Each picture shifted and zoomed a little, with its spots."""
     shifts = SHIFT * (2 * torch.rand(len(pictures), 2, 1, generator=generator) - 1)
     zooms = 1 + ZOOM * (2 * torch.rand(len(pictures), 1, 1, generator=generator) - 1)
-    grid = nn.functional.affine_grid(torch.cat([zooms * torch.eye(2), shifts], 2), list(pictures.shape), False)
+    grid = torch.addcmul(shifts[..., None], zooms[..., None], centres(pictures)).permute(0, 2, 3, 1)
     moved = nn.functional.grid_sample(pictures, grid, padding_mode="border", align_corners=False)
     return moved, (spots - shifts.mT) / zooms
 

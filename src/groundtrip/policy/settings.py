@@ -8,6 +8,7 @@ from groundtrip.errors import GroundtripError
 
 Optimizer = Literal["shampoo", "adamw"]
 SHAMPOO_STEPS = 1000  # They fit held-out demos as well as 6,000 of AdamW.
+FILMED_STEPS = 2500  # Of Shampoo, for a camera policy.
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Training:
     channels: tuple[str, ...] = ()  # Recorded channels that the policy reads too. `*` stands for any text.
     practice: int = 0  # Rollouts in the twin on which an expert corrects a camera policy.
     history: bool | None = None  # Whether it compares its looks. By default, with cameras or moving objects.
-    optimizer: Optimizer = "adamw"  # The commands take Shampoo, for 1,000 steps.
+    optimizer: Optimizer = "adamw"  # The commands take Shampoo, and fewer steps.
 
     def __post_init__(self) -> None:
         if not 0 <= self.real_share <= 1:

@@ -11,7 +11,7 @@ MOMENTUM = 0.9
 GATHER_EVERY, INVERT_EVERY = 8, 100  # Steps.
 EARLY_STEPS = 20  # In these the statistics change fast, and are renewed more often.
 FORGETTING = 0.05
-DAMPING = 1e-4  # Of the mean eigenvalue.
+DAMPING = 1e-2  # Of the mean eigenvalue.
 WEIGHT_STEP, BIAS_STEP = 2.0, 10.0  # Times the learning rate, so that the rates that suit AdamW suit this too.
 
 

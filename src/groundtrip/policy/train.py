@@ -25,6 +25,7 @@ from groundtrip.policy.settings import Training
 from groundtrip.policy.shape import ExtraChannel, Jaw, NetworkShape
 from groundtrip.policy.survey import Survey
 from groundtrip.policy.texts import texts_of
+from groundtrip.progress import counted
 from groundtrip.sim.sensors.objects import FIELDS, XY, object_names
 from groundtrip.sim.sensors.spots import spots_key
 from groundtrip.threads import one_thread
@@ -120,7 +121,9 @@ def _eyes_and_samples(
     if shape.has_eyes:
         with ThreadPoolExecutor(cores()) as threads:
             eyes = list(threads.map(lambda camera: train_eye(camera, real, sim, shape, settings), shape.cameras))
-            kinds = [list(threads.map(partial(with_sight, eyes, shape), episodes)) for episodes in kinds]
+            sights = threads.map(partial(with_sight, eyes, shape), [*real, *sim])
+            seen = list(counted(f"Looking at {len(real) + len(sim)} demos", sights, len(real) + len(sim)))
+        kinds = [seen[: len(real)], seen[len(real) :]]
     return eyes, [Samples(episodes, shape) if episodes else None for episodes in kinds]
 
 

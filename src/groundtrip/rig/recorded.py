@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from groundtrip.arrays import Array
 from groundtrip.data.channel import RGB
 from groundtrip.data.episode import STATE, Episode, Recording
@@ -12,6 +14,9 @@ from groundtrip.data.units import infer_joint_map
 from groundtrip.rig.inputs import resized
 from groundtrip.rig.protocols import Observation
 from groundtrip.rig.scenario import Outcome, Scenario
+
+BLOCK = 8  # Frames that are decoded together.
+MOST_BYTES = 200e6
 
 
 class RecordedRig:
@@ -28,6 +33,7 @@ class RecordedRig:
         cameras = dict.fromkeys(recording.filmed, RGB)
         self.channels: Mapping[str, Sequence[str]] = {STATE: names, **recording.extra_names, **cameras}
         self._episode, self._frame = self.episodes[0], 0
+        self._blocks: dict[tuple[Episode, str, int], Array] = {}  # The last that was used comes last.
 
     def seek(self, episode: Episode, frame: int) -> Observation:
         self._episode, self._frame = episode, min(max(frame, 0), len(episode) - 1)
@@ -40,8 +46,19 @@ class RecordedRig:
         return self.seek(self._episode, self._frame + 1)
 
     def pictures(self, cameras: Sequence[str], full: bool = False) -> Observation:
-        pictures = {camera: read_frames(self._episode, camera, None, [self._frame]) for camera in cameras}
+        pictures = {camera: self._picture(camera)[None].copy() for camera in cameras}
         return pictures if full else {camera: resized(shot)[None] for camera, [shot] in pictures.items()}
+
+    def _picture(self, camera: str) -> Array:
+        """A seek costs many frames' decoding, and later questions ask for the frames nearby."""
+        episode, (block, place) = self._episode, divmod(self._frame, BLOCK)
+        if (episode, camera, block) not in self._blocks:
+            frames = range(BLOCK * block, min(BLOCK * (block + 1), len(episode)))
+            self._blocks[episode, camera, block] = read_frames(episode, camera, None, frames)
+        self._blocks[episode, camera, block] = pictures = self._blocks.pop((episode, camera, block))
+        while sum(one.nbytes for one in self._blocks.values()) > MOST_BYTES:
+            del self._blocks[next(iter(self._blocks))]
+        return np.asarray(pictures[place])
 
     def finish(self) -> list[Outcome]:
         return [Outcome(False, "a recording cannot be judged")]

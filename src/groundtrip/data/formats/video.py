@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import lru_cache
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import av
 import numpy as np
@@ -28,6 +28,8 @@ ENCODERS = {
 }
 # The container is named, not guessed: a playlist in a video's place could lead to any file or address.
 CONTAINERS = {".mp4": "mp4", ".mov": "mp4", ".mkv": "matroska", ".webm": "matroska", ".avi": "avi"}
+# From release 17, PyAV shares each small picture among threads, which doubles the work. lerobot pins release 15.
+_ONE_THREAD: dict[str, Any] = {"threads": 1} if int(av.__version__.split(".")[0]) >= 17 else {}
 UNREADABLE = (av.FFmpegError, OSError, ValueError, LookupError, TypeError)
 
 
@@ -88,7 +90,7 @@ def stream_frames(
     count = 0
     try:
         for picture in _stored(clip, frames) if clip.store else _decoded(clip, camera, frames):
-            yield scaler.reformat(picture, width, height, "rgb24", interpolation="AREA").to_ndarray()
+            yield scaler.reformat(picture, width, height, "rgb24", interpolation="AREA", **_ONE_THREAD).to_ndarray()
             count += 1
     except UNREADABLE as error:
         raise _bad_video(episode, camera, why_unopened(clip.path) or f"is damaged ({error})") from error
@@ -161,7 +163,7 @@ def pixel_format(width: int, height: int, codec: str) -> str:
 
 def encode(pictures: Iterable[Array], fps: int, codec: Codec) -> bytes:
     """An MP4 file of (H, W, 3) pictures."""
-    buffer = io.BytesIO()
+    buffer, converter = io.BytesIO(), VideoReformatter()
     with av.open(buffer, "w", format="mp4") as file:
         name, options = ENCODERS[codec]
         video = file.add_stream(name, Fraction(fps), options=options)
@@ -173,6 +175,7 @@ def encode(pictures: Iterable[Array], fps: int, codec: Codec) -> bytes:
                 video.pix_fmt = pixel_format(video.width, video.height, codec)
                 with scheduling_kept():
                     video.codec_context.open()
-            file.mux(video.encode(av.VideoFrame.from_ndarray(picture, format="rgb24")))
+            frame = av.VideoFrame.from_ndarray(picture, format="rgb24")
+            file.mux(video.encode(converter.reformat(frame, format=video.pix_fmt, **_ONE_THREAD)))
         file.mux(video.encode())
     return buffer.getvalue()

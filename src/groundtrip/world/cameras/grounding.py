@@ -196,10 +196,14 @@ def with_views(twin: Twin, located: CameraFit, recording: Recording, given: Mapp
     widths = [fit.held_width for fit in located.wrists.fits.values() if fit.held_width]
     if widths:
         twin = twin.with_measured(held_width_m=widths[0], seen=SeenSizes(widths[0]))
+    progress.advance(label := "Fitting the scene's looks", 0, 3)
     twin, footage = with_fixed_views(twin, located.fixed, recording)
+    progress.advance(label, 1, 3)
     shared = {key: color for view in twin.views for key, color in view.colors.items() if key == CONTAINER}
     twin, rows = with_wrist_views(twin, recording, located.wrists, given, shared)
+    progress.advance(label, 2, 3)
     twin = with_close_ups(twin, footage, recording)
+    progress.advance(label, 3, 3)
     on_wrists = [
         Verdict(row["camera"], tuple(row["episodes"]), row["note"] or None, row, kept=row.get("given", False))
         for row in rows
