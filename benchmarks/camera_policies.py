@@ -38,7 +38,7 @@ def so100():
     """`run` with its defaults on episodes 5:15, and then both of its policies on 15:20."""
     dataset, out = data("so100-video"), kept("so100-run")
     output, seconds, memory = command("run", dataset, "--episodes", "5:15", "--out", out, "--json")
-    show("run: time over 10 minutes", seconds / 600, most=1, beside=f"{seconds:.0f} s, {memory:.1f} GB")
+    show("run: time over 8 minutes", seconds / 480, most=1, beside=f"{seconds:.0f} s, {memory:.1f} GB")
     summary = json.loads(output)
     trials = summary["evaluate"]["policies"]
     for place, least in (("inside", 0.9), ("outside", 0.75)):

@@ -41,11 +41,23 @@ def cpu_seconds(work, *arguments, **keywords):
     return work(*arguments, **keywords), time.process_time() - began
 
 
-def command(*arguments):
-    """Run the command line. Returns its output, its wall-clock seconds and its peak memory in gigabytes."""
+def first_release():
+    """Its source, out of this clone's history."""
+
+    def unpack(folder):
+        folder.mkdir(parents=True)
+        archive = subprocess.check_output(["git", "archive", "0b19e5c", "src"], cwd=Path(__file__).parents[1])
+        subprocess.run(["tar", "x", "-C", folder], input=archive, check=True)
+
+    return stored("first-release", unpack) / "src"
+
+
+def command(*arguments, source=None):
+    """Run the command line, or that of another `source`. Returns its output, its seconds and its peak gigabytes."""
     began = time.perf_counter()
     line = [sys.executable, "-m", "groundtrip", *map(str, arguments)]
-    done = subprocess.run([sys.executable, "-c", MEASURER, *line], capture_output=True, text=True)
+    environment = os.environ | ({"PYTHONPATH": str(source)} if source else {})
+    done = subprocess.run([sys.executable, "-c", MEASURER, *line], capture_output=True, text=True, env=environment)
     if done.returncode:
         sys.exit(f"{' '.join(line)} failed: {done.stderr[-500:]}")
     *output, peak = done.stdout.splitlines()

@@ -2,10 +2,13 @@
 
 import json
 import tempfile
+from functools import cache
 
-from common import QUICK_FIT, command, data, main, show
+from common import QUICK_FIT, command, data, first_release, main, show
 
 import groundtrip as gt
+
+SEED = 1201
 
 
 def successes(name, trials, part, least=None):
@@ -14,27 +17,43 @@ def successes(name, trials, part, least=None):
     show(f"{name}, {part} the demonstrated region", ours["successes"] / ours["trials"], least, beside=beside)
 
 
+@cache
+def warm_up():
+    """Each release compiles its loops on first use."""
+    for source in (None, first_release()):
+        with tempfile.TemporaryDirectory() as out:
+            command("demo", "--out", out, "--demos", 2, "--count", 2, "--steps", 2, "--trials", 1, source=source)
+
+
+def timed(name, scored, *words):
+    """Today's summary, after a comparison with the first release's."""
+    warm_up()
+    results = []
+    for source in (None, first_release()):
+        with tempfile.TemporaryDirectory() as out:
+            output, seconds, memory = command(name, *words, "--out", out, "--seed", SEED, "--json", source=source)
+        results.append((json.loads(output), seconds, memory))
+    (summary, seconds, memory), (first, first_seconds, _) = results
+    beside = f"{seconds:.0f} s and {first_seconds:.0f} s"
+    show(f"{name}: time over the first release's", seconds / first_seconds, most=0.45, beside=beside)
+    show(f"{name}: memory over 3 GB", memory / 3, most=1, beside=f"{memory:.2f} GB")
+    for part in ("inside", "outside"):
+        successes(f"{name}: first release", first[scored], part)
+        successes(f"{name}: success", summary[scored], part, 0.8)
+    return summary
+
+
 def run():
-    with tempfile.TemporaryDirectory() as out:
-        output, seconds, memory = command("run", data("so101-chess"), "--out", out, "--seed", 11, "--json")
-    summary = json.loads(output)
+    summary = timed("run", "evaluate", data("so101-chess"))
     errors = summary["fit"]["rmse_deg"]
-    show("run: time over 5 minutes", seconds / 300, most=1, beside=f"{seconds:.0f} s")
-    show("run: memory over 3 GB", memory / 3, most=1, beside=f"{memory:.2f} GB")
     show("run: error over the stock model's", errors["twin"] / errors["stock"], most=1 / 3, beside=str(errors))
     show("run: demos reconstructed", summary["reconstruct"]["reconstructed"], least=18)
     show("run: demos that replay", summary["reconstruct"]["replay_successes"], least=16)
     show("run: demos generated", summary["generate"]["kept"], least=500)
-    for part in ("inside", "outside"):
-        successes("run: success in the twin", summary["evaluate"], part, 0.8)
 
 
 def demo():
-    with tempfile.TemporaryDirectory() as out:
-        output, seconds, _ = command("demo", "--out", out, "--seed", 11, "--json")
-    show("demo: time over 3 minutes", seconds / 180, most=1, beside=f"{seconds:.0f} s")
-    for part in ("inside", "outside"):
-        successes("demo: success on the stand-in", json.loads(output)["evaluate_standin"], part)
+    timed("demo", "evaluate_standin")
 
 
 def replays():
@@ -65,7 +84,7 @@ def replays():
 
 
 def franka():
-    flags = ["--episodes", "0:3", "--model", data("../models/panda"), "--no-cameras", "--seed", 11, "--json"]
+    flags = ["--episodes", "0:3", "--model", data("../models/panda"), "--no-cameras", "--seed", SEED, "--json"]
     with tempfile.TemporaryDirectory() as out:
         output, seconds, memory = command("run", data("franka-tabletop"), *flags, "--out", out)
     summary = json.loads(output)

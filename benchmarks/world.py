@@ -45,7 +45,7 @@ def compare(name, seen, unseen, most=None, with_sysid=True):
     )
     show(f"{name}: error over the filter's", found["rmse_deg"] / errors["filter"], most=0.8)
     beside = f"sysid {sysid.coverage([e.cut(0, SYSID_FRAMES) for e in episodes[:5]]):.2f}" if with_sysid else ""
-    show(f"{name}: coverage of the 90% band", found["coverage"], 0.85, 0.95, beside)
+    show(f"{name}: coverage of the 90% band", found["coverage"], 0.87, 0.93, beside)
     show(f"{name}: half-width over error", found["half_width_deg"] / found["rmse_deg"], most=2.5)
     if with_sysid:
         show(
@@ -93,7 +93,7 @@ def cube():
     with pool(None) as executor:
         twin = gt.fit_object(tracks[:64], model, QUICK_FIT, executor=executor)
     ours, stock = twin.score(tracks[300:]), stock_object(model, tracks[:64]).score(tracks[300:])
-    for key, most in (("position_percent", 14), ("rotation_deg", 16.5)):
+    for key, most in (("position_percent", 10), ("rotation_deg", 12)):
         show(f"cube: {key}", ours[key], most=most, beside=f"stock {stock[key]:.1f}")
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
-from tutorial import ROOT, SMALL, commands_in
+from tutorial import SMALL, follow
 
 import groundtrip as gt
 from groundtrip.cli import execute
@@ -60,15 +60,14 @@ def scene(recording, twin):
 
 @pytest.fixture(scope="session")
 def lab(tmp_path_factory):
-    """The tutorial's commands, made small. The one for a LeRobot checkpoint is run in conformance/."""
+    """Two guides' commands, made small. The one for a LeRobot checkpoint is run in conformance/."""
     folder = tmp_path_factory.mktemp("lab")
     record_dataset(gt.conveyor_stand_in(1), 6, 1, folder / "my-dataset", False)
     (folder / "robot.toml").write_text('run = "out"\nseconds = 4\n[robot]\ntype = "conveyor"\nseed = 1\n')
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
-        for words in commands_in(ROOT / "docs/tutorial.md"):
-            words = ["5" if word == "20" else word for word in words]
-            assert "act" in words or execute([*words, *SMALL.get(words[0], [])]) == 0, words
+        follow("tutorial.md", SMALL)
+        follow("guides/failures.md", SMALL)
     return folder
 
 

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 import groundtrip as gt
 from groundtrip.data.episode import parse_episodes
 from groundtrip.data.formats.lerobot import layouts as lerobot_layouts
+from groundtrip.data.formats.lerobot.statistics import Statistics
 from groundtrip.data.formats.lerobot.writer import write_lerobot
 from groundtrip.data.units import SO_JOINTS, TICK, infer_joint_map, infer_units
 
@@ -36,7 +37,18 @@ def test_written_datasets_read_back_across_a_file_rollover(recording, tmp_path, 
     stats = json.loads((tmp_path / "meta" / "stats.json").read_text())["action"]
     actions = np.concatenate([episode.action for episode in recording.episodes])
     assert stats["std"] == pytest.approx(actions.std(axis=0))
+    assert stats["q10"] == pytest.approx(np.quantile(actions, 0.1, axis=0))
     assert stats["count"] == [len(actions)]
+
+
+def test_quantiles_weigh_early_and_late_parts_alike():
+    whole = Statistics()
+    for start in range(0, 400_000, 25_000):
+        part = Statistics(start)
+        part.add(np.arange(start, start + 25_000))
+        whole.merge(part)
+    assert whole.sampled <= 40_000
+    assert [whole.summary()[key][0] for key in ("q10", "q50", "q90")] == pytest.approx([4e4, 2e5, 3.6e5], rel=1e-3)
 
 
 @pytest.mark.parametrize("version", ["v2.0", "v2.1"])

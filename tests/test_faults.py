@@ -4,13 +4,20 @@ import os
 import signal
 import subprocess
 import sys
+import threading
+import time
+from concurrent.futures import Executor, Future
+from pathlib import Path
+from unittest import mock
 
 import pytest
 from distributed import Client, LocalCluster
 
 import groundtrip as gt
 from groundtrip import progress, storage
+from groundtrip.behavior.generate import Generator
 from groundtrip.cli import execute
+from groundtrip.data.formats.lerobot import layouts
 
 KILLED_AT_A_RENAME = """
 import os, pathlib, sys
@@ -56,6 +63,67 @@ def test_a_full_disk_leaves_the_old_output(dataset, tmp_path):
     assert (storage.digest(tmp_path / "out"), len(list(tmp_path.iterdir()))) == (before, 1)
 
 
+STACK = Path(__file__).parents[1] / "examples/tasks/so101/stack.toml"
+
+
+@pytest.fixture
+def small_parts(monkeypatch):
+    """Returns the numbers of the attempts that are made."""
+    made, attempt = [], Generator.attempt
+    monkeypatch.setattr("groundtrip.behavior.generate.BATCH", 2)
+    monkeypatch.setattr(layouts, "EPISODES_PER_FILE", 3)
+    monkeypatch.setattr(Generator, "attempt", lambda self, numbers: made.extend(numbers) or attempt(self, numbers))
+    return made
+
+
+def test_an_interrupted_generate_goes_on_from_its_episodes(cli, small_parts, tmp_path):
+    words = ["generate", "--robot", "so101", "--task", STACK, "--count", 7, "--workers", 1]
+
+    def interrupt(label, done, total):
+        if (label, done) == ("Generating demos", 5):
+            raise KeyboardInterrupt
+
+    def stop_early():
+        with progress.listening(interrupt), pytest.raises(SystemExit):
+            cli(*words, "--out", tmp_path / "sim")
+        small_parts.clear()
+
+    cli(*words, "--out", tmp_path / "unbroken")
+    stop_early()
+    assert not (tmp_path / "sim").exists()
+    [damaged] = tmp_path.glob(".sim*/*/attempts-2")
+    damaged.write_bytes(damaged.read_bytes()[:-100])
+    cli(*words, "--out", tmp_path / "sim")
+    assert small_parts == [2, 3, 6, 7]
+    assert storage.digest(tmp_path / "sim") == storage.digest(tmp_path / "unbroken")
+    assert {path.name for path in tmp_path.iterdir()} == {"sim", "unbroken"}
+
+    stop_early()
+    cli(*words, "--out", tmp_path / "sim", "--spread", 0.01)
+    assert small_parts[0] == 0
+
+
+@pytest.mark.parametrize("version", ["v3.0", "v2.1"])
+def test_workers_that_see_no_files_give_the_same_dataset(small_parts, tmp_path, version):
+    class Elsewhere(Executor):
+        def submit(self, work, *arguments):
+            before = sorted(tmp_path.rglob("*"))
+            with mock.patch.object(Path, "exists", lambda _: False), mock.patch.object(Path, "is_dir", lambda _: False):
+                (future := Future()).set_result(work(*arguments))
+            assert before == sorted(tmp_path.rglob("*"))
+            return future
+
+    twin = gt.stock_twin()
+    job = (None, twin, task := gt.load_task(STACK, twin), gt.TaskPlanner(twin, task))
+    for name, executor in (("here", None), ("elsewhere", Elsewhere())):
+        gt.generate(*job, tmp_path / name, gt.Generation(4, version=version), executor=executor)
+    assert storage.digest(tmp_path / "here") == storage.digest(tmp_path / "elsewhere")
+    assert [len(gt.read(tmp_path / "here").episodes), len(list(tmp_path.glob("here/data/*/*")))] == [
+        4,
+        2 + 2 * (version == "v2.1"),
+    ]
+
+
 def test_a_cluster_that_loses_a_worker_gives_the_local_episodes(cli, dataset, twin_folder, tmp_path):
     (tmp_path / "task.toml").write_text(
         "[object]\nsize = [0.024, 0.024, 0.024]\n[start]\nregion = [[0.2, 0.05], [0.24, "
@@ -81,13 +149,14 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_episodes(cli, dataset, tw
     ):
         victims = client.run(os.getpid)
 
-        def kill(label, done, total):
-            busy = [worker for worker, jobs in client.processing().items() if jobs] if done == 1 else []
-            if busy and len(victims) == 2:
-                os.kill(victims.pop(busy[0]), signal.SIGKILL)
+        def kill():
+            while len(victims) == 2 and client.status == "running":
+                if busy := [worker for worker, jobs in client.processing().items() if jobs]:
+                    os.kill(victims.pop(busy[0]), signal.SIGKILL)
+                time.sleep(0.2)
 
-        with progress.listening(kill):
-            cli(*words, "--out", tmp_path / "cluster", "--scheduler", cluster.scheduler_address)
+        threading.Thread(target=kill, daemon=True).start()
+        cli(*words, "--out", tmp_path / "cluster", "--scheduler", cluster.scheduler_address)
     assert len(victims) == 1
     local, remote = (gt.read(tmp_path / name).provenance()["sha256"] for name in ("local", "cluster"))
     assert local == remote

@@ -1,11 +1,13 @@
 """Legged robots: their fit, the walking task, gaits, and the second physics engine."""
 
+import runpy
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 from onnx.reference import ReferenceEvaluator
+from tutorial import follow
 
 import groundtrip as gt
 from groundtrip.policy.reinforcement import rounds, stepping
@@ -45,9 +47,24 @@ def test_a_walk_is_judged_by_its_speed_and_its_falls(command, crouch, failure):
     assert result.outcome.failure == failure
 
 
-def test_the_fit_finds_the_stand_ins_delay_and_weak_motors():
-    twin = gt.fit(gt.legged_stand_in(0).record(episodes=3, seconds=3), settings=gt.FitSettings(hold_out=0))
-    hidden = draw_legs(0)
+@pytest.fixture(scope="module")
+def guided(tmp_path_factory):
+    """The guide's commands, made small."""
+    folder = tmp_path_factory.mktemp("gait")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        patch.setattr(rounds, "EPISODES", 4)
+        patch.setattr(stepping, "GENERATIONS", 1)
+        patch.setattr("sys.argv", ["", "swings.csv"])
+        runpy.run_path(str(TASKS.parent / "swings.py"))
+        task = ["--task", TASKS / "stand.toml"]
+        learning = [*task, "--rounds", 2, "--trials", 4]
+        follow("guides/gait.md", {"fit": ["--hold-out", 0], "reinforce": learning, "evaluate": task})
+    return folder
+
+
+def test_the_fit_finds_the_stand_ins_delay_and_weak_motors(guided):
+    twin, hidden = gt.Twin.load(guided / "legs"), draw_legs(0)
     assert twin.servos[servo.DELAY] == pytest.approx(hidden.latency, abs=0.005)
     assert twin.servos[servo.KP].mean() == pytest.approx(30 * hidden.strength.mean(), rel=0.1)
 
@@ -60,28 +77,22 @@ def test_a_walking_log_gives_a_better_law_than_nominal_pd(cli, data, tmp_path):
     assert np.median(gt.Twin.load(tmp_path / "twin").servos[servo.KP]) == pytest.approx(19, abs=2)
 
 
-def test_a_gait_is_learned_exported_and_tried(cli, refusal, legs, tmp_path, monkeypatch):
-    monkeypatch.setattr(rounds, "EPISODES", 4)
-    monkeypatch.setattr(stepping, "GENERATIONS", 1)
-    legs.save(tmp_path / "twin")
-    task = ("--task", TASKS / "stand.toml")
-    result = cli("reinforce", tmp_path / "twin", *task, "--out", tmp_path / "gait", "--rounds", 2, "--trials", 4)
-    assert result["reads"] == ["observation.state", "observation.base_imu"]
-
-    gait, rig = gt.Gait.load(tmp_path / "gait"), gt.legged_stand_in(0)
+def test_a_gait_is_learned_exported_and_tried(cli, refusal, guided):
+    gait, rig = gt.Gait.load(guided / "gait"), gt.legged_stand_in(0)
     assert (gait.fps, gait.shape.kp[0], gait.shape.kv[0]) == (50, 30, pytest.approx(0.7))
+    assert list(gait.needs) == ["observation.state", "observation.base_imu"]
     inputs, network = [], gait.decide
     gait.decide = lambda row: inputs.append(row) or network(row)
     scenario = gt.Scenario(rig.robot.home, (), values={COMMAND: np.array([0.5, 0.1, 0.2])})
     [walked] = rollout(rig, gait, [scenario], 12)
-    [targets] = ReferenceEvaluator(str(tmp_path / "gait/gait.onnx")).run(None, {"observation": np.vstack(inputs)})
+    [targets] = ReferenceEvaluator(str(guided / "gait/gait.onnx")).run(None, {"observation": np.vstack(inputs)})
     assert targets == pytest.approx(walked.executed, abs=1e-4)
     named = dict(zip(gait.shape.observation_order, inputs[-1][0], strict=True))
     assert named["command_left"] == pytest.approx(0.1)
     assert named["down_z[t-3]"] == pytest.approx(walked.episode.extras["observation.base_imu"][-4, 5])
 
-    assert cli("evaluate", tmp_path / "gait", "--on", "legged:1", "--trials", 1)["evidence"] == "stand-in"
-    assert "holds a gait" in refusal("serve", tmp_path / "gait")
+    assert cli("evaluate", guided / "gait", "--on", "legged:1", "--trials", 1)["evidence"] == "stand-in"
+    assert "holds a gait" in refusal("serve", guided / "gait")
 
 
 def test_mujoco_warp_steps_drawn_worlds_as_c_mujoco_does(legs):

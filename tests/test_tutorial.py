@@ -7,7 +7,7 @@ import shutil
 
 import numpy as np
 import pytest
-from tutorial import ROOT, commands_in
+from tutorial import PAGES, ROOT, commands_in, follow
 
 import groundtrip as gt
 from groundtrip import storage
@@ -15,9 +15,11 @@ from groundtrip.cli import app
 from groundtrip.cli.output import time_left
 from groundtrip.standin.belt import draw_belt
 
+TINY = ["--count", 3, "--budget", 8, "--steps", 5, "--trials", 1]
+
 
 def test_every_command_in_the_manual_parses():
-    commands = [words for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")) for words in commands_in(page)]
+    commands = [words for page in PAGES for words in commands_in(page)]
     assert len({app.parse_args(words, exit_on_error=False)[0] for words in commands}) > 8
 
 
@@ -27,7 +29,7 @@ def test_the_reference_is_up_to_date():
 
 
 def test_every_link_in_the_manual_leads_somewhere():
-    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
+    for page in PAGES:
         for name, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text()):
             target = page.parent / name if name else page
             assert target.exists(), (page.name, name)
@@ -36,6 +38,28 @@ def test_every_link_in_the_manual_leads_somewhere():
                 page,
                 anchor,
             )
+
+
+def test_the_guide_to_a_task_of_ones_own(dataset, twin, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("groundtrip.workflows.runs.run.fit", lambda *_, **__: twin)
+    shutil.copytree(dataset, "my-dataset")
+    [task] = re.findall(r"```toml\n(.*?)```", (ROOT / "docs/guides/own-task.md").read_text(), re.S)
+    (tmp_path / "stack.toml").write_text(task)
+    follow("guides/own-task.md", {"generate": ["--budget", 8], "run": TINY})
+    assert gt.read("sim").task == gt.read("out/sim").task == "Put the yellow cube on the green one."
+
+
+def test_the_guide_to_another_robot(data, tmp_path, monkeypatch):
+    shutil.copytree(data / "../models/panda", tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+    [model] = tmp_path.glob("*.xml")
+    model.rename("arm.xml")
+    (tmp_path / "my-dataset").symlink_to(data / "franka-tabletop")
+    some = ["--episodes", "0:2", "--no-cameras"]
+    follow("guides/another-robot.md", {"inspect": some, "fit": some, "run": [*some, *TINY]})
+    assert len(gt.Twin.load("twin").robot.joints) == 8
+    assert gt.Scene.load("out/scene").summary()["replay_successes"] == 2
 
 
 def test_a_log_tells_the_time_left():

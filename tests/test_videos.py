@@ -1,5 +1,7 @@
 """Demos from videos of a person."""
 
+import json
+import shutil
 from dataclasses import replace
 from fractions import Fraction
 
@@ -7,6 +9,7 @@ import av
 import cv2
 import numpy as np
 import pytest
+from tutorial import follow
 
 import groundtrip as gt
 from groundtrip.data.formats.phone import HLG, PhoneVideo
@@ -69,22 +72,26 @@ def test_a_head_worn_video_is_cut_into_repetitions_and_measured_by_its_sheet(per
     assert any(move.inferred.any() for move in moves)
 
 
-def test_videos_alone_end_in_a_policy_and_a_wave_can_be_filmed(cli, person, already_watched, tmp_path):
-    summary = cli("run", person[0], "--robot", "so101", "--out", tmp_path / "run", *SMALL)
+def test_videos_alone_end_in_a_policy_and_a_wave_can_be_filmed(cli, person, already_watched, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "clips").mkdir()
+    shutil.copy(person[0], "clips/take-0.mp4")
+    follow("guides/phone-video.md", {"run": SMALL})
+    summary = json.loads((tmp_path / "out/summary.json").read_text())
     assert summary["reconstruct"]["replay_successes"] == 2
     assert "no_camera" in [finding["code"] for finding in summary["fit"]["findings"]]
-    assert "stock model" in (tmp_path / "run/report.html").read_text()
-    assert cli("style", tmp_path / "run/sim", tmp_path / "run/scene")["kept_from_video"]["path_error_mm"] < 15
+    assert "stock model" in (tmp_path / "out/report.html").read_text()
+    assert cli("style", tmp_path / "out/sim", tmp_path / "out/scene")["kept_from_video"]["path_error_mm"] < 15
 
-    (tmp_path / "robot.toml").write_text('run = "run"\n[robot]\ntype = "standin"\ncamera = true\n')
+    (tmp_path / "robot.toml").write_text('run = "out"\n[robot]\ntype = "standin"\ncamera = true\n')
     flags = ["--on", tmp_path / "robot.toml", "--wave", "--seconds", 2, "--out", tmp_path / "wave"]
-    cli("excite", tmp_path / "run/dataset", "--twin", tmp_path / "run", *flags)
+    cli("excite", tmp_path / "out/dataset", "--twin", tmp_path / "out", *flags)
     wave = gt.read(tmp_path / "wave")
     assert wave.filmed and np.ptp(wave.episodes[0].state[:, :5], axis=0).max() > 0.3
 
 
 def test_videos_are_laid_over_a_robots_own_demos(cli, person, already_watched, dataset, twin, monkeypatch, tmp_path):
-    monkeypatch.setattr("groundtrip.workflows.runs.run.fit", lambda *_: twin)
+    monkeypatch.setattr("groundtrip.workflows.runs.run.fit", lambda *_, **__: twin)
     summary = cli("run", dataset, person[0], "--episodes", "0:2", "--out", tmp_path / "run", *SMALL)
     assert (summary["train"]["real_episodes"], summary["train"]["sim_episodes"]) == (2, 4 + 2)
     demos = gt.Scene.load(tmp_path / "run/scene").demos

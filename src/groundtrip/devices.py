@@ -12,7 +12,7 @@ Physics = Literal["auto", "cpu", "warp"]
 
 def uses_warp(physics: Physics) -> bool:
     if physics == "warp" and not find_spec("mujoco_warp"):
-        raise GroundtripError("--physics warp needs mujoco-warp. Install it: pip install 'groundtrip[gpu]'.")
+        raise GroundtripError("--physics warp needs mujoco-warp. In Groundtrip's folder, run: pip install '.[gpu]'")
     return physics == "warp" or runs_on_gpu(physics)
 
 

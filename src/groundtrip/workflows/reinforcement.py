@@ -59,7 +59,7 @@ def reinforce(
     unless the inputs have changed, or the `task_file` that the task came from.
     """
     if not find_spec("rsl_rl"):
-        raise GroundtripError("reinforce needs rsl-rl-lib. Install it: pip install 'groundtrip[rl]'.")
+        raise GroundtripError("reinforce needs rsl-rl-lib. In Groundtrip's folder, run: pip install '.[rl]'")
     from groundtrip.policy.reinforcement.exporting import as_onnx
     from groundtrip.policy.reinforcement.rounds import KIND, Checkpoint, learned
 
