@@ -55,6 +55,7 @@ class SceneRenderer:
         self._robot = robot
         self._floor = floor
         self._batch = Batch(model, 1, nthread=1)
+        self._batch.expand("opt.disableflags")[:] |= int(mujoco.mjtDisableBit.mjDSBL_CONSTRAINT)  # It is only posed.
         task.place(self._batch, [scenario])
         self.qpos = self._batch.bind("qpos")[0]
         self._poses = (self._batch.bind("geom_xpos")[0], self._batch.bind("geom_xmat")[0])
@@ -122,7 +123,7 @@ class SceneRenderer:
     def posed(self, qpos: Array) -> tuple[Array, Array]:
         """Every geom's position and rotation."""
         self.qpos[:] = qpos
-        self._batch.forward()
+        self._batch.forward(stage=mujoco.mjtStage.mjSTAGE_POS.value)
         return self._skins.draped(self._body_poses[0], *self._poses)
 
     def body_pose(self, body: int) -> tuple[Array, Array]:
