@@ -2,15 +2,17 @@
 
 import tempfile
 import time
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
-from common import QUICK_FIT, command, data, main, show
+from common import QUICK_FIT, USUAL_TRAINING, command, data, main, show
 from mujoco.batch import Batch
 
 import groundtrip as gt
 from groundtrip.parallel import ordered, pool
+from groundtrip.policy.settings import CARRY_STEPS
 from groundtrip.sim.robots.robot import substeps
 from groundtrip.sim.task import SETTLE_SECONDS
 
@@ -79,7 +81,15 @@ def recovery():
         mixes = [[generated(name, "human", spread=0.02, recovery=share)[1]] for share in (0.0, 0.7)]
         with pool(None) as executor:
             policies = dict(
-                zip(("plain", "recovery"), ordered(partial(gt.train, even, twin=twin), mixes, executor), strict=True)
+                zip(
+                    ("plain", "recovery"),
+                    ordered(
+                        partial(gt.train, even, settings=replace(USUAL_TRAINING, steps=CARRY_STEPS), twin=twin),
+                        mixes,
+                        executor,
+                    ),
+                    strict=True,
+                )
             )
             task, trials = scene.task(twin), gt.Evaluation(200, 0.02, disturb=True, seed=SEED)
             scores = gt.evaluate_policies(policies, partial(gt.TwinRig, twin, task), task, trials, executor=executor)

@@ -8,9 +8,11 @@ import time
 from pathlib import Path
 
 import groundtrip as gt
+from groundtrip.policy.settings import SHAMPOO_STEPS
 
 _SCRATCH = tempfile.TemporaryDirectory()
 QUICK_FIT = gt.FitSettings(hold_out=0)
+USUAL_TRAINING = gt.Training(steps=SHAMPOO_STEPS, optimizer="shampoo")  # As in the commands.
 # A child inherits its parent's peak memory, so a small process in between does the measuring.
 MEASURER = """
 import resource, subprocess, sys

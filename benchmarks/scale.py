@@ -8,6 +8,7 @@ from common import QUICK_FIT, command, cpu_seconds, data, kept, main, show
 
 import groundtrip as gt
 from groundtrip.data.formats.lerobot.writer import write_lerobot
+from groundtrip.parallel import processes
 from groundtrip.standin.recorder import record_dataset
 
 
@@ -26,10 +27,11 @@ def generating():
     record_dataset(gt.conveyor_stand_in(0), 10, 0, kept("belt"), False)
     twin = gt.fit(real := gt.read(kept("belt")), settings=QUICK_FIT)
     scene = gt.reconstruct_scene(real, twin)
-    job = (real, twin, scene.task(twin), gt.Human(real, twin, scene), kept("generated"), gt.Generation(300))
-    whole, sim = cpu_seconds(gt.generate, *job)[1], gt.read(kept("generated"))
-    writing = cpu_seconds(write_lerobot, kept("written"), sim.episodes, sim, sim.extra_names)[1]
-    show("writing over all of generation", writing / whole, beside=f"{whole / 300:.3f} s for each demo")
+    job = (real, twin, scene.task(twin), gt.Human(real, twin, scene), kept("generated"))
+    whole = cpu_seconds(gt.generate, *job, gt.Generation(200))[1] / 200
+    with processes(2) as executor:
+        own = cpu_seconds(gt.generate, *job, gt.Generation(1000), executor=executor)[1] / 1000
+    show("the main process's share of generation", own / whole, beside=f"{whole:.3f} s for each demo")
 
 
 def starting():

@@ -104,7 +104,8 @@ class _File:
 
 
 def _attempted(attempting: Attempting, numbers: Sequence[int]) -> Content:
-    rows, arrays = [], {}
+    rows = []
+    arrays: dict[str, Array] = {}
     for place, attempt in enumerate(attempting(numbers)):
         row, own = _stored(attempt.episode, place) if attempt.episode else ({}, {})
         posed = attempt.poses is not None

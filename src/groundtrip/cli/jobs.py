@@ -52,12 +52,14 @@ def demo(
     from groundtrip import Evaluation, FitSettings, Generation, RunSettings, demo
     from groundtrip.workflows.runs.run import RECOVERY
 
+    learning = Learning(steps=steps, optimizer=optimizer)
     settings = RunSettings(
         FitSettings(seed=seed),
         task,
         generation=Generation(count, recovery=RECOVERY, seed=seed),
-        training=Learning(steps=steps, optimizer=optimizer).settings(seed, pixels, out, adamw_steps=4000),
+        training=learning.settings(seed, out, adamw_steps=4000),
         evaluation=Evaluation(trials, seed=seed),
+        carry_steps=learning.carry_steps(out),
     )
     with working(workers) as executor:
         summary = demo(out, settings, demos=demos, pixels=pixels, seed=seed, senses=senses, executor=executor)
@@ -90,17 +92,17 @@ def run(
     from groundtrip.workflows.runs.run import RECOVERY
     from groundtrip.workflows.tasks import TaskFile
 
-    is_filmed = bool(recording and recording.filmed)
-    share = FILMED_SHARE if is_filmed else 1.0
+    share = FILMED_SHARE if recording and recording.filmed else 1.0
     settings = RunSettings(
         fitting.settings(reading, hardware, seed),
         task,
         generating.behavior or ("human" if filmed else TaskFile.read(task).usual_behavior()),
         generating.settings(seed, RECOVERY, round(share * Generation.count)),
-        learning.settings(seed, is_filmed, out),
+        learning.settings(seed, out),
         Evaluation(trials or round(share * Evaluation.trials), generating.spread, seed=seed),
         generating.videos(),
         not generating.no_restyle,
+        learning.carry_steps(out),
     )
     viewer = ViewCommand(fitting.corrections, reading, hardware)
     with working(workers) as executor, viewer.named(recorded, run=out):

@@ -190,9 +190,9 @@ def train(
     from groundtrip import Twin
 
     storage.check_output(out, "policy", real, *sim)
+    settings = learning.settings(seed)
     recordings = [Reading(no_cameras=reading.no_cameras).read(path) for path in sim]
     recorded = reading.read(real) if real else None
-    settings = learning.settings(seed, all(one.filmed for one in (*recordings, recorded) if one))
     from groundtrip import train
 
     with working(workers):

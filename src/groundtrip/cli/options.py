@@ -18,7 +18,7 @@ from groundtrip.counts import MOST, check_count
 from groundtrip.devices import Physics
 from groundtrip.errors import GroundtripError
 from groundtrip.parallel import pool
-from groundtrip.policy.settings import FILMED_STEPS, SHAMPOO_STEPS, Optimizer, Training
+from groundtrip.policy.settings import CARRY_STEPS, SHAMPOO_STEPS, Optimizer, Training
 from groundtrip.tasks.rules import check_task_file
 
 if TYPE_CHECKING:
@@ -73,7 +73,9 @@ PhysicsFlag = Annotated[Physics, flag("C MuJoCo, or mujoco-warp. auto takes that
 DryRun = Annotated[bool, flag("On a robot, check everything and send nothing.")]
 Format = Annotated[Literal["v3.0", "v2.1"], flag("Of the LeRobot dataset. openpi reads v2.1.")]
 Spread = Annotated[float, flag("Meters beyond the demonstrated region.")]
-Steps = Annotated[int | None, count_flag("--steps", "For each policy: 1,000, or 2,500 with video; 6,000 with adamw.")]
+Steps = Annotated[
+    int | None, count_flag("--steps", "For each policy: 2,500, or fewer for an easy task. More with adamw.")
+]
 OptimizerFlag = Annotated[Optimizer | None, flag("By default shampoo. A run that was trained before keeps its own.")]
 TrialCount = Annotated[
     int, count_flag("--trials", "Trials for each policy: half inside the demonstrated region, half outside.")
@@ -302,15 +304,18 @@ class Learning:
     channel: Annotated[tuple[str, ...], flag("A further channel for the policy to read, or 'tau.*'. Repeatable.")] = ()
     practice: Annotated[int, flag("Rollouts on which an expert corrects a camera policy. At most 10,000.")] = 0
 
-    def settings(self, seed: int, filmed: bool, run: Path | None = None, adamw_steps: int = Training.steps) -> Training:
+    def settings(self, seed: int, run: Path | None = None, adamw_steps: int = Training.steps) -> Training:
         optimizer = self.optimizer or (run and _optimizer_of(run)) or "shampoo"
-        steps = self.steps or (adamw_steps if optimizer == "adamw" else FILMED_STEPS if filmed else SHAMPOO_STEPS)
+        steps = self.steps or (adamw_steps if optimizer == "adamw" else SHAMPOO_STEPS)
         auto = self.real_share == "auto"
         share = Training.real_share if auto else numbers(self.real_share, "--real-share", (1,), "0.1, or auto")[0]
         return Training(
             share, steps, optimizer=optimizer, seed=seed, domain_label=self.domain_label, alignment=self.alignment,
             fine_tune=self.fine_tune, head=self.head, choose_share=auto, channels=self.channel, practice=self.practice,
         )  # fmt: skip
+
+    def carry_steps(self, run: Path) -> int | None:
+        return CARRY_STEPS if self.steps is None and self.settings(0, run).optimizer == "shampoo" else None
 
 
 def _optimizer_of(run: Path) -> Optimizer | None:

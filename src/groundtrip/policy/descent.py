@@ -11,7 +11,7 @@ from groundtrip import progress
 from groundtrip.policy.coaching import Corrections
 from groundtrip.policy.network import Network, device, initialize
 from groundtrip.policy.samples import Samples, blur, drifted, forgetful, with_jaws_drifted
-from groundtrip.policy.settings import SHAMPOO_STEPS, Training
+from groundtrip.policy.settings import CARRY_STEPS, Training
 from groundtrip.policy.shampoo import Shampoo
 from groundtrip.policy.shape import Jaw, NetworkShape
 from groundtrip.threads import one_thread
@@ -105,7 +105,7 @@ def _learning_rate(step: int, fine_tuning_from: int, settings: Training) -> floa
         elapsed = (step - fine_tuning_from) / (settings.steps - fine_tuning_from)
     factor = peak * min((step + 1) / WARM_UP_STEPS[settings.optimizer], 0.5 + 0.5 * np.cos(np.pi * elapsed))
     if settings.optimizer == "shampoo":  # Longer runs end better from a lower peak.
-        factor *= np.clip(SHAMPOO_STEPS / settings.steps, 0.2, 1)
+        factor *= np.clip(CARRY_STEPS / settings.steps, 0.2, 1)
     return float(settings.learning_rate * factor)
 
 

@@ -7,8 +7,8 @@ from groundtrip.counts import check_count
 from groundtrip.errors import GroundtripError
 
 Optimizer = Literal["shampoo", "adamw"]
-SHAMPOO_STEPS = 1000  # They fit held-out demos as well as 6,000 of AdamW.
-FILMED_STEPS = 2500  # Of Shampoo, for a camera policy.
+SHAMPOO_STEPS = 2500  # They do as well as 6,000 of AdamW.
+CARRY_STEPS = 1000  # Of Shampoo: enough to pick and place one object by a tracker.
 
 
 @dataclass(frozen=True)

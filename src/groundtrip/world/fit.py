@@ -127,9 +127,10 @@ def fit(
         fit_dynamics, score = _method_for(stock, recording)
         if fit_dynamics is fit_law:  # Under the robot's weight, joints stay far from their targets.
             stock = stock.with_report(findings=[one for one in record["findings"] if one.code != "zeros_differ"])
-        twin, scores = stock, {}
+        twin = stock
+        scores: dict[str, Any] = {}
         if has_commands:
-            jobs = [
+            jobs: list[Callable[[], Any]] = [
                 partial(fit_dynamics, stock, stock.episodes_of(recording), settings.seed, "Fitting all episodes", True)
             ]
             if settings.hold_out and not recording.held_out:

@@ -23,6 +23,7 @@ from groundtrip.diagnose.verdict import LEAST_ROLLOUTS
 from groundtrip.errors import GroundtripError
 from groundtrip.evaluate.trials import Evaluation
 from groundtrip.policy.network import ChunkPolicy
+from groundtrip.policy.settings import Training
 from groundtrip.sim.task import Task
 from groundtrip.sim.twin import OBJECT_PRIORS, Twin
 from groundtrip.workflows.generation import generate_demos
@@ -165,7 +166,7 @@ class Round:
         self.corrections = Corrections()  # The earlier twin has them all.
         self.task_file = before.task_file
         self.has_scene = before.scene is not None
-        self.training = settings.training
+        self._training = settings.training
         self.evaluation = settings.evaluation
         self.fit_inputs = self._seed
         self.scene_inputs = None
@@ -226,11 +227,14 @@ class Round:
         episodes = (twin.joint_map.recorded(reaimed(twin, episode)) for episode in twin.episodes_of(sources))
         return replace(sources, episodes=tuple(episodes))
 
+    def training_for(self, grounding: Grounding) -> Training:
+        return self._training
+
     def train(self, grounding: Grounding, sim: Recording) -> tuple[Mapping[str, ChunkPolicy], Summary]:
         seen_otherwise = any(is_refitted(grounding.twin, name) for name in grounding.twin.cameras)
         real = grounding.real if self.has_scene and not (self._demos_stale or seen_otherwise) else None
         twin, task = grounding.twin, grounding.task
-        policy = co_train(real, [sim], self.training, twin=twin, slots=task.slots, task=task, scene=grounding.scene)
+        policy = co_train(real, [sim], self._training, twin=twin, slots=task.slots, task=task, scene=grounding.scene)
         policies = {POLICY: policy}
         if self._before.control:
             policies[REAL_ONLY_POLICY] = self._before.control

@@ -27,6 +27,7 @@ from groundtrip.rig.protocols import FINE_WIDTH
 from groundtrip.sim.robots.models import robot_of
 from groundtrip.sim.robots.robot import Robot
 from groundtrip.sim.twin import Twin
+from groundtrip.tasks.carry.pick_place import PickAndPlace
 from groundtrip.workflows.generation import generate_demos
 from groundtrip.workflows.inspection import HOW_TO_RECORD, inspect
 from groundtrip.workflows.runs.evidence import judge_on_held_out, with_episodes_held_out
@@ -66,6 +67,7 @@ class RunSettings:
     evaluation: Evaluation = field(default_factory=Evaluation)
     videos: Videos = field(default_factory=Videos)
     restyle: bool = True  # Learn to restyle the cameras that `videos` gives no restyler.
+    carry_steps: int | None = None  # Of training, in place of its own, to pick and place one object by a tracker.
 
 
 def run(
@@ -132,7 +134,6 @@ class FirstRun:
         self.task_file = TaskFile.read(settings.task).with_regions(corrections)
         self._fit_settings = replace(settings.fit, corrections=corrections.for_the_fit())
         self.has_scene = self.task_file.needs_demos(settings.behavior)
-        self.training = settings.training
         self.evaluation = settings.evaluation
         cameras = read_calibrations(settings.fit.camera_calibration, real, len(robot.arms))
         self.fit_inputs = [
@@ -181,6 +182,11 @@ class FirstRun:
             sources,
         )
 
+    def training_for(self, grounding: Grounding) -> Training:
+        task, steps = grounding.task, self.settings.carry_steps
+        is_easy = isinstance(task, PickAndPlace) and task.slots == 1 and not grounding.twin.views
+        return replace(self.settings.training, steps=steps) if steps and is_easy else self.settings.training
+
     def train(
         self, grounding: Grounding, sim: Recording, *more: Recording
     ) -> tuple[Mapping[str, "ChunkPolicy"], Summary]:
@@ -194,7 +200,7 @@ class FirstRun:
         train_with = partial(
             co_train,
             real,
-            settings=self.training,
+            settings=self.training_for(grounding),
             twin=grounding.twin,
             slots=grounding.task.slots,
             task=grounding.task,

@@ -62,7 +62,6 @@ class Recipe(Protocol):
     real: Recording
     task_file: TaskFile
     has_scene: bool
-    training: Training
     evaluation: Evaluation
     fit_inputs: Any  # What the stage's key covers.
     scene_inputs: Any
@@ -74,6 +73,8 @@ class Recipe(Protocol):
     def reconstruct(self, real: Recording, twin: Twin, out: Path) -> Summary: ...
 
     def generate(self, grounding: Grounding, out: Path) -> Summary: ...
+
+    def training_for(self, grounding: Grounding) -> Training: ...
 
     def train(self, grounding: Grounding, sim: Recording) -> tuple[Mapping[str, "ChunkPolicy"], Summary]:
         """The policies are named by their folders."""
@@ -147,7 +148,7 @@ def _train(folder: RunFolder, recipe: Recipe, grounding: Grounding, sim: Recordi
         return summary
 
     names = [POLICY, REAL_ONLY_POLICY] if recipe.has_scene else [POLICY]
-    folder.stage("train", recipe.training, names, work)
+    folder.stage("train", recipe.training_for(grounding), names, work)
     return {name: ChunkPolicy.load(folder.path / name) for name in names}
 
 
