@@ -6,7 +6,7 @@ import numpy as np
 
 import groundtrip as gt
 
-recording = gt.legged_stand_in(seed=0).record(episodes=3, seconds=4)
+recording = gt.legged_stand_in(seed=0).record(episodes=3, seconds=8)
 rows = [
     np.column_stack([np.full(len(one), one.index), np.arange(len(one)) / recording.fps, one.action, one.state])
     for one in recording.episodes

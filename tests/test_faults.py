@@ -18,6 +18,9 @@ from groundtrip import progress, storage
 from groundtrip.behavior.generate import Generator
 from groundtrip.cli import execute
 from groundtrip.data.formats.lerobot import layouts
+from groundtrip.sim.task import TaskWrapper
+from groundtrip.storage.parts import parts_of
+from groundtrip.workflows.runs.run_folder import open_run
 
 KILLED_AT_A_RENAME = """
 import os, pathlib, sys
@@ -108,7 +111,8 @@ def test_workers_that_see_no_files_give_the_same_dataset(small_parts, tmp_path, 
     class Elsewhere(Executor):
         def submit(self, work, *arguments):
             before = sorted(tmp_path.rglob("*"))
-            with mock.patch.object(Path, "exists", lambda _: False), mock.patch.object(Path, "is_dir", lambda _: False):
+            unseen = mock.Mock(side_effect=FileNotFoundError)
+            with mock.patch.object(Path, "resolve", unseen), mock.patch.object(Path, "write_bytes", unseen):
                 (future := Future()).set_result(work(*arguments))
             assert before == sorted(tmp_path.rglob("*"))
             return future
@@ -122,6 +126,39 @@ def test_workers_that_see_no_files_give_the_same_dataset(small_parts, tmp_path, 
         4,
         2 + 2 * (version == "v2.1"),
     ]
+
+
+def test_a_scenario_of_the_users_own_type_reaches_the_preview(small_parts, tmp_path):
+    class Own(gt.Scenario):
+        pass
+
+    class OwnTask(TaskWrapper):
+        def draw(self, rng, spread):
+            return Own(**vars(self.task.draw(rng, spread)))
+
+    def preview(rig, examples, summary):
+        return type(examples[0].scenario).__name__
+
+    twin = gt.stock_twin()
+    task = gt.load_task(STACK, twin)
+    gt.generate(
+        None, twin, OwnTask(task), gt.TaskPlanner(twin, task), tmp_path / "sim", gt.Generation(1), preview=preview
+    )
+    assert (tmp_path / "sim/preview.html").read_text() == "Own"
+
+
+def test_a_rerun_keeps_the_parts_of_its_first_stage(tmp_path):
+    def interrupted():
+        with parts_of(folder.path / "sim", "key") as parts:
+            list(parts.made(lambda job: ({}, {}), [("first", 1)], None))
+            raise KeyboardInterrupt
+
+    with open_run(tmp_path / "run") as folder:
+        folder.stage("generate", 1, [], dict)
+        folder.finish("")
+    with pytest.raises(KeyboardInterrupt), open_run(tmp_path / "run") as folder:
+        folder.stage("generate", 2, [], interrupted)
+    assert list(tmp_path.rglob("first"))
 
 
 def test_a_cluster_that_loses_a_worker_gives_the_local_episodes(cli, dataset, twin_folder, tmp_path):

@@ -121,8 +121,9 @@ def ordered(
 def ordered_near(
     files: Callable[[T], Iterable[Path]], work: Callable[[T], R], jobs: Iterable[T], executor: Executor | None
 ) -> Iterator[R]:
-    """As `ordered`, but a job comes back to this machine if its worker cannot see its `files`."""
-    for result in ordered(partial(_if_in_sight, work), ((job, list(files(job))) for job in jobs), executor):
+    """As `ordered`, but a job comes back to this machine if its worker cannot use its `files`."""
+    located = ((job, {file: file.resolve() for file in files(job)}) for job in jobs)
+    for result in ordered(partial(_if_in_sight, work), located, executor):
         yield work(result.job) if isinstance(result, _Declined) else result
 
 
@@ -131,9 +132,12 @@ class _Declined:
     job: Any
 
 
-def _if_in_sight(work: Callable[[T], R], located: tuple[T, list[Path]]) -> R | _Declined:
+def _if_in_sight(work: Callable[[T], R], located: tuple[T, dict[Path, Path]]) -> R | _Declined:
     job, files = located
-    return work(job) if all(file.exists() for file in files) else _Declined(job)
+    with suppress(OSError):
+        if all(file.resolve(strict=True) == meant for file, meant in files.items()):
+            return work(job)
+    return _Declined(job)
 
 
 def batches(values: Sequence[T], size: int) -> list[Sequence[T]]:

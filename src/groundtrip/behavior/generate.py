@@ -172,7 +172,7 @@ def generate(
     with storage.new_folder(Path(out), "dataset") as (staged, manifest):
         writer = Writer(staged, like, names, settings.version)
         with parts_of(Path(out), resume) as parts:
-            demos = production.successes(attempting, budget, size, tally, parts, executor)
+            demos = production.successes(attempting, generator.scenario, budget, size, tally, parts, executor)
             if twin.views:
                 demos = production.with_videos(partial(filmed, rig, videos), demos, parts, executor)
             manifest |= writer.finish(production.written(writer, demos, parts, executor))

@@ -39,9 +39,18 @@ class Kept:
 
 
 def successes(
-    attempting: Attempting, budget: int, size: int, tally: Tally, parts: Parts, executor: Executor | None
+    attempting: Attempting,
+    draw: Callable[[int], Scenario],
+    budget: int,
+    size: int,
+    tally: Tally,
+    parts: Parts,
+    executor: Executor | None,
 ) -> Iterator[Kept]:
-    """Until there are enough, or the budget is spent. Every attempt is added to `tally`."""
+    """Until there are enough, or the budget is spent. Every attempt is added to `tally`.
+
+    `draw` gives an attempt's scenario from its number.
+    """
 
     def enough(pending: int) -> bool:
         share = (tally.kept + 1) / (tally.results.total() + 1)
@@ -50,7 +59,7 @@ def successes(
     progress.advance("Generating demos", 0, tally.wanted)
     jobs = ((f"attempts-{numbers[0]}", numbers) for numbers in batches(range(budget), size))
     with closing(parts.made(partial(_attempted, attempting), jobs, executor, enough)) as names:
-        for attempt, kept in chain.from_iterable(_attempts_in(parts, name) for name in names):
+        for attempt, kept in chain.from_iterable(_attempts_in(parts, name, draw) for name in names):
             tally.add(attempt)
             if kept:
                 yield kept
@@ -109,17 +118,27 @@ def _attempted(attempting: Attempting, numbers: Sequence[int]) -> Content:
     for place, attempt in enumerate(attempting(numbers)):
         row, own = _stored(attempt.episode, place) if attempt.episode else ({}, {})
         posed = attempt.poses is not None
-        rows.append(row | {"attempt": replace(attempt, episode=None, poses=None), "posed": posed})
+        row |= {"number": numbers[place], "posed": posed, "storable": _is_storable(attempt.scenario)}
+        rows.append(row | {"attempt": replace(attempt, episode=None, poses=None)})
         arrays |= own | ({} if attempt.poses is None else {f"poses/{place}": attempt.poses})
     return rows, arrays
 
 
-def _attempts_in(parts: Parts, name: str) -> list[tuple[Attempt, Kept | None]]:
+def _is_storable(scenario: Scenario) -> bool:
+    """A user's task may draw types of its own. Drawing again is slower than reading."""
+    try:
+        storage.decode(storage.plain(scenario), Scenario, strict=True)
+    except ValueError:
+        return False
+    return type(scenario) is Scenario
+
+
+def _attempts_in(parts: Parts, name: str, draw: Callable[[int], Scenario]) -> list[tuple[Attempt, Kept | None]]:
     """Without their episodes."""
     found = []
     with parts.opened(name) as (rows, read):
         for place, row in enumerate(rows):
-            scenario = storage.decode(row["attempt"]["scenario"], Scenario)
+            scenario = storage.decode(row["attempt"]["scenario"], Scenario) if row["storable"] else draw(row["number"])
             poses = read(f"poses/{place}") if row["posed"] else None
             attempt = Attempt(**row["attempt"] | {"scenario": scenario, "poses": poses})
             found.append(

@@ -10,6 +10,8 @@ from typing import Any
 
 from groundtrip import progress, storage
 
+QUIET_S = 60
+
 
 def printable(text: str) -> str:
     """A dataset's text must not be able to steer the terminal."""
@@ -37,7 +39,7 @@ def time_left(start: tuple[float, float], now: tuple[float, float]) -> str:
 
 @contextmanager
 def progress_shown() -> Iterator[None]:
-    """Bars on a terminal. In a log, a line for each quarter. Both tell the time left."""
+    """Bars on a terminal. In a log, a line for each quarter, or minute. Both tell the time left."""
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
@@ -48,6 +50,7 @@ def progress_shown() -> Iterator[None]:
     bars = Progress(*columns, console=console, redirect_stdout=False)
     tasks: dict[str, Any] = {}
     starts: dict[str, tuple[float, float]] = {}  # When each was first heard of, and how far it was then.
+    printed: dict[str, float] = {}
 
     def listener(label: str, done: int, total: int) -> None:
         label = printable(label)
@@ -57,8 +60,8 @@ def progress_shown() -> Iterator[None]:
                 bars.start()
                 tasks[label] = tasks[label] if label in tasks else bars.add_task(label)
                 bars.update(tasks[label], completed=done, total=total)
-            elif tasks.get(label, -1) < quarter:
-                tasks[label] = quarter
+            elif tasks.get(label, -1) < quarter or (done < total and time.monotonic() > printed[label] + QUIET_S):
+                tasks[label], printed[label] = quarter, time.monotonic()
                 left = time_left(starts.setdefault(label, now := (time.monotonic(), done / total)), now)
                 print(f"[{'#' * 3 * quarter:12}] {done / total:4.0%} {label}{left}", file=sys.stderr, flush=True)
 

@@ -15,6 +15,7 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
+from groundtrip import progress
 from groundtrip.parallel import ordered
 from groundtrip.storage.codec import plain
 from groundtrip.storage.keys import key_of
@@ -36,7 +37,8 @@ class Parts:
         enough: Callable[[int], bool] | None = None,
     ) -> Generator[str, None, None]:
         """Each job's name, in order, once its part is there. Only those that are missing are worked on."""
-        missing = ((name, None if self._holds(name) else job) for name, job in jobs)
+        earlier = {path.name for path in self.folder.iterdir()}  # NFS would remember a name that it did not find.
+        missing = ((name, None if name in earlier and self._is_whole(name) else job) for name, job in jobs)
         with closing(ordered(partial(self._make, work), missing, executor, enough)) as results:
             for name, undelivered in results:
                 if undelivered:
@@ -56,12 +58,13 @@ class Parts:
         record, arrays = work(job)
         whole = {key: np.ascontiguousarray(values) for key, values in arrays.items()}
         content = save(whole, {"record": json.dumps(plain(record))})
-        if not self.folder.is_dir():  # A cluster's workers need not share this machine's files.
+        try:
+            self._write(name, content)
+        except OSError:  # A cluster's workers need not share this machine's files.
             return name, content
-        self._write(name, content)
         return name, None
 
-    def _holds(self, name: str) -> bool:
+    def _is_whole(self, name: str) -> bool:
         with suppress(OSError, SafetensorError), self.opened(name):
             return True
         return False
@@ -78,7 +81,9 @@ def parts_of(out: Path, key: str | None) -> Iterator[Parts]:
     out = out.resolve()
     home = out.with_name(f".{out.name}{SUFFIX}")
     folder = home / (key_of(key)[:32] if key else uuid.uuid4().hex)
-    if not folder.exists():
+    if folder.exists():
+        progress.advance("Going on from what an earlier command finished", 1, 1)
+    else:
         _discard(home)
         folder.mkdir(parents=True)
     try:
@@ -94,3 +99,7 @@ def _discard(home: Path) -> None:
     for folder in list(home.glob("*")):  # Renamed first, so that a worker that is still busy adds nothing.
         folder.rename(home / uuid.uuid4().hex)
     shutil.rmtree(home, ignore_errors=True)
+
+
+def holds_parts(folder: Path) -> bool:
+    return any(folder.glob(f".*{SUFFIX}"))

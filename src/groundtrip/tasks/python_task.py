@@ -29,16 +29,15 @@ def run_task_file(path: Path, twin: Twin) -> Task:
         raise GroundtripError(
             f"{path} must define make_task(twin), which returns an object with {', '.join(REQUIRED)}."
         )
-    return cast(Task, _GuardedTask(task, path))
+    return cast(Task, GuardedTask(task, path))
 
 
-class _GuardedTask(TaskWrapper):
+class GuardedTask(TaskWrapper):
     """A user's task, with its mistakes turned into messages."""
 
     def __init__(self, task: Task, path: Path) -> None:
         super().__init__(with_defaults(task))
         self._path = path
-        self.source_code = path.read_bytes()
 
     def _call(self, method: str, returns: type, *arguments: Any) -> Any:
         try:

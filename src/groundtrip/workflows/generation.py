@@ -22,11 +22,13 @@ from groundtrip.behavior.retarget.human import Human
 from groundtrip.behavior.videos import DIFFUSERS, Videos
 from groundtrip.data.checks.footage import check_videos
 from groundtrip.data.episode import Recording
+from groundtrip.devices import uses_warp
 from groundtrip.errors import GroundtripError
 from groundtrip.reconstruct.scene import Scene
 from groundtrip.rig.protocols import Policy
 from groundtrip.sim.task import Task, unwrapped
 from groundtrip.sim.twin import Twin
+from groundtrip.tasks.python_task import GuardedTask
 from groundtrip.tasks.staged import StagedTask
 from groundtrip.tasks.task_file import TaskDescription
 from groundtrip.workflows.restyling import learn_restyling
@@ -52,7 +54,9 @@ def generate_demos(
         one and (one.digests(), one.task, [e.task for e in one.episodes], one.filmed) for one in (recording, sources)
     ]
     filming = replace(videos, restyle={}), list(videos.restyle), restyle
-    resume = _fingerprint(demos, twin, getattr(task, "source_code", task), scene, name, settings, filming)
+    resume = _fingerprint(demos, twin, task, scene, name, settings, filming, uses_warp(settings.physics))
+    if isinstance(task, GuardedTask):  # What a user's code reads may have changed.
+        resume = None
     scores: dict[str, Any] = {}
     pipeline_used = {}
     if restyle and videos.restyler.startswith(DIFFUSERS):

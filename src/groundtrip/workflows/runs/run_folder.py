@@ -14,6 +14,7 @@ from typing import Any
 
 from groundtrip import progress, storage
 from groundtrip.errors import GroundtripError
+from groundtrip.storage.parts import holds_parts
 
 RERUN = ".rerun"
 REPORT = "report.html"
@@ -85,7 +86,7 @@ class RunFolder:
 
     def drop_idle_rerun(self) -> None:
         """Leave nothing behind of a rerun that made nothing worth resuming."""
-        if self.path == self.home:
+        if self.path == self.home or holds_parts(self.path):
             return
         finished_outputs = _outputs(_read_stages(self.home)).items()
         if not (self.path / SUMMARY).exists() and _outputs(self.stages).items() <= finished_outputs:
