@@ -21,7 +21,8 @@ def install() -> None:
     if stamp.exists() and stamp.read_bytes() == wanted:
         return
     print(f"Installing Groundtrip into {HOME}. This takes a few minutes, once.", file=sys.stderr)
-    venv.create(HOME, with_pip=True)
+    if Path(sys.prefix).resolve() != HOME:  # A running environment cannot be made again.
+        venv.create(HOME, with_pip=True)
     if subprocess.call([PYTHON, "-m", "pip", "install", "--quiet", TORCH, "--editable", f"{ROOT}[dev]"]):
         sys.exit("The installation failed. See pip's message above.")
     stamp.write_bytes(wanted)
