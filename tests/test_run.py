@@ -90,7 +90,7 @@ def test_the_stages_work_as_commands(cli, dataset, finished, tmp_path):
 
 
 def test_demo_learns_the_stand_ins_task(cli, tmp_path):
-    summary = cli("demo", "--out", tmp_path, "--demos", "8", "--count", "150", "--steps", "2500", "--trials", "60")
+    summary = cli("demo", "--out", tmp_path, "--demos", "8", "--count", "150", "--steps", "800", "--trials", "60")
     scores = summary["evaluate_standin"]["policies"]
     assert scores["co_trained"]["successes"] > max(
         scores["real_only"]["successes"], 0.4 * scores["co_trained"]["trials"]

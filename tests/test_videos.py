@@ -72,11 +72,14 @@ def test_a_head_worn_video_is_cut_into_repetitions_and_measured_by_its_sheet(per
     assert any(move.inferred.any() for move in moves)
 
 
-def test_videos_alone_end_in_a_policy_and_a_wave_can_be_filmed(cli, person, already_watched, tmp_path, monkeypatch):
+def test_videos_alone_end_in_a_policy_and_a_wave_can_be_filmed(
+    cli, person, already_watched, tmp_path, monkeypatch, capsys
+):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "clips").mkdir()
     shutil.copy(person[0], "clips/take-0.mp4")
     follow("guides/phone-video.md", {"run": SMALL})
+    capsys.readouterr()
     summary = json.loads((tmp_path / "out/summary.json").read_text())
     assert summary["reconstruct"]["replay_successes"] == 2
     assert "no_camera" in [finding["code"] for finding in summary["fit"]["findings"]]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -320,7 +320,6 @@ class Learning:
 
 def _optimizer_of(run: Path) -> Optimizer | None:
     """That of its policy, which a changed default must not replace."""
-    if storage.kind_of(run / "policy") != "policy":
-        return None
-    with storage.opened(run / "policy", "policy") as manifest:
+    with suppress(GroundtripError), storage.opened(run / "policy", "policy") as manifest:  # The run names any damage.
         return storage.decode(manifest["record"]["saw"]["settings"], Training).optimizer
+    return None
