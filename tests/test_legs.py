@@ -80,7 +80,7 @@ def test_a_walking_log_gives_a_better_law_than_nominal_pd(cli, data, tmp_path):
 def test_a_gait_is_learned_exported_and_tried(cli, refusal, guided):
     gait, rig = gt.Gait.load(guided / "gait"), gt.legged_stand_in(0)
     assert (gait.fps, gait.shape.kp[0], gait.shape.kv[0]) == (50, 30, pytest.approx(0.7))
-    assert list(gait.needs) == ["observation.state", "observation.base_imu"]
+    assert gait.record["reinforced"]["reads"] == list(gait.needs) == ["observation.state", "observation.base_imu"]
     inputs, network = [], gait.decide
     gait.decide = lambda row: inputs.append(row) or network(row)
     scenario = gt.Scenario(rig.robot.home, (), values={COMMAND: np.array([0.5, 0.1, 0.2])})

@@ -66,7 +66,7 @@ class Statistics:
 
 
 def _quantiles(values: Array) -> dict[str, Array]:
-    """As numpy's, which takes five times as long on a short episode."""
+    """As numpy's, which takes over three times as long on a short episode."""
     ranked = np.sort(values, axis=0)
     places = (len(values) - 1) * np.array(list(QUANTILES.values()))
     below, above = ranked[places.astype(int)], ranked[np.ceil(places).astype(int)]
