@@ -53,13 +53,14 @@ def demo(
     from groundtrip.workflows.runs.run import RECOVERY
 
     learning = Learning(steps=steps, optimizer=optimizer)
+    training = learning.settings(seed, out, adamw_steps=4000)
     settings = RunSettings(
         FitSettings(seed=seed),
         task,
         generation=Generation(count, recovery=RECOVERY, seed=seed),
-        training=learning.settings(seed, out, adamw_steps=4000),
+        training=training,
         evaluation=Evaluation(trials, seed=seed),
-        carry_steps=learning.carry_steps(out),
+        carry_steps=learning.carry_steps(training),
     )
     with working(workers) as executor:
         summary = demo(out, settings, demos=demos, pixels=pixels, seed=seed, senses=senses, executor=executor)
@@ -98,11 +99,11 @@ def run(
         task,
         generating.behavior or ("human" if filmed else TaskFile.read(task).usual_behavior()),
         generating.settings(seed, RECOVERY, round(share * Generation.count)),
-        learning.settings(seed, out),
+        training := learning.settings(seed, out),
         Evaluation(trials or round(share * Evaluation.trials), generating.spread, seed=seed),
         generating.videos(),
         not generating.no_restyle,
-        learning.carry_steps(out),
+        learning.carry_steps(training),
     )
     viewer = ViewCommand(fitting.corrections, reading, hardware)
     with working(workers) as executor, viewer.named(recorded, run=out):

@@ -314,8 +314,8 @@ class Learning:
             fine_tune=self.fine_tune, head=self.head, choose_share=auto, channels=self.channel, practice=self.practice,
         )  # fmt: skip
 
-    def carry_steps(self, run: Path) -> int | None:
-        return CARRY_STEPS if self.steps is None and self.settings(0, run).optimizer == "shampoo" else None
+    def carry_steps(self, training: Training) -> int | None:
+        return CARRY_STEPS if self.steps is None and training.optimizer == "shampoo" else None
 
 
 def _optimizer_of(run: Path) -> Optimizer | None:

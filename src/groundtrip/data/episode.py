@@ -82,7 +82,7 @@ class Episode:
         return hashlib.sha256(self.action.tobytes() + self.state.tobytes()).hexdigest()[:16]
 
     def video_files(self) -> list[Path]:
-        return [Path(clip.path) for clip in self.videos.values()]
+        return [clip.path for clip in self.videos.values()]
 
     def state_at(self, frames: Array) -> Array:
         """The state between frames, held beyond the ends."""

@@ -52,10 +52,10 @@ class RecordedRig:
     def _picture(self, camera: str) -> Array:
         """A seek costs many frames' decoding, and later questions ask for the frames nearby."""
         episode, (block, place) = self._episode, divmod(self._frame, BLOCK)
-        if (episode, camera, block) not in self._blocks:
-            frames = range(BLOCK * block, min(BLOCK * (block + 1), len(episode)))
-            self._blocks[episode, camera, block] = read_frames(episode, camera, None, frames)
-        self._blocks[episode, camera, block] = pictures = self._blocks.pop((episode, camera, block))
+        pictures = self._blocks.pop((episode, camera, block), None)
+        if pictures is None:
+            pictures = read_frames(episode, camera, None, range(BLOCK * block, min(BLOCK * (block + 1), len(episode))))
+        self._blocks[episode, camera, block] = pictures
         while sum(one.nbytes for one in self._blocks.values()) > MOST_BYTES:
             del self._blocks[next(iter(self._blocks))]
         return np.asarray(pictures[place])

@@ -50,13 +50,14 @@ def generate_demos(
     """`sources` holds the scene's demos, where those are more than the recording's."""
     from groundtrip.report.preview import generation_preview  # It loads matplotlib.
 
-    demos = [
-        one and (one.digests(), one.task, [e.task for e in one.episodes], one.filmed) for one in (recording, sources)
-    ]
-    filming = replace(videos, restyle={}), list(videos.restyle), restyle
-    resume = _fingerprint(demos, twin, task, scene, name, settings, filming, uses_warp(settings.physics))
-    if isinstance(task, GuardedTask):  # What a user's code reads may have changed.
-        resume = None
+    resume = None
+    if not isinstance(task, GuardedTask):  # What a user's code reads may have changed.
+        demos = [
+            one and (one.digests(), one.task, [e.task for e in one.episodes], one.filmed)
+            for one in (recording, sources)
+        ]
+        filming = replace(videos, restyle={}), list(videos.restyle), restyle
+        resume = _fingerprint(demos, twin, task, scene, name, settings, filming, uses_warp(settings.physics))
     scores: dict[str, Any] = {}
     pipeline_used = {}
     if restyle and videos.restyler.startswith(DIFFUSERS):
