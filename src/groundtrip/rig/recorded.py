@@ -15,8 +15,7 @@ from groundtrip.rig.inputs import resized
 from groundtrip.rig.protocols import Observation
 from groundtrip.rig.scenario import Outcome, Scenario
 
-BLOCK = 8  # Frames that are decoded together.
-MOST_BYTES = 200e6
+MOST_BYTES = 200_000_000  # Of decoded pictures. They are two blocks of frames from each camera.
 
 
 class RecordedRig:
@@ -33,6 +32,8 @@ class RecordedRig:
         cameras = dict.fromkeys(recording.filmed, RGB)
         self.channels: Mapping[str, Sequence[str]] = {STATE: names, **recording.extra_names, **cameras}
         self._episode, self._frame = self.episodes[0], 0
+        frame_bytes = sum(3 * width * height for width, height in recording.filmed.values())
+        self._block = max(MOST_BYTES // max(2 * frame_bytes, 1), 1)
         self._blocks: dict[tuple[Episode, str, int], Array] = {}  # The last that was used comes last.
 
     def seek(self, episode: Episode, frame: int) -> Observation:
@@ -50,11 +51,11 @@ class RecordedRig:
         return pictures if full else {camera: resized(shot)[None] for camera, [shot] in pictures.items()}
 
     def _picture(self, camera: str) -> Array:
-        """A seek costs many frames' decoding, and later questions ask for the frames nearby."""
-        episode, (block, place) = self._episode, divmod(self._frame, BLOCK)
+        """A seek decodes from the last key frame, which may be the video's first. So blocks are as long as can be."""
+        episode, (block, place) = self._episode, divmod(self._frame, self._block)
         pictures = self._blocks.pop((episode, camera, block), None)
         if pictures is None:
-            pictures = read_frames(episode, camera, None, range(BLOCK * block, min(BLOCK * (block + 1), len(episode))))
+            pictures = read_frames(episode, camera, None, range(len(episode))[block * self._block :][: self._block])
         self._blocks[episode, camera, block] = pictures
         while sum(one.nbytes for one in self._blocks.values()) > MOST_BYTES:
             del self._blocks[next(iter(self._blocks))]
