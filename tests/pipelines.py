@@ -11,7 +11,8 @@ def tiny_pipeline(folder, video):
     text = {"hidden_size": 8, "intermediate_size": 8, "num_attention_heads": 1, "num_hidden_layers": 1}
     parts = {
         "vae": diffusers.AutoencoderKL(
-            down_block_types=["DownEncoderBlock2D"] * 2, up_block_types=["UpDecoderBlock2D"] * 2, **blocks
+            down_block_types=["DownEncoderBlock2D"] * 4, up_block_types=["UpDecoderBlock2D"] * 4,
+            **blocks | {"block_out_channels": (4,) * 4},
         ),
         "unet": diffusers.UNet2DConditionModel(
             sample_size=64, cross_attention_dim=8, attention_head_dim=2, **blocks,
