@@ -1,6 +1,7 @@
 """Dead workers, killed processes and full disks."""
 
 import os
+import queue
 import signal
 import subprocess
 import sys
@@ -17,6 +18,7 @@ import groundtrip as gt
 from groundtrip import progress, storage
 from groundtrip.behavior.generate import Generator
 from groundtrip.cli import execute
+from groundtrip.cluster import cluster as on_cluster
 from groundtrip.data.formats.lerobot import layouts
 from groundtrip.sim.task import TaskWrapper
 from groundtrip.storage.parts import parts_of
@@ -197,3 +199,16 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_episodes(cli, dataset, tw
     assert len(victims) == 1
     local, remote = (gt.read(tmp_path / name).provenance()["sha256"] for name in ("local", "cluster"))
     assert local == remote
+
+
+def test_a_job_on_a_cluster_tells_its_progress_once(tmp_path):
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
+    heard = queue.Queue()
+    with (
+        LocalCluster(n_workers=1, threads_per_worker=2, local_directory=tmp_path, **options) as workers,
+        on_cluster(workers.scheduler_address) as executor,
+        progress.listening(lambda *told: heard.put(told)),
+    ):
+        executor.submit(progress.advance, "Fitting Gaussians", 1, 2).result()
+        executor.submit(progress.advance, "Fitting Gaussians", 2, 2).result()
+        assert [heard.get(timeout=30) for _ in range(2)] == [("Fitting Gaussians", done, 2) for done in (1, 2)]

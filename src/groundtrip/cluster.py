@@ -1,10 +1,14 @@
 """A Dask cluster as an executor."""
 
+import threading
+import uuid
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
+from groundtrip import progress
 from groundtrip.errors import GroundtripError
 
 WAIT_S = 600  # For a first worker, which may still be in a batch queue.
@@ -15,6 +19,8 @@ class _Cluster(Executor):
 
     def __init__(self, client: Any) -> None:
         self._client, self._executor = client, client.get_executor(pure=False)
+        self._topic = f"groundtrip-progress-{uuid.uuid4().hex}"
+        client.subscribe_topic(self._topic, lambda event: progress.advance(*event[1]))
 
     @property
     def _max_workers(self) -> int:
@@ -22,17 +28,26 @@ class _Cluster(Executor):
         return 2 * max(sum(self._client.nthreads().values()), 1)
 
     def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
-        return self._executor.submit(_Job(fn, args, kwargs))
+        return self._executor.submit(_Job(partial(fn, *args, **kwargs), self._topic))
 
 
 class _Job:
-    """Keeps Dask from looking into the arguments for tasks of its own."""
+    """Keeps Dask from looking into the arguments for tasks of its own, and sends the job's progress home."""
 
-    def __init__(self, work: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        self._work, self._args, self._kwargs = work, args, kwargs
+    def __init__(self, work: Callable[[], Any], topic: str) -> None:
+        self._work, self._topic = work, topic
 
     def __call__(self) -> Any:
-        return self._work(*self._args, **self._kwargs)
+        from distributed import get_worker
+
+        worker, own_thread = get_worker(), threading.current_thread()
+
+        def send(label: str, done: int, total: int) -> None:
+            if threading.current_thread() is own_thread:  # Other threads may be at another user's jobs.
+                worker.log_event(self._topic, (label, int(done), int(total)))
+
+        with progress.listening(send):
+            return self._work()
 
 
 @contextmanager

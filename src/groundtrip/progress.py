@@ -12,7 +12,7 @@ _listeners: list[Listener] = []
 
 def advance(label: str, done: int, total: int) -> None:
     """Tell the listeners how far the work named `label` has come. Any thread may call this."""
-    for listener in _listeners:
+    for listener in tuple(_listeners):
         listener(label, done, total)
 
 

@@ -49,8 +49,7 @@ def progress_shown() -> Iterator[None]:
     columns = (TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), clock)
     bars = Progress(*columns, console=console, redirect_stdout=False)
     tasks: dict[str, Any] = {}
-    starts: dict[str, tuple[float, float]] = {}  # When each was first heard of, and how far it was then.
-    printed: dict[str, float] = {}
+    printed: dict[str, tuple[float, float]] = {}  # When each last had a line, and how far it was then.
 
     def listener(label: str, done: int, total: int) -> None:
         label = printable(label)
@@ -60,9 +59,10 @@ def progress_shown() -> Iterator[None]:
                 bars.start()
                 tasks[label] = tasks[label] if label in tasks else bars.add_task(label)
                 bars.update(tasks[label], completed=done, total=total)
-            elif tasks.get(label, -1) < quarter or (done < total and time.monotonic() > printed[label] + QUIET_S):
-                tasks[label], printed[label] = quarter, time.monotonic()
-                left = time_left(starts.setdefault(label, now := (time.monotonic(), done / total)), now)
+            elif tasks.get(label, -1) < quarter or (done < total and time.monotonic() > printed[label][0] + QUIET_S):
+                now = (time.monotonic(), done / total)
+                left = time_left(printed.get(label, now), now)  # Not since the start, which a resume hurries through.
+                tasks[label], printed[label] = quarter, now
                 print(f"[{'#' * 3 * quarter:12}] {done / total:4.0%} {label}{left}", file=sys.stderr, flush=True)
 
     try:
