@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 from concurrent.futures import Executor, Future
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
@@ -20,6 +21,7 @@ from groundtrip.behavior.generate import Generator
 from groundtrip.cli import execute
 from groundtrip.cluster import cluster as on_cluster
 from groundtrip.data.formats.lerobot import layouts
+from groundtrip.parallel import alone
 from groundtrip.sim.task import TaskWrapper
 from groundtrip.storage.parts import parts_of
 from groundtrip.workflows.runs.run_folder import open_run
@@ -201,7 +203,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_episodes(cli, dataset, tw
     assert local == remote
 
 
-def test_a_job_on_a_cluster_tells_its_progress_once(tmp_path):
+def test_only_a_lone_job_on_a_cluster_tells_its_progress(tmp_path):
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
     heard = queue.Queue()
     with (
@@ -209,6 +211,6 @@ def test_a_job_on_a_cluster_tells_its_progress_once(tmp_path):
         on_cluster(workers.scheduler_address) as executor,
         progress.listening(lambda *told: heard.put(told)),
     ):
-        executor.submit(progress.advance, "Fitting Gaussians", 1, 2).result()
-        executor.submit(progress.advance, "Fitting Gaussians", 2, 2).result()
-        assert [heard.get(timeout=30) for _ in range(2)] == [("Fitting Gaussians", done, 2) for done in (1, 2)]
+        executor.submit(progress.advance, "One of many", 1, 2).result()
+        alone(partial(progress.advance, "Fitting Gaussians", 1, 2), executor)
+        assert heard.get(timeout=30) == ("Fitting Gaussians", 1, 2)

@@ -19,8 +19,6 @@ class _Cluster(Executor):
 
     def __init__(self, client: Any) -> None:
         self._client, self._executor = client, client.get_executor(pure=False)
-        self._topic = f"groundtrip-progress-{uuid.uuid4().hex}"
-        client.subscribe_topic(self._topic, lambda event: progress.advance(*event[1]))
 
     @property
     def _max_workers(self) -> int:
@@ -28,26 +26,36 @@ class _Cluster(Executor):
         return 2 * max(sum(self._client.nthreads().values()), 1)
 
     def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
-        return self._executor.submit(_Job(partial(fn, *args, **kwargs), self._topic))
+        return self._executor.submit(_Job(partial(fn, *args, **kwargs)))
+
+    def submit_with_progress(self, job: Callable[[], Any]) -> Future[Any]:
+        """Not for jobs that run side by side: their counts would be mixed."""
+        topic = f"groundtrip-progress-{uuid.uuid4().hex}"
+        self._client.subscribe_topic(topic, lambda event: progress.advance(*event[1]))
+        return self.submit(_reporting_to, topic, job)
 
 
 class _Job:
-    """Keeps Dask from looking into the arguments for tasks of its own, and sends the job's progress home."""
+    """Keeps Dask from looking into the arguments for tasks of its own."""
 
-    def __init__(self, work: Callable[[], Any], topic: str) -> None:
-        self._work, self._topic = work, topic
+    def __init__(self, work: Callable[[], Any]) -> None:
+        self._work = work
 
     def __call__(self) -> Any:
-        from distributed import get_worker
+        return self._work()
 
-        worker, own_thread = get_worker(), threading.current_thread()
 
-        def send(label: str, done: int, total: int) -> None:
-            if threading.current_thread() is own_thread:  # Other threads may be at another user's jobs.
-                worker.log_event(self._topic, (label, int(done), int(total)))
+def _reporting_to(topic: str, job: Callable[[], Any]) -> Any:
+    from distributed import get_worker
 
-        with progress.listening(send):
-            return self._work()
+    worker, own_thread = get_worker(), threading.current_thread()
+
+    def send(label: str, done: int, total: int) -> None:
+        if threading.current_thread() is own_thread:  # The worker's other threads have other jobs.
+            worker.log_event(topic, (label, done, total))
+
+    with progress.listening(send):
+        return job()
 
 
 @contextmanager

@@ -118,6 +118,11 @@ def ordered(
             future.cancel()
 
 
+def alone(job: Callable[[], R], executor: Executor | None) -> R:
+    """One long job. Its progress is heard here, even from a cluster."""
+    return getattr(executor, "submit_with_progress", executor.submit)(job).result() if executor else job()
+
+
 def ordered_near(
     files: Callable[[T], Iterable[Path]], work: Callable[[T], R], jobs: Iterable[T], executor: Executor | None
 ) -> Iterator[R]:

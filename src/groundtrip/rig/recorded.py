@@ -15,7 +15,8 @@ from groundtrip.rig.inputs import resized
 from groundtrip.rig.protocols import Observation
 from groundtrip.rig.scenario import Outcome, Scenario
 
-MOST_BYTES = 200_000_000  # Of decoded pictures. They are two blocks of frames from each camera.
+MOST_BYTES = 200_000_000  # Of decoded pictures.
+BLOCKS, SHORTEST_BLOCK = 5, 8  # Of frames that are decoded together. So many blocks cover a policy's history.
 
 
 class RecordedRig:
@@ -33,7 +34,8 @@ class RecordedRig:
         self.channels: Mapping[str, Sequence[str]] = {STATE: names, **recording.extra_names, **cameras}
         self._episode, self._frame = self.episodes[0], 0
         frame_bytes = sum(3 * width * height for width, height in recording.filmed.values())
-        self._block = max(MOST_BYTES // max(2 * frame_bytes, 1), 1)
+        self._sizes = recording.filmed
+        self._block = max(MOST_BYTES // max(BLOCKS * frame_bytes, 1), SHORTEST_BLOCK)
         self._blocks: dict[tuple[Episode, str, int], Array] = {}  # The last that was used comes last.
 
     def seek(self, episode: Episode, frame: int) -> Observation:
@@ -55,7 +57,8 @@ class RecordedRig:
         episode, (block, place) = self._episode, divmod(self._frame, self._block)
         pictures = self._blocks.pop((episode, camera, block), None)
         if pictures is None:
-            pictures = read_frames(episode, camera, None, range(len(episode))[block * self._block :][: self._block])
+            frames = range(len(episode))[block * self._block :][: self._block]
+            pictures = read_frames(episode, camera, self._sizes[camera], frames)
         self._blocks[episode, camera, block] = pictures
         while sum(one.nbytes for one in self._blocks.values()) > MOST_BYTES:
             del self._blocks[next(iter(self._blocks))]

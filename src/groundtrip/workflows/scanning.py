@@ -3,7 +3,6 @@
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from functools import partial
-from operator import call
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,7 @@ from groundtrip import progress, storage
 from groundtrip.arrays import Array
 from groundtrip.data.formats.phone import is_video
 from groundtrip.errors import GroundtripError
-from groundtrip.parallel import cores, ordered
+from groundtrip.parallel import alone, cores
 from groundtrip.sim.render.camera import Camera
 from groundtrip.sim.render.splats.cloud import Splats
 from groundtrip.sim.render.splats.drawing import draw
@@ -129,7 +128,7 @@ def _levelled(
     fitted = replace(found, photos=[photo for number, photo in enumerate(found.photos) if number % EVERY])
     job = partial(fit_splats, fitted, settings.steps, settings.gaussians, settings.seed, threads)
     progress.advance("Fitting Gaussians", 0, settings.steps)
-    [(splats, exposures)] = ordered(call, [job], executor)
+    splats, exposures = alone(job, executor)
     progress.advance("Fitting Gaussians", settings.steps, settings.steps)
     checks = []
     for photo in found.photos[::EVERY]:
