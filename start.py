@@ -23,7 +23,8 @@ def install() -> None:
     print(f"Installing Groundtrip into {HOME}. This takes a few minutes, once.", file=sys.stderr)
     if Path(sys.prefix).resolve() != HOME:  # A running environment cannot be made again.
         venv.create(HOME, with_pip=True)
-    flags = ["--quiet", "--no-compile"]  # Compiling takes minutes, and most of the modules are never imported.
+    # Compiling every module takes minutes. Python compiles those that it imports, unless it is told to keep none.
+    flags = ["--quiet", "--compile" if sys.dont_write_bytecode else "--no-compile"]
     if subprocess.call([PYTHON, "-m", "pip", "install", *flags, TORCH, "--editable", f"{ROOT}[dev]"]):
         sys.exit("The installation failed. See pip's message above.")
     stamp.write_bytes(wanted)
