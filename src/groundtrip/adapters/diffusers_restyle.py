@@ -12,6 +12,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
+from groundtrip import progress
 from groundtrip.arrays import Array
 from groundtrip.errors import GroundtripError
 
@@ -34,7 +35,8 @@ class DiffusersRestyler:
 
     def __call__(self, clip: Array) -> Array:
         with _ONE_AT_A_TIME:
-            pictures = (cv2.convertScaleAbs(one, alpha=255) for one in self._redrawn(clip))
+            redrawn = progress.counted("Restyling one clip", self._redrawn(clip), len(clip))
+            pictures = (cv2.convertScaleAbs(one, alpha=255) for one in redrawn)
             return np.array([cv2.resize(one, clip.shape[2:0:-1], interpolation=cv2.INTER_AREA) for one in pictures])
 
     def guided(self, clip: Array, labels: Array, depths: Array, stride: int = 1) -> Array:
