@@ -69,10 +69,7 @@ def reconstruct_carries(
     record |= {"corrections": twin.measured.scene_corrections} if twin.measured.scene_corrections else {}
     demos = _verified(twin, episodes, demos, executor)
     rehearsed = ordered(_rehearsed, [(twin, episodes[demo.episode], demo) for demo in demos], executor)
-    for number, demo in enumerate(rehearsed):
-        demos[number] = demo
-        progress.advance("Rehearsing demos", number + 1, len(demos))
-    return Scene(tuple(demos), skipped, twin.table, record)
+    return Scene(tuple(progress.counted("Rehearsing demos", rehearsed, len(demos))), skipped, twin.table, record)
 
 
 def carry_job(twin: Twin, episode: Episode, carry: Carry) -> Job:
