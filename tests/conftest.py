@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 from tutorial import SMALL, follow
 
@@ -61,14 +62,21 @@ def scene(recording, twin):
 @pytest.fixture(scope="session")
 def lab(tmp_path_factory):
     """Two guides' commands, made small. The one for a LeRobot checkpoint is run in conformance/."""
-    folder = tmp_path_factory.mktemp("lab")
+    own = tmp_path_factory.getbasetemp()
+    folder = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "lab"  # The workers share it.
+    with FileLock(folder.with_suffix(".lock")):
+        if not folder.exists():
+            _follow_the_guides(folder)
+    return folder
+
+
+def _follow_the_guides(folder):
     record_dataset(gt.conveyor_stand_in(1), 6, 1, folder / "my-dataset", False)
     (folder / "robot.toml").write_text('run = "out"\nseconds = 4\n[robot]\ntype = "conveyor"\nseed = 1\n')
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
         follow("tutorial.md", SMALL)
         follow("guides/failures.md", SMALL)
-    return folder
 
 
 @pytest.fixture(scope="session")

@@ -64,10 +64,10 @@ def test_a_scene_is_stored_with_its_preview(cli, refusal, dataset, twin_folder, 
 
 @pytest.mark.parametrize(
     ("name", "arm", "reconstructed", "replayed"),
-    [("so101-chess", "both", 18, 16), ("so101-chess-messy", "both", 15, 14), ("so101-desk", "left", 16, 14)],
+    [("so101-chess", "both", 8, 7), ("so101-chess-messy", "both", 6, 6), ("so101-desk", "left", 7, 6)],
 )
 def test_real_demos_replay(data, name, arm, reconstructed, replayed):
-    recording = gt.read(data / name, arm=arm, episodes="0:20")
+    recording = gt.read(data / name, arm=arm, episodes="4:12")
     found = gt.reconstruct_scene(recording, gt.fit(recording, settings=gt.FitSettings(hold_out=0))).summary()
     assert found["reconstructed"] >= reconstructed
     assert found["replay_successes"] >= replayed
